@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test lint pins
+
+demo: $(VENV)/.installed
+	$(BIN)/regionmatch demo $(if $(FOLDER),"$$FOLDER")
+
+test: $(VENV)/.installed-dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# mypy and import-linter do not follow `package-dir`, so they read a tree of links that is laid out like the wheel.
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p build/links/regionmatch
+	find -L build/links -type l -delete
+	ln -sf $(addprefix ../../../,$(filter-out %/__pycache__,$(wildcard app/*)) cluster index jobs) build/links/regionmatch
+	MYPYPATH=build/links $(BIN)/mypy -p regionmatch
+	PYTHONPATH=build/links $(BIN)/lint-imports --no-cache
+
+# Pin the newest versions that pyproject.toml allows.
+pins:
+	$(PYTHON) -m venv --clear build/pins
+	build/pins/bin/pip install --quiet ".[dev]"
+	build/pins/bin/pip freeze --exclude regionmatch > constraints.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "regionmatch needs Python 3.11 or later: make PYTHON=...")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) ".[dev]"
+	touch $@ $(VENV)/.installed

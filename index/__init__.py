@@ -1,0 +1,1 @@
+"""The library: images in, signatures stored, hits out. It never imports Dask."""

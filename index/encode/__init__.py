@@ -1,0 +1,1 @@
+"""Kernels that turn pixels into regions."""

@@ -1,0 +1,1 @@
+"""Costs between regions, and Integrated Region Matching over them."""

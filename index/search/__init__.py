@@ -1,0 +1,1 @@
+"""Answering queries from one version of a store."""

@@ -1,0 +1,1 @@
+"""Listing sources and reading their images."""

@@ -1,0 +1,1 @@
+"""The store: immutable shards, published by numbered manifests."""

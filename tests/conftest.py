@@ -1,0 +1,20 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest_plugins = ["tests.minio"]
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=50, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public image sets."""
+    if not os.environ.get("REGIONMATCH_DATA"):
+        pytest.skip("set REGIONMATCH_DATA to the folder of public image sets")
+    return Path(os.environ["REGIONMATCH_DATA"])
