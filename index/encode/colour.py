@@ -1,0 +1,43 @@
+"""sRGB to CIE Lab under D65, with scikit-image's constants."""
+
+import numpy as np
+
+from regionmatch.index.kernels import inline, kernel
+
+_ENCODED = np.arange(256) / 255
+_LINEAR = np.where(_ENCODED > 0.04045, ((_ENCODED + 0.055) / 1.055) ** 2.4, _ENCODED / 12.92).astype(np.float32)
+_TO_XYZ = np.array([[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]])
+_TO_WHITE = (_TO_XYZ / [[0.95047], [1.0], [1.08883]]).astype(np.float32)
+
+f32 = np.float32
+
+
+@inline
+def _response(t: np.float32) -> np.float32:
+    """Lab's f(t): ∛t, and a line near 0. A guess from the bits and two Halley steps vectorise, unlike cbrt."""
+    root = np.int32(f32(f32(t).view(np.int32)) * f32(1 / 3) + f32(709921077)).view(np.float32)
+    for _ in range(2):
+        cube = root * root * root
+        root = root * (cube + t + t) / (cube + cube + t)
+    return root if t > f32(0.008856) else f32(7.787) * t + f32(16 / 116)
+
+
+@kernel
+def lab_planes(pixels: np.ndarray) -> np.ndarray:
+    """uint8 sRGB (n, 3) → float32 (3, n): L from 0 to 100, a and b."""
+    planes = np.empty((3, len(pixels)), np.float32)
+    first, second, third = planes[0], planes[1], planes[2]
+    for at in range(len(pixels)):
+        first[at], second[at], third[at] = _LINEAR[pixels[at, 0]], _LINEAR[pixels[at, 1]], _LINEAR[pixels[at, 2]]
+    for at in range(len(pixels)):
+        red, green, blue = first[at], second[at], third[at]
+        x = _response(_TO_WHITE[0, 0] * red + _TO_WHITE[0, 1] * green + _TO_WHITE[0, 2] * blue)
+        y = _response(_TO_WHITE[1, 0] * red + _TO_WHITE[1, 1] * green + _TO_WHITE[1, 2] * blue)
+        z = _response(_TO_WHITE[2, 0] * red + _TO_WHITE[2, 1] * green + _TO_WHITE[2, 2] * blue)
+        first[at], second[at], third[at] = f32(116) * y - f32(16), f32(500) * (x - y), f32(200) * (y - z)
+    return planes
+
+
+def lab(pixels: np.ndarray) -> np.ndarray:
+    """uint8 sRGB (..., 3) → contiguous float32 Lab of the same shape."""
+    return np.ascontiguousarray(lab_planes(np.array(pixels, np.uint8).reshape(-1, 3)).T).reshape(pixels.shape)
