@@ -36,3 +36,8 @@ def decode(image: Decodable, side: int) -> Picture:
     except (OSError, ValueError) as error:
         raise ImageError(str(error)) from error
     return Picture(np.array(small), np.ones((small.height, small.width), bool), size)
+
+
+def decoder_versions() -> str:
+    """Text that changes when the decoders do."""
+    return f"pillow {Image.__version__}"

@@ -1,0 +1,4 @@
+"""How large an image may be. Both limits let a 200-megapixel photo in."""
+
+MAX_PIXELS = 256_000_000
+MAX_BYTES = 2**30

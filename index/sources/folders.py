@@ -1,0 +1,140 @@
+"""Walking a local folder."""
+
+import contextlib
+import os
+import re
+import stat
+from array import array
+from collections.abc import Iterator
+
+import numpy as np
+
+from regionmatch.index.errors import SourceError
+from regionmatch.index.sources.disk import cause
+from regionmatch.index.sources.entries import Entries, Row, time_stamp
+from regionmatch.index.sources.locations import is_s3, locate, under
+from regionmatch.index.sources.rules import STORE_MARKER, Rules
+
+
+class Walk:
+    """The images and archives below a folder.
+
+    Links are followed last, in order of their names, so a file that has a path without one is listed by that path.
+    """
+
+    def __init__(self, rules: Rules) -> None:
+        self.rules = rules
+        self.archives: list[Row] = []
+        self.mounts: list[str] = []
+        self._keys: list[str] = []
+        self._sizes, self._stamps = array("q"), array("q")
+        self._entered: dict[str, str] = {}  # each folder's key, by its real path
+        self._folder_links: list[tuple[str, str]] = []
+        self._file_links: list[tuple[str, str]] = []
+        self._mounted = set(_mount_points())
+        self._store = locate(rules.store, rules.roots)
+
+    def run(self) -> Entries:
+        top = os.path.realpath(locate(self.rules.location, self.rules.roots))
+        self._tree(self.rules.location, top, os.stat(os.path.dirname(top)).st_dev)
+        while links := sorted(self._folder_links):
+            self._folder_links = []
+            for key, path in links:
+                real = os.path.realpath(path)
+                if real not in self._entered and not under(top, real) and not under(path, real):
+                    self.mounts.append(key + "/")
+                    self._tree(key, real, None)
+        self._follow_file_links()
+        count = len(self._keys)
+        return Entries(self._keys, [""] * count, np.array(self._sizes), np.array(self._stamps), np.full(count, -1))
+
+    def _tree(self, top: str, real: str, device: int | None) -> None:
+        """Walk a real folder. `device` is its parent's, or None behind a link."""
+        stack = [(top, real, device)]
+        while stack:
+            key, path, above = stack.pop()
+            if path in self._entered:
+                continue
+            self._entered[path] = key
+            try:
+                descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+                try:  # Through a descriptor, a file is examined without its whole path being looked up.
+                    device = os.fstat(descriptor).st_dev
+                    if above is not None and (device != above or path in self._mounted):
+                        self.mounts.append(key)
+                    if path == self._store or os.access(STORE_MARKER, os.F_OK, dir_fd=descriptor):
+                        self.rules.passed.add(key)
+                    else:
+                        folders = self._folder(descriptor, key.rstrip("/") + "/", path.rstrip("/") + "/")
+                        stack += [(*folder, device) for folder in folders]
+                finally:
+                    os.close(descriptor)
+            except OSError as error:
+                raise SourceError(
+                    f"cannot list the folder {path}: {cause(error)}; make it readable, or leave it out with --exclude"
+                ) from error
+
+    def _folder(self, descriptor: int, prefix: str, path: str) -> Iterator[tuple[str, str]]:
+        """Take the files of one folder, and give the key and the path of each folder in it."""
+        kind_of, add = self.rules.kind, self._add
+        with os.scandir(descriptor) as entries:
+            for entry in entries:
+                name = entry.name
+                key = prefix + name
+                if entry.is_file(follow_symlinks=False):
+                    if kind := kind_of(key, name):
+                        try:
+                            add(kind, key, entry.stat())
+                        except FileNotFoundError:  # deleted just now
+                            pass
+                        except OSError:
+                            add(kind, key, None)
+                elif entry.is_dir(follow_symlinks=False):
+                    if self.rules.enters(key):
+                        if is_s3(moved := locate(key, self.rules.roots)):
+                            raise SourceError(f"--root puts only a part of this source on S3, at {moved}; give it all")
+                        yield key, moved if any(key == old for old, _ in self.rules.roots) else path + name
+                elif not entry.is_symlink():
+                    self.rules.ignored["(special)"] += 1
+                elif not os.path.isdir(path + name):
+                    self._file_links.append((key, path + name))
+                elif self.rules.enters(key):
+                    self._folder_links.append((key, path + name))
+
+    def _add(self, kind: str, key: str, status: os.stat_result | None) -> None:
+        size, stamp = (status.st_size, status.st_mtime_ns) if status else (-1, 0)
+        if not -(2**63) <= stamp < 2**63:
+            stamp = time_stamp(stamp)
+        if kind == "image":
+            self._keys.append(key)
+            self._sizes.append(size)
+            self._stamps.append(stamp)
+        else:
+            self.archives.append((key, size, stamp, -1))
+
+    def _follow_file_links(self) -> None:
+        """A link that leads nowhere is listed all the same: its target may be on a disk that is away."""
+        if not self._file_links:
+            return
+        listed = {*self._keys, *(key for key, *_ in self.archives)}
+        targets = set()
+        for key, path in sorted(self._file_links):
+            real = os.path.realpath(path)
+            folder, name = os.path.split(real)
+            if real in targets or f"{self._entered.get(folder)}/{name}" in listed:
+                continue
+            status = None
+            with contextlib.suppress(OSError):
+                status = os.stat(path)
+            if status and not stat.S_ISREG(status.st_mode):
+                self.rules.ignored["(special)"] += 1
+            elif kind := self.rules.kind(key, os.path.basename(key)):
+                targets.add(real)
+                self._add(kind, key, status)
+
+
+def _mount_points() -> Iterator[str]:
+    """Linux's table of mounts, which alone shows a bind mount from the same disk."""
+    with contextlib.suppress(OSError), open("/proc/self/mounts", "rb") as table:
+        for line in table:
+            yield os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), line.split(b" ")[1]))

@@ -1,0 +1,104 @@
+"""Listing a source of any kind: whole, or not at all."""
+
+import os
+import stat
+from collections.abc import Callable, Iterable, Sequence
+
+from regionmatch.index import s3
+from regionmatch.index.errors import SourceError
+from regionmatch.index.sources import objects
+from regionmatch.index.sources.archives import archives_of, list_archives
+from regionmatch.index.sources.disk import cause
+from regionmatch.index.sources.entries import Entries, Listing, Row
+from regionmatch.index.sources.folders import Walk
+from regionmatch.index.sources.lists import LIST_EXTENSIONS, list_named
+from regionmatch.index.sources.locations import Roots, is_s3, locate, normalise
+from regionmatch.index.sources.lookup import look_up, stat_key
+from regionmatch.index.sources.mounts import checked_mounts
+from regionmatch.index.sources.rules import ARCHIVE_EXTENSION, STORE_MARKER, Rules, extension
+
+_PACKED = dict.fromkeys((".zip", ".gz", ".tgz", ".bz2", ".xz", ".zst", ".7z", ".rar"), "unpack it first")
+_UNREADABLE = _PACKED | dict.fromkeys((".xlsx", ".xls", ".ods", ".numbers"), "save it as CSV UTF-8")
+
+
+def list_source(
+    location: str | os.PathLike,
+    *,
+    exclude: Sequence[str] = (),
+    roots: Roots = (),
+    store: str = "",
+    mounts: Sequence[str] = (),
+    known: Callable[[], Iterable[str]] | None = None,
+) -> Listing:
+    """All the images of a source, which may be none. Raises `SourceError` if any could have been missed.
+
+    `store` is passed over. `mounts` are those of the last listing, and `known` gives the keys that the store holds; it
+    is called only when one of those mounts is gone.
+    """
+    rules = Rules(normalise(location, roots), exclude, roots, store)
+    place = locate(rules.location, roots)
+    mounted: list[str] = []
+    archives: list[Row] = []
+    try:
+        if (row := _single(rules.location, roots)) is None:
+            if is_s3(place):
+                kind, entries = "prefix", _list_prefix(rules, archives)
+            else:
+                walk = Walk(rules)
+                kind, entries, archives, mounted = "folder", walk.run(), walk.archives, walk.mounts
+        elif (suffix := extension(place.rpartition("/")[2])) in LIST_EXTENSIONS:
+            kind, entries = "list", list_named(rules)
+        elif suffix == ARCHIVE_EXTENSION:
+            kind, entries, archives = "archive", Entries.of([]), [row]
+        elif suffix in _UNREADABLE:
+            raise SourceError(f"{place} cannot be read in place; {_UNREADABLE[suffix]}")
+        else:
+            kind, entries = "file", Entries.of([] if rules.excludes(row[0], os.path.dirname(row[0])) else [row])
+    except OSError as error:
+        if isinstance(error, FileNotFoundError | NotADirectoryError) and not is_s3(place):
+            raise SourceError(f"the source {place} does not exist; check the path, and that it is mounted") from error
+        raise SourceError(f"cannot list the source {place}: {cause(error)}") from error
+    if archives:
+        entries = Entries.join([entries, *list_archives(archives, rules)])
+    entries = entries.in_key_order()
+    mounted = checked_mounts(mounts, mounted, entries.keys, known, rules)
+    return Listing(rules.location, kind, entries, rules.ignored, sorted(rules.passed), mounted)
+
+
+def _single(key: str, roots: Roots) -> Row | None:
+    """The row of a source that is one file, or None for a folder or a prefix."""
+    place = locate(key, roots)
+    if archives_of(key) and (row := look_up([key], roots).get(key)) and row[3] >= 0:
+        return row
+    if not is_s3(place):
+        mode = os.stat(place).st_mode
+        if not (stat.S_ISDIR(mode) or stat.S_ISREG(mode)):
+            raise SourceError(f"the source {place} is a pipe or a device; give a folder or a file")
+        return None if stat.S_ISDIR(mode) else stat_key(key, roots)
+    try:
+        row = stat_key(key, roots) if s3.split(place)[1] else None
+    except (FileNotFoundError, PermissionError):  # A policy may allow `prefix/*` and not `prefix`.
+        return None
+    return row if row and (row[1] or extension(place.rpartition("/")[2])) else None  # Some tools mark folders so.
+
+
+def _list_prefix(rules: Rules, archives: list[Row]) -> Entries:
+    """The images below a prefix. Its archives are added to `archives`."""
+    top, place = rules.location, locate(rules.location, rules.roots)
+    found = objects.list_objects(place)
+    if not found and s3.split(place)[1]:
+        raise SourceError(f"the source {place} does not exist: no object is there or below it; check the URL")
+    marker = "/" + STORE_MARKER
+    rules.stores |= {top + url[len(place) : -len(marker)] for url, *_ in found if url.endswith(marker)}
+    if top in rules.stores:
+        rules.passed.add(top)
+        return Entries.of([])
+    # obstore drops the slash from the empty objects that consoles make to stand for folders.
+    folders = {url.rpartition("/")[0] for url, *_ in found} | {place}
+    images: list[Row] = []
+    for url, size, stamp, _ in found:
+        key = top + url[len(place) :]
+        folder, _, name = key.rpartition("/")
+        if name and (size or url not in folders) and rules.reaches(folder, top) and (kind := rules.kind(key, name)):
+            (images if kind == "image" else archives).append((key, size, stamp, -1))
+    return Entries.of(images)

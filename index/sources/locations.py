@@ -1,0 +1,81 @@
+"""How sources and keys are spelled, and where this machine reads them."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from urllib.parse import unquote, urlsplit
+
+from regionmatch.index.errors import UsageError
+
+Roots = tuple[tuple[str, str], ...]
+"""Pairs (OLD, NEW): keys say OLD, and this machine has those files at NEW."""
+
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
+
+
+def is_s3(location: str) -> bool:
+    return location.startswith("s3://")
+
+
+def under(key: str, prefix: str) -> bool:
+    """Whether `key` is `prefix`, or lies below it on whole components."""
+    return key == prefix or key.startswith(prefix if prefix.endswith("/") else prefix + "/")
+
+
+def parse_roots(given: str | Sequence[str] | Mapping | None) -> Roots:
+    """The roots meant by `OLD=NEW` texts, by a mapping from OLD to NEW, or by roots already parsed."""
+    items = given.items() if isinstance(given, Mapping) else [given] if isinstance(given, str) else given or ()
+    roots: dict[str, str] = {}
+    for item in items:
+        old, new = _sides(item) if isinstance(item, str) else item
+        # OLD is another machine's path, so a link that this machine has there says nothing about it.
+        old, new = _absolute(old), normalise(new)
+        if roots.setdefault(old, new) != new:
+            raise UsageError(f"--root gives {old} two places, {roots[old]} and {new}; keep one")
+    return tuple(roots.items())
+
+
+def _sides(text: str) -> tuple[str, str]:
+    """Folders such as `year=2024` hold the sign too, so it divides where a whole path or URL follows."""
+    sides = text.split("=") if text.count("=") == 1 else re.split(r"=(?=[/~]|\.\.?/|\w+://)", text)
+    if len(sides) != 2 or not all(sides):
+        raise UsageError(f"--root takes OLD=NEW, such as /mnt/photos=/data/photos, not {text!r}")
+    return sides[0], sides[1]
+
+
+def locate(key: str, roots: Roots) -> str:
+    """Where this machine reads a key."""
+    return _swap(key, roots) if roots else key
+
+
+def _swap(location: str, pairs: Iterable[tuple[str, str]]) -> str:
+    """Replace the longest first of a pair that `location` lies under by its second."""
+    matches = [pair for pair in pairs if under(location, pair[0])]
+    if not matches:
+        return location
+    first, second = max(matches, key=lambda pair: len(pair[0]))
+    return second if location == first else second.rstrip("/") + location[len(first.rstrip("/")) :]
+
+
+def normalise(text: str | os.PathLike, roots: Roots = ()) -> str:
+    """The one spelling of a source: an `s3://` URL or a real absolute path, with OLD for either side of a root."""
+    place = locate(_absolute(text), roots)
+    return _swap(place if is_s3(place) else os.path.realpath(place), ((new, old) for old, new in roots))
+
+
+def _absolute(given: str | os.PathLike) -> str:
+    text = os.fsdecode(given)
+    if not text or "\0" in text:
+        raise UsageError(f"{text!r} is not a path; give a folder, a file or an s3:// URL")
+    if scheme := _SCHEME.match(text):
+        name, rest = scheme[1].lower(), text[scheme.end() :].strip("/")
+        if name in ("s3", "s3a") and rest:
+            return f"s3://{rest}"
+        if name in ("s3", "s3a"):
+            raise UsageError(f"{text} names no bucket; write s3://BUCKET/PREFIX")
+        if name != "file" or urlsplit(text).netloc not in ("", "localhost"):
+            raise UsageError(f"cannot read {name}:// addresses; download the files, or give a path or an s3:// URL")
+        text = unquote("/" + text[scheme.end() :].partition("/")[2], errors="surrogateescape")
+    text = os.path.expanduser(text)
+    # Only the disk knows where `link/..` leads.
+    return os.path.realpath(text) if ".." in text.split("/") else "/" + os.path.abspath(text).lstrip("/")

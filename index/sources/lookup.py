@@ -1,0 +1,80 @@
+"""Finding the size, stamp and position of images that are named one by one."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+from regionmatch.index.sources import objects
+from regionmatch.index.sources.archives import archives_of, members
+from regionmatch.index.sources.entries import Row, time_stamp
+from regionmatch.index.sources.locations import Roots, is_s3, locate
+
+LIST_FROM = 200  # With this many keys in one S3 folder, listing it is cheaper than asking for each.
+
+
+def stat_key(key: str, roots: Roots) -> Row:
+    """The row of a file or an object. Raises `OSError`."""
+    place = locate(key, roots)
+    if is_s3(place):
+        return key, *objects.stat_object(place)[1:]
+    status = os.stat(place)
+    return key, status.st_size, time_stamp(status.st_mtime_ns), -1
+
+
+def look_up(keys: Iterable[str], roots: Roots) -> dict[str, Row]:
+    """The rows of those files, objects and members of archives that are there.
+
+    Raises `OSError` if S3 fails for any cause but an absent or forbidden object, rather than wait on every key.
+    """
+    rows: dict[str, Row] = {}
+    folders, archived = defaultdict(list), defaultdict(list)
+    is_archive: dict[str, Row | None] = {}
+    for key in keys:
+        for archive in archives_of(key):
+            if archive not in is_archive:
+                is_archive[archive] = None if os.path.isdir(locate(archive, roots)) else _row(archive, roots)
+            if found := is_archive[archive]:
+                archived[found].append(key)
+                break
+        else:
+            if is_s3(place := locate(key, roots)):
+                folders[place.rpartition("/")[0]].append(key)
+            elif row := _row(key, roots):
+                rows[key] = row
+    for found, inside in archived.items():
+        held = members(found, roots)
+        for key in inside:
+            if member := held.get(key[len(found[0]) + 1 :]):
+                rows[key] = key, member[0], found[2], member[1]
+    single = []
+    for folder, inside in folders.items():
+        if len(inside) < LIST_FROM or (listed := _listed(folder, inside, roots)) is None:
+            single += inside
+        else:
+            rows |= listed
+    with ThreadPoolExecutor(objects.REQUESTS) as pool:
+        for start in range(0, len(single), 1024):
+            rows |= {row[0]: row for row in pool.map(lambda key: _row(key, roots), single[start : start + 1024]) if row}
+    return rows
+
+
+def _listed(folder: str, keys: list[str], roots: Roots) -> dict[str, Row] | None:
+    """The keys' rows from a listing; None if that is not allowed, or would take more requests than it saves."""
+    wanted = {locate(key, roots): key for key in keys}
+    most = 50 * len(keys)
+    try:
+        found = objects.list_objects(folder, most)
+    except PermissionError:
+        return None
+    rows = {wanted[url]: (wanted[url], size, stamp, -1) for url, size, stamp, _ in found if url in wanted}
+    return rows if len(found) < most else None
+
+
+def _row(key: str, roots: Roots) -> Row | None:
+    try:
+        return stat_key(key, roots)
+    except OSError as error:
+        if is_s3(locate(key, roots)) and not isinstance(error, FileNotFoundError | PermissionError):
+            raise
+        return None

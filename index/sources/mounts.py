@@ -1,0 +1,55 @@
+"""Telling a disk that is away from images that were deleted."""
+
+import os
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
+
+from regionmatch.index.errors import SourceError
+from regionmatch.index.sources.locations import locate, under
+from regionmatch.index.sources.rules import Rules
+
+
+def _below(folder: str, keys: list[str]) -> list[str]:
+    folder = folder.rstrip("/")
+    return keys[bisect_left(keys, folder + "/") : bisect_left(keys, folder + "0")]  # "0" follows "/"
+
+
+def checked_mounts(
+    before: Sequence[str], now: Sequence[str], keys: list[str], known: Callable[[], Iterable[str]] | None, rules: Rules
+) -> list[str]:
+    """The mounts to record, which are those with images, once none of the earlier ones is found to be away.
+
+    A folder that is no longer a mount point passes if it has most of its `known` images anyway, as a copy or a
+    container's view does. A few files that were written to the bare mount point do not pass for the disk.
+    """
+    for mount in before:
+        folder, present = mount.rstrip("/") or "/", set(_below(mount, keys))
+        place, link = locate(folder, rules.roots), mount.endswith("/") and mount != "/"
+        if not under(folder, rules.location) or rules.excludes(folder + "/"):
+            continue
+        if _link_is_whole(place) if link else mount in now:
+            continue
+        if known is None:
+            if present:
+                continue
+        else:
+            had = [key for key in known() if under(key, folder)]
+            if not had or 2 * len(present.intersection(had)) > len(had):
+                continue
+        fault = "is a link to a folder that is gone or empty; restore it" if link else "is no longer mounted; mount it"
+        if link:
+            way_out = "delete the link"
+        elif folder == rules.location:
+            way_out = "run `regionmatch forget` on the source"
+        else:
+            way_out = f"run once with --exclude '{folder[len(rules.location.rstrip('/')) :]}/'"
+        raise SourceError(f"{place} {fault}, or, to drop its images, {way_out}")
+    return sorted(mount for mount in now if _below(mount, keys))
+
+
+def _link_is_whole(path: str) -> bool:
+    """Whether a link leads to a folder with something in it, or was taken away on purpose."""
+    try:
+        return not os.path.islink(path) or bool(os.listdir(path))
+    except OSError:
+        return False
