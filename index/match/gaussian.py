@@ -1,0 +1,193 @@
+"""The seven distances between Gaussian regions of Vergés-Llahí and Sanfeliu (2005).
+
+A region's values are its mean (3) and the upper triangle of its covariance, row by row (6). The arithmetic is float64:
+in float32, nearly singular covariances and nearly equal regions lose most of their digits.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numba.extending import register_jitable
+
+from regionmatch.index.kernels import inline, kernel
+from regionmatch.index.match.costs import Distance, Fill, Setting
+from regionmatch.index.match.euclidean import saturating
+from regionmatch.index.signatures import VALUES
+
+Vector = tuple[float, float, float]
+Symmetric = tuple[float, float, float, float, float, float]
+
+_TILE = 64  # Stored regions described at a time; they stay in the first-level cache.
+_TERMS = 17
+
+
+class Gaussian(NamedTuple):
+    """A region, with what is worth computing only once: Σ⁻¹, det Σ and its root."""
+
+    mean: Vector
+    covariance: Symmetric
+    inverse: Symmetric
+    determinant: float
+    volume: float
+
+
+@inline
+def _invert(s: Symmetric) -> tuple[Symmetric, float]:
+    """S⁻¹ and det S."""
+    a, b, c, d, e, f = s
+    first, second, third = d * f - e * e, c * e - b * f, b * e - c * d
+    determinant = a * first + b * second + c * third
+    r = 1 / determinant
+    inverse = first * r, second * r, third * r, (a * f - c * c) * r, (b * c - a * e) * r, (a * d - b * b) * r
+    return inverse, determinant
+
+
+@inline
+def _add(s: Symmetric, t: Symmetric, k: float) -> Symmetric:
+    """S + k·T."""
+    return s[0] + k * t[0], s[1] + k * t[1], s[2] + k * t[2], s[3] + k * t[3], s[4] + k * t[4], s[5] + k * t[5]
+
+
+@inline
+def _dot(s: Symmetric, t: Symmetric) -> float:
+    """tr S·T."""
+    return s[0] * t[0] + s[3] * t[3] + s[5] * t[5] + 2 * (s[1] * t[1] + s[2] * t[2] + s[4] * t[4])
+
+
+@inline
+def _trace(s: Symmetric) -> float:
+    return s[0] + s[3] + s[5]
+
+
+@inline
+def _gap(x: Gaussian, y: Gaussian) -> Symmetric:
+    """Δ·Δᵀ, with Δ the difference of the means. Its trace is ‖Δ‖², and its product with S is Δᵀ·S·Δ."""
+    u, v, w = x.mean[0] - y.mean[0], x.mean[1] - y.mean[1], x.mean[2] - y.mean[2]
+    return u * u, u * v, u * w, v * v, v * w, w * w
+
+
+def euclidean(x: Gaussian, y: Gaussian) -> float:
+    """D² = ‖Δ‖²."""
+    return _trace(_gap(x, y))
+
+
+def mahalanobis(x: Gaussian, y: Gaussian) -> float:
+    """D² = Δᵀ·½(Σx⁻¹ + Σy⁻¹)·Δ."""
+    return _dot(_gap(x, y), _add(x.inverse, y.inverse, 1.0)) / 2
+
+
+def frechet(x: Gaussian, y: Gaussian) -> float:
+    """D² = ‖Δ‖² + tr Σx + tr Σy − 2t, with t = tr (ΣxΣy)^½.
+
+    t = √(I₁ + 2√(I₂ + 2t√I₃)), where I₁, I₂ and I₃ are the invariants of ΣxΣy. Two Newton steps solve that. They start
+    from an upper bound whose error is at most D²/2, so a small distance keeps its relative accuracy.
+    """
+    traces = _trace(x.covariance) + _trace(y.covariance)
+    first = _dot(x.covariance, y.covariance)
+    second = _dot(x.inverse, y.inverse) * (x.determinant * y.determinant)
+    volume = x.volume * y.volume
+    t = min(traces / 2, np.sqrt(3 * first))
+    for _ in range(2):
+        inner = np.sqrt(second + 2 * t * volume)
+        outer = np.sqrt(first + 2 * inner)
+        t = outer + (outer - t) * volume / (outer * inner - volume)
+    change = _add(x.covariance, y.covariance, -1.0)
+    return _trace(_gap(x, y)) + (traces - 2 * t if _dot(change, change) > 0 else 0.0)
+
+
+def frobenius(x: Gaussian, y: Gaussian) -> float:
+    """D² = ‖Δ‖² + ‖Σx − Σy‖²."""
+    change = _add(x.covariance, y.covariance, -1.0)
+    return _trace(_gap(x, y)) + _dot(change, change)
+
+
+def bhattacharyya(x: Gaussian, y: Gaussian) -> float:
+    """D² = ½Δᵀ(Σx + Σy)⁻¹Δ. The paper leaves out the term in the determinants."""
+    return _dot(_gap(x, y), _invert(_add(x.covariance, y.covariance, 1.0))[0]) / 2
+
+
+def kullback_leibler(x: Gaussian, y: Gaussian) -> float:
+    """D² = ‖Δ‖² + ½(tr Σy⁻¹Σx + tr Σx⁻¹Σy − 6), as ½ tr (Σx − Σy)(Σy⁻¹ − Σx⁻¹), which is 0 for equal regions."""
+    return _trace(_gap(x, y)) + _dot(_add(x.covariance, y.covariance, -1.0), _add(y.inverse, x.inverse, -1.0)) / 2
+
+
+def jensen_shannon(x: Gaussian, y: Gaussian) -> float:
+    """D² = ‖Δ‖² + 3: the paper's two traces add up to the dimension, whatever the covariances."""
+    return _trace(_gap(x, y)) + 3
+
+
+@inline
+def _describe(regions: np.ndarray, tile: np.ndarray) -> None:
+    """Write the terms of each region's `Gaussian` down a column of the flat (_TERMS, _TILE) `tile`."""
+    for row in range(len(regions)):
+        for term in range(9):
+            tile[term * _TILE + row] = regions[row, VALUES + term]
+    for row in range(len(regions)):
+        inverse, determinant = _invert(_symmetric(tile, 3, row))
+        for term in range(6):
+            tile[(9 + term) * _TILE + row] = inverse[term]
+        tile[15 * _TILE + row], tile[16 * _TILE + row] = determinant, np.sqrt(determinant)
+
+
+@inline
+def _vector(tile: np.ndarray, term: int, row: int) -> Vector:
+    at = term * _TILE + row
+    return tile[np.uint64(at)], tile[np.uint64(at + _TILE)], tile[np.uint64(at + 2 * _TILE)]
+
+
+@inline
+def _symmetric(tile: np.ndarray, term: int, row: int) -> Symmetric:
+    return _vector(tile, term, row) + _vector(tile, term + 3, row)
+
+
+@inline
+def _gaussian(tile: np.ndarray, row: int) -> Gaussian:
+    _, determinant, volume = _vector(tile, 14, row)
+    return Gaussian(_vector(tile, 0, row), _symmetric(tile, 3, row), _symmetric(tile, 9, row), determinant, volume)
+
+
+def _between(square: Callable[[Gaussian, Gaussian], float]) -> Distance:
+    """The distance whose square is given. A query that has only mean colours, as a palette has, is matched on those."""
+    register_jitable(forceinline=True, error_model="numpy")(square)
+
+    def fill(query: np.ndarray, regions: np.ndarray, out: np.ndarray) -> None:
+        """out[j, i] = D(query[i], regions[j]), with the stored regions side by side in the processor's vectors."""
+        wanted = np.empty((-(-len(query) // _TILE), _TERMS * _TILE))
+        for part in range(len(wanted)):
+            _describe(query[part * _TILE : (part + 1) * _TILE], wanted[part])
+        tile, costs = np.empty(_TERMS * _TILE), np.empty(_TILE, np.float32)
+        for first in range(0, len(regions), _TILE):
+            stored, block = regions[first : first + _TILE], out[first : first + _TILE]
+            _describe(stored, tile)
+            block[:] = 0
+            for column in range(len(query)):
+                x = _gaussian(wanted[column // _TILE], column % _TILE)
+                for row in range(len(stored)):
+                    cost = np.float32(square(x, _gaussian(tile, row)))
+                    costs[row] = np.sqrt(cost if cost > 0 else np.float32(0))
+                for row in range(len(stored)):
+                    block[row, column] = costs[row]
+
+    # Numba's disk cache knows a closure over a plain function again, and names its files after this.
+    fill.__qualname__ = f"fill_{square.__name__}"
+    compiled = kernel(fill)
+
+    def distance(query: np.ndarray, setting: Setting) -> Fill:
+        if len(setting.columns) < 9:
+            return saturating(0)(query, setting)
+        query = np.array(query, np.float32)
+        return lambda regions, out: compiled(query, regions, out)
+
+    return distance
+
+
+DISTANCES = {
+    "frechet": _between(frechet),
+    "euclidean": _between(euclidean),
+    "mahalanobis": _between(mahalanobis),
+    "frobenius": _between(frobenius),
+    "bhattacharyya": _between(bhattacharyya),
+    "kl": _between(kullback_leibler),
+    "jensen-shannon": _between(jensen_shannon),
+}
