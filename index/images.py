@@ -1,14 +1,35 @@
 """Decoding: from whatever users hold to small, upright sRGB pixels and a mask."""
 
-import io
+import contextlib
+import threading
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
+import simplejpeg
+from PIL import Image, ImageFile
 
 from regionmatch.index.errors import ImageError
+from regionmatch.index.limits import MAX_BYTES
+from regionmatch.index.pixels.colours import converter, from_array, to_srgb
+from regionmatch.index.pixels.opening import CUT_OFF, FORMATS, check_size, decoder_versions, decoding, open_image
+from regionmatch.index.pixels.resample import resample, weighted_boxes
+
+__all__ = ["Decodable", "Picture", "decode", "decoder_versions"]
 
 Decodable = bytes | Image.Image | np.ndarray
+
+# Cheap steps shrink an image to no less than this many times its final size. The filter does the rest, and so decides
+# how sharp the picture is, whatever its format and size were.
+JPEG_GAP = 1.5
+BOX_GAP = 3
+STRIP_PIXELS = 2**22  # A large image is converted in strips, so that it is in memory only once.
+
+_ORIENTATION = 0x0112
+_borrowed = threading.Lock()  # A caller's Pillow image has one file position, and threads may share the image.
+
+Size = tuple[int, int]
+Coarse = tuple[np.ndarray, tuple[float, float]]
+"""Pixels after the cheap steps, and the picture's extent in them: uint8 RGB or CMYK, or float32 (αR, αG, αB, α)."""
 
 
 class Picture(NamedTuple):
@@ -23,21 +44,132 @@ class Picture(NamedTuple):
 
 
 def decode(image: Decodable, side: int) -> Picture:
-    """Decode an image so that its longest side is at most `side` pixels."""
+    """Decode an image so that its longest side is at most `side` pixels. Raises `ImageError`."""
     try:
-        if isinstance(image, bytes):
-            image = Image.open(io.BytesIO(image))
-        elif isinstance(image, np.ndarray):
-            image = Image.fromarray(image)
-        size = image.size
-        image.draft("RGB", (side, side))
-        small = ImageOps.exif_transpose(image).convert("RGB")
-        small.thumbnail((side, side), Image.Resampling.BILINEAR)
-    except (OSError, ValueError) as error:
-        raise ImageError(str(error)) from error
-    return Picture(np.array(small), np.ones((small.height, small.width), bool), size)
+        with decoding:
+            if isinstance(image, np.ndarray):
+                image = from_array(image)
+            elif isinstance(image, Image.Image):
+                image = _file_of(image) or image
+            elif not isinstance(image, bytes | bytearray | memoryview):
+                raise ImageError(f"a {type(image).__name__} is not an image; give bytes, a Pillow image or an array")
+            data = None if isinstance(image, Image.Image) else bytes(image)
+            opened = image if isinstance(image, Image.Image) else open_image(data or b"")
+            size, coarse = _load(opened, data, side)
+            turn = _orientation(opened)
+    except ImageError:
+        raise
+    except MemoryError as error:
+        raise ImageError("there is not enough memory to decode it") from error
+    except Exception as error:  # A decoder that meets a damaged file can raise anything.
+        raise ImageError(f"{CUT_OFF} ({' '.join(str(error).split())[:120] or type(error).__name__})") from error
+    pixels, mask = _shrink(coarse, _fit(size, side))
+    pixels = to_srgb(pixels, opened.info.get("icc_profile"))
+    if turn == 1:
+        return Picture(pixels, mask, size)
+    return Picture(_upright(pixels, turn), _upright(mask, turn), size[::-1] if turn > 4 else size)
 
 
-def decoder_versions() -> str:
-    """Text that changes when the decoders do."""
-    return f"pillow {Image.__version__}"
+def _file_of(image: Image.Image) -> bytes | None:
+    """The file behind an image that is opened and no more, which then gives the same pixels as by its path."""
+    check_size(image.size)
+    if not isinstance(image, ImageFile.ImageFile):
+        return None
+    with _borrowed:
+        if image.tile and image.fp is None:
+            raise ImageError("the Pillow image was closed before its pixels were loaded")
+        fresh = image.format == "HEIF" or (image.tile and image.format in (*FORMATS, "MPO") and not image.decoderconfig)
+        if not fresh or image.fp is None or image.tell():
+            image.load()
+            return None
+        position = image.fp.tell()
+        image.fp.seek(0)
+        data = image.fp.read(MAX_BYTES + 1)
+        image.fp.seek(position)
+        return data
+
+
+def _fit(size: Size, side: int) -> Size:
+    longest = max(size)
+    if longest <= side:
+        return size
+    return max(1, round(size[0] * side / longest)), max(1, round(size[1] * side / longest))
+
+
+def _load(image: Image.Image, data: bytes | None, side: int) -> tuple[Size, Coarse]:
+    """An image's own size, and its coarse pixels. `data` is its file, if it is ours to decode at a smaller scale."""
+    width, height = size = image.size
+    if data and image.format in ("JPEG", "MPO"):
+        scale = next((s for s in (8, 4, 2) if max(size) >= JPEG_GAP * side * s and min(size) >= s), 1)
+        if image.mode != "CMYK" and (pixels := _fast_jpeg(data, size, scale)) is not None:
+            return size, (pixels, (width / scale, height / scale))
+        image.draft(None, (width // scale, height // scale))
+        return size, _coarse(image, side, (width / scale, height / scale))
+    if data and image.format == "HEIF" and image.draft(None, _fit(size, round(JPEG_GAP * side))):
+        return size, _coarse(image, side)  # from the preview that a phone embeds
+    coarse = _coarse(image, side)
+    return image.size, coarse  # A TIFF turns upright as it loads.
+
+
+def _fast_jpeg(data: bytes, size: Size, scale: int) -> np.ndarray | None:
+    """Pillow's pixels, sooner. None leaves the file to Pillow, which forgives the flaws that some cameras write."""
+    width, height = -(-size[0] // scale), -(-size[1] // scale)
+    least = {"min_width": width, "min_height": height} if scale > 1 else {}
+    try:
+        pixels: np.ndarray = simplejpeg.decode_jpeg(data, strict=True, **least)
+    except ValueError as error:
+        if "Premature end of JPEG file" in str(error):
+            raise ImageError(CUT_OFF) from error
+        return None
+    return pixels if pixels.shape == (height, width, 3) else None
+
+
+def _coarse(image: Image.Image, side: int, extent: tuple[float, float] | None = None) -> Coarse:
+    """Load an image, and average it over boxes of whole pixels."""
+    tiles = getattr(image, "tile", None)
+    raw_mode = str(tiles[0].args) if tiles else ""
+    image.load()
+    (width, height), convert = image.size, converter(image, raw_mode)
+    box = max(1, max(image.size) // (BOX_GAP * side))
+    step = box * max(1, STRIP_PIXELS // (box * width))
+    boxes = [(0, top, width, min(top + step, height)) for top in range(0, height, step)]
+    opaque, weighted = [], []
+    for part in (convert(image if len(boxes) == 1 else image.crop(strip)) for strip in boxes):
+        if part.mode == "RGBA":
+            weighted.append(weighted_boxes(np.array(part), box, box))
+            if part.getchannel("A").getextrema()[0] != 255:
+                continue
+            part = part.convert("RGB")
+        opaque.append(np.asarray(part.reduce(box) if box > 1 else part))
+    across, down = extent or image.size
+    return np.concatenate(opaque if len(opaque) == len(boxes) else weighted), (across / box, down / box)
+
+
+def _shrink(coarse: Coarse, size: Size) -> tuple[np.ndarray, np.ndarray]:
+    """The final pixels and mask. A pixel counts if it is at least half as opaque as the most opaque one."""
+    pixels, extent = coarse
+    if extent != size:
+        pixels = resample(pixels, extent, size)
+    if pixels.dtype == np.uint8:
+        return pixels, np.ones(pixels.shape[:2], bool)
+    alpha = pixels[..., 3:]
+    if not alpha.any():
+        raise ImageError("the image is wholly transparent")
+    mask = alpha >= alpha.max() / 2
+    colours = np.divide(pixels[..., :3], alpha, out=np.zeros_like(pixels[..., :3]), where=mask)
+    return colours.round().astype(np.uint8), mask.reshape(mask.shape[:2])
+
+
+def _orientation(image: Image.Image) -> int:
+    """The EXIF orientation, from 1 to 8. Damaged metadata does not spoil a good picture."""
+    with contextlib.suppress(Exception):
+        if not image.info.keys().isdisjoint(("exif", "xmp", "XML:com.adobe.xmp", "Raw profile type exif")):
+            turn = image.getexif().get(_ORIENTATION)
+            return int(turn) if turn in range(1, 9) else 1
+    return 1
+
+
+def _upright(array: np.ndarray, turn: int) -> np.ndarray:
+    if turn > 4:
+        array = array.swapaxes(0, 1)
+    return array[:: -1 if turn in (3, 4, 7, 8) else 1, :: -1 if turn in (2, 3, 6, 7) else 1].copy()

@@ -1,4 +1,5 @@
-"""How large an image may be. Both limits let a 200-megapixel photo in."""
+"""How large an image may be. The limits let a 200-megapixel photo in."""
 
 MAX_PIXELS = 256_000_000
+MAX_SIDE = 1_000_000
 MAX_BYTES = 2**30

@@ -74,7 +74,7 @@ def stat_object(url: str) -> Row:
 
 
 def fetch(url: str, limit: int, start: int | None = None) -> tuple[bytes | None, int]:
-    """An object's bytes, or None if it has more than `limit`, and its stamp. From `start`, they are the next `limit`."""
+    """An object's bytes (None if more than `limit`) and its stamp. From `start`, they are the next `limit`."""
     name, path = s3.split(url)
     with _failures():
         if _ODD.search(path):

@@ -1,0 +1,1 @@
+"""The steps of decoding, which `regionmatch.index.images` puts together."""
