@@ -11,7 +11,7 @@ _ONE = 255 * 6 * 128  # Fixed point: whole numbers add up alike in any order, so
 @kernel
 def _moments(pixels: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """Flat uint8 RGB (3n,) and mask (n,) → float32 (6,). Grey has hue 0, and black has saturation 0."""
-    count = hues = saturations = values = hues2 = saturations2 = values2 = 0
+    count = hues = saturations = values = hues2 = saturations2 = values2 = np.int64(0)
     zero, half, one, sixth = np.float32(0), np.float32(0.5), np.float32(1), np.float32(_ONE // 6)
     for at in range(len(mask)):
         on = np.float32(mask[at])

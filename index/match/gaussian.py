@@ -11,6 +11,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from regionmatch.index.kernels import inline, kernel
+from regionmatch.index.lanes import LANES, splat, sqrt, store, where_less, with_lane
 from regionmatch.index.match.costs import Distance, Fill, Setting
 from regionmatch.index.match.euclidean import saturating
 from regionmatch.index.signatures import VALUES
@@ -20,6 +21,8 @@ Symmetric = tuple[float, float, float, float, float, float]
 
 _TILE = 64  # Stored regions described at a time; they stay in the first-level cache.
 _TERMS = 17
+
+f32 = np.float32
 
 
 class Gaussian(NamedTuple):
@@ -67,6 +70,15 @@ def _gap(x: Gaussian, y: Gaussian) -> Symmetric:
     return u * u, u * v, u * w, v * v, v * w, w * w
 
 
+@inline
+def _rough_trace(bound: np.float32, first: np.float32, second: np.float32, volume: np.float32) -> float:
+    """The first Newton step of `frechet`."""
+    t = min(bound, np.sqrt(f32(3) * first))
+    u = np.sqrt(second + f32(2) * t * volume)
+    root = np.sqrt(first + u + u)
+    return np.float64(root + (root - t) * volume / (root * u - volume))
+
+
 def euclidean(x: Gaussian, y: Gaussian) -> float:
     """D² = ‖Δ‖²."""
     return _trace(_gap(x, y))
@@ -80,18 +92,17 @@ def mahalanobis(x: Gaussian, y: Gaussian) -> float:
 def frechet(x: Gaussian, y: Gaussian) -> float:
     """D² = ‖Δ‖² + tr Σx + tr Σy − 2t, with t = tr (ΣxΣy)^½.
 
-    t = √(I₁ + 2√(I₂ + 2t√I₃)), where I₁, I₂ and I₃ are the invariants of ΣxΣy. Two Newton steps solve that. They start
-    from an upper bound whose error is at most D²/2, so a small distance keeps its relative accuracy.
+    t² = I₁ + 2u and u² = I₂ + 2t√I₃, where I₁, I₂ and I₃ are the invariants of ΣxΣy. Two Newton steps solve that. They
+    start from an upper bound whose error is at most D²/2, so a small distance keeps its relative accuracy. Roots and
+    quotients, which take most of the time, are float32; the second step's residual, in float64, makes up for that.
     """
     traces = _trace(x.covariance) + _trace(y.covariance)
     first = _dot(x.covariance, y.covariance)
     second = _dot(x.inverse, y.inverse) * (x.determinant * y.determinant)
     volume = x.volume * y.volume
-    t = min(traces / 2, np.sqrt(3 * first))
-    for _ in range(2):
-        inner = np.sqrt(second + 2 * t * volume)
-        outer = np.sqrt(first + 2 * inner)
-        t = outer + (outer - t) * volume / (outer * inner - volume)
+    t = _rough_trace(f32(traces / 2), f32(first), f32(second), f32(volume))
+    u = np.float64(np.sqrt(f32(second + 2 * t * volume)))
+    t += f32(u * (first + u - t * t) + (second + 2 * t * volume)) / f32(2 * (t * u - volume))
     change = _add(x.covariance, y.covariance, -1.0)
     return _trace(_gap(x, y)) + (traces - 2 * t if _dot(change, change) > 0 else 0.0)
 
@@ -147,6 +158,17 @@ def _gaussian(tile: np.ndarray, row: int) -> Gaussian:
     return Gaussian(_vector(tile, 0, row), _symmetric(tile, 3, row), _symmetric(tile, 9, row), determinant, volume)
 
 
+@inline
+def _write_roots(squares: np.ndarray, out: np.ndarray) -> None:
+    """out[j, i] = √squares[i, j], from a flat (columns, _TILE) array. Rounding may have left a square below 0."""
+    for row in range(len(out)):
+        for lane in range(0, out.shape[1], LANES):
+            square = splat(0.0)
+            for step in range(LANES):
+                square = with_lane(square, step, splat(squares[np.uint64((lane + step) * _TILE + row)]))
+            store(out, row * out.shape[1] + lane, sqrt(where_less(splat(0.0), square, square, splat(0.0))))
+
+
 def _between(square: Callable[[Gaussian, Gaussian], float]) -> Distance:
     """The distance whose square is given. A query that has only mean colours, as a palette has, is matched on those."""
     register_jitable(forceinline=True, error_model="numpy")(square)
@@ -156,18 +178,15 @@ def _between(square: Callable[[Gaussian, Gaussian], float]) -> Distance:
         wanted = np.empty((-(-len(query) // _TILE), _TERMS * _TILE))
         for part in range(len(wanted)):
             _describe(query[part * _TILE : (part + 1) * _TILE], wanted[part])
-        tile, costs = np.empty(_TERMS * _TILE), np.empty(_TILE, np.float32)
+        tile, costs = np.empty(_TERMS * _TILE), np.zeros((out.shape[1], _TILE), np.float32)
         for first in range(0, len(regions), _TILE):
-            stored, block = regions[first : first + _TILE], out[first : first + _TILE]
+            stored = regions[first : first + _TILE]
             _describe(stored, tile)
-            block[:] = 0
             for column in range(len(query)):
                 x = _gaussian(wanted[column // _TILE], column % _TILE)
                 for row in range(len(stored)):
-                    cost = np.float32(square(x, _gaussian(tile, row)))
-                    costs[row] = np.sqrt(cost if cost > 0 else np.float32(0))
-                for row in range(len(stored)):
-                    block[row, column] = costs[row]
+                    costs[column, row] = square(x, _gaussian(tile, row))
+            _write_roots(costs.reshape(-1), out[first : first + _TILE])
 
     # Numba's disk cache knows a closure over a plain function again, and names its files after this.
     fill.__qualname__ = f"fill_{square.__name__}"

@@ -101,11 +101,12 @@ def _profile(name: str, segmenter: Segmenter, **settings: Parameter) -> Profile:
     return _Checked(name, 1, common | settings, _COLUMNS, "float32", segment, DISTANCES, _gaussians, _points, _colours)
 
 
+# The segmenters' defaults are those that benchmarks/paper_defaults.py chooses.
 PARTITION = _profile(
     "partition",
     _partition,
-    scale=Parameter(50.0, 0, 1e6),
-    smallest=Parameter(150, 1, 2**20),
+    scale=Parameter(10.0, 0, 1e6),
+    smallest=Parameter(100, 1, 2**20),
     neighbours=Parameter(4, choices=(4, 8)),
     sigma=Parameter(0.0, 0, 20),
 )
@@ -121,6 +122,6 @@ SLIC = _profile(
     "slic",
     _slic,
     segments=Parameter(32, 1, 2000),
-    compactness=Parameter(10.0, 0.01, 1e4),
+    compactness=Parameter(20.0, 0.01, 1e4),
     sigma=Parameter(0.0, 0, 20),
 )
