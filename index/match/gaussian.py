@@ -1,6 +1,6 @@
 """The seven distances between Gaussian regions of Vergés-Llahí and Sanfeliu (2005).
 
-A region's values are its mean (3) and the upper triangle of its covariance, row by row (6). The arithmetic is float64:
+A region's values are its mean (3) and the upper triangle of its covariance, row by row (6). Sums are taken in float64:
 in float32, nearly singular covariances and nearly equal regions lose most of their digits.
 """
 
@@ -11,7 +11,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from regionmatch.index.kernels import inline, kernel
-from regionmatch.index.lanes import LANES, splat, sqrt, store, where_less, with_lane
+from regionmatch.index.lanes import LANES, load, minimum, splat, sqrt, store, where_less, with_lane
 from regionmatch.index.match.costs import Distance, Fill, Setting
 from regionmatch.index.match.euclidean import saturating
 from regionmatch.index.signatures import VALUES
@@ -21,8 +21,6 @@ Symmetric = tuple[float, float, float, float, float, float]
 
 _TILE = 64  # Stored regions described at a time; they stay in the first-level cache.
 _TERMS = 17
-
-f32 = np.float32
 
 
 class Gaussian(NamedTuple):
@@ -70,15 +68,6 @@ def _gap(x: Gaussian, y: Gaussian) -> Symmetric:
     return u * u, u * v, u * w, v * v, v * w, w * w
 
 
-@inline
-def _rough_trace(bound: np.float32, first: np.float32, second: np.float32, volume: np.float32) -> float:
-    """The first Newton step of `frechet`."""
-    t = min(bound, np.sqrt(f32(3) * first))
-    u = np.sqrt(second + f32(2) * t * volume)
-    root = np.sqrt(first + u + u)
-    return np.float64(root + (root - t) * volume / (root * u - volume))
-
-
 def euclidean(x: Gaussian, y: Gaussian) -> float:
     """D² = ‖Δ‖²."""
     return _trace(_gap(x, y))
@@ -87,24 +76,6 @@ def euclidean(x: Gaussian, y: Gaussian) -> float:
 def mahalanobis(x: Gaussian, y: Gaussian) -> float:
     """D² = Δᵀ·½(Σx⁻¹ + Σy⁻¹)·Δ."""
     return _dot(_gap(x, y), _add(x.inverse, y.inverse, 1.0)) / 2
-
-
-def frechet(x: Gaussian, y: Gaussian) -> float:
-    """D² = ‖Δ‖² + tr Σx + tr Σy − 2t, with t = tr (ΣxΣy)^½.
-
-    t² = I₁ + 2u and u² = I₂ + 2t√I₃, where I₁, I₂ and I₃ are the invariants of ΣxΣy. Two Newton steps solve that. They
-    start from an upper bound whose error is at most D²/2, so a small distance keeps its relative accuracy. Roots and
-    quotients, which take most of the time, are float32; the second step's residual, in float64, makes up for that.
-    """
-    traces = _trace(x.covariance) + _trace(y.covariance)
-    first = _dot(x.covariance, y.covariance)
-    second = _dot(x.inverse, y.inverse) * (x.determinant * y.determinant)
-    volume = x.volume * y.volume
-    t = _rough_trace(f32(traces / 2), f32(first), f32(second), f32(volume))
-    u = np.float64(np.sqrt(f32(second + 2 * t * volume)))
-    t += f32(u * (first + u - t * t) + (second + 2 * t * volume)) / f32(2 * (t * u - volume))
-    change = _add(x.covariance, y.covariance, -1.0)
-    return _trace(_gap(x, y)) + (traces - 2 * t if _dot(change, change) > 0 else 0.0)
 
 
 def frobenius(x: Gaussian, y: Gaussian) -> float:
@@ -133,12 +104,12 @@ def _describe(regions: np.ndarray, tile: np.ndarray) -> None:
     """Write the terms of each region's `Gaussian` down a column of the flat (_TERMS, _TILE) `tile`."""
     for row in range(len(regions)):
         for term in range(9):
-            tile[term * _TILE + row] = regions[row, VALUES + term]
+            tile[np.uint64(term * _TILE + row)] = regions[row, VALUES + term]
     for row in range(len(regions)):
         inverse, determinant = _invert(_symmetric(tile, 3, row))
         for term in range(6):
-            tile[(9 + term) * _TILE + row] = inverse[term]
-        tile[15 * _TILE + row], tile[16 * _TILE + row] = determinant, np.sqrt(determinant)
+            tile[np.uint64((9 + term) * _TILE + row)] = inverse[term]
+        tile[np.uint64(15 * _TILE + row)], tile[np.uint64(16 * _TILE + row)] = determinant, np.sqrt(determinant)
 
 
 @inline
@@ -158,6 +129,39 @@ def _gaussian(tile: np.ndarray, row: int) -> Gaussian:
     return Gaussian(_vector(tile, 0, row), _symmetric(tile, 3, row), _symmetric(tile, 9, row), determinant, volume)
 
 
+def frechet(x: Gaussian, tile: np.ndarray, rough: np.ndarray, exact: np.ndarray, out: np.ndarray) -> None:
+    """D² = ‖Δ‖² + tr Σx + tr Σy − 2t, with t = tr (ΣxΣy)^½, for each region y of a tile.
+
+    t² = I₁ + 2u and u² = I₂ + 2t√I₃, where I₁, I₂ and I₃ are the invariants of ΣxΣy. Two Newton steps solve that. They
+    start from an upper bound whose error is at most D²/2, so a small distance keeps its relative accuracy. Roots and
+    quotients are taken in float32, and the second step's residual in float64. In three short loops, unlike one long
+    one, the processor can work on several regions while it waits for a root.
+    """
+    for row in range(len(out)):
+        y = _gaussian(tile, row)
+        rough[0, row] = exact[0, row] = (_trace(x.covariance) + _trace(y.covariance)) / 2
+        rough[1, row] = exact[1, row] = _dot(x.covariance, y.covariance)
+        rough[2, row] = exact[2, row] = _dot(x.inverse, y.inverse) * (x.determinant * y.determinant)
+        rough[3, row] = exact[3, row] = x.volume * y.volume
+        change = _add(x.covariance, y.covariance, -1.0)
+        exact[4, row], exact[5, row] = _trace(_gap(x, y)), _dot(change, change)
+    for at in range(0, len(out), LANES):
+        first, second, volume = load(rough, _TILE + at), load(rough, 2 * _TILE + at), load(rough, 3 * _TILE + at)
+        t = minimum(load(rough, at), sqrt(splat(3.0) * first))
+        u = sqrt(second + (t + t) * volume)
+        root = sqrt(first + u + u)
+        t = root + (root - t) * volume / (root * u - volume)
+        u = sqrt(second + (t + t) * volume)
+        store(rough, at, t)
+        store(rough, _TILE + at, u)
+        store(rough, 2 * _TILE + at, splat(0.5) / (t * u - volume))
+    for row in range(len(out)):
+        near, middle = np.float64(rough[0, row]), np.float64(rough[1, row])
+        residual = middle * (exact[1, row] + middle - near * near) + exact[2, row] + 2 * near * exact[3, row]
+        shapes = 2 * (exact[0, row] - near - residual * rough[2, row])
+        out[row] = exact[4, row] + (shapes if exact[5, row] > 0 else 0.0)
+
+
 @inline
 def _write_roots(squares: np.ndarray, out: np.ndarray) -> None:
     """out[j, i] = √squares[i, j], from a flat (columns, _TILE) array. Rounding may have left a square below 0."""
@@ -169,8 +173,11 @@ def _write_roots(squares: np.ndarray, out: np.ndarray) -> None:
             store(out, row * out.shape[1] + lane, sqrt(where_less(splat(0.0), square, square, splat(0.0))))
 
 
-def _between(square: Callable[[Gaussian, Gaussian], float]) -> Distance:
-    """The distance whose square is given. A query that has only mean colours, as a palette has, is matched on those."""
+def _between(square: Callable[..., float | None], by_tile: bool = False) -> Distance:
+    """The distance whose square is given, for two `Gaussian`s or, as `frechet` is, for a whole tile.
+
+    A query that has only mean colours, as a palette has, is matched on those.
+    """
     register_jitable(forceinline=True, error_model="numpy")(square)
 
     def fill(query: np.ndarray, regions: np.ndarray, out: np.ndarray) -> None:
@@ -179,13 +186,17 @@ def _between(square: Callable[[Gaussian, Gaussian], float]) -> Distance:
         for part in range(len(wanted)):
             _describe(query[part * _TILE : (part + 1) * _TILE], wanted[part])
         tile, costs = np.empty(_TERMS * _TILE), np.zeros((out.shape[1], _TILE), np.float32)
+        rough, exact = np.ones((4, _TILE), np.float32), np.empty((6, _TILE))
         for first in range(0, len(regions), _TILE):
             stored = regions[first : first + _TILE]
             _describe(stored, tile)
             for column in range(len(query)):
                 x = _gaussian(wanted[column // _TILE], column % _TILE)
-                for row in range(len(stored)):
-                    costs[column, row] = square(x, _gaussian(tile, row))
+                if by_tile:
+                    square(x, tile, rough, exact, costs[column, : len(stored)])
+                else:
+                    for row in range(len(stored)):
+                        costs[column, row] = square(x, _gaussian(tile, row))
             _write_roots(costs.reshape(-1), out[first : first + _TILE])
 
     # Numba's disk cache knows a closure over a plain function again, and names its files after this.
@@ -202,7 +213,7 @@ def _between(square: Callable[[Gaussian, Gaussian], float]) -> Distance:
 
 
 DISTANCES = {
-    "frechet": _between(frechet),
+    "frechet": _between(frechet, by_tile=True),
     "euclidean": _between(euclidean),
     "mahalanobis": _between(mahalanobis),
     "frobenius": _between(frobenius),
