@@ -22,6 +22,7 @@ Decodable = bytes | Image.Image | np.ndarray
 # how sharp the picture is, whatever its format and size were.
 JPEG_GAP = 1.5
 BOX_GAP = 3
+THIN = 16  # Nor do they leave fewer pixels than this across a thin image.
 STRIP_PIXELS = 2**22  # A large image is converted in strips, so that it is in memory only once.
 
 _ORIENTATION = 0x0112
@@ -100,7 +101,7 @@ def _load(image: Image.Image, data: bytes | None, side: int) -> tuple[Size, Coar
     """An image's own size, and its coarse pixels. `data` is its file, if it is ours to decode at a smaller scale."""
     width, height = size = image.size
     if data and image.format in ("JPEG", "MPO"):
-        scale = next((s for s in (8, 4, 2) if max(size) >= JPEG_GAP * side * s and min(size) >= s), 1)
+        scale = next((s for s in (8, 4, 2) if max(size) >= JPEG_GAP * side * s and min(size) >= THIN * s), 1)
         if image.mode != "CMYK" and (pixels := _fast_jpeg(data, size, scale)) is not None:
             return size, (pixels, (width / scale, height / scale))
         image.draft(None, (width // scale, height // scale))
@@ -131,18 +132,19 @@ def _coarse(image: Image.Image, side: int, extent: tuple[float, float] | None = 
     image.load()
     (width, height), convert = image.size, converter(image, raw_mode)
     box = max(1, max(image.size) // (BOX_GAP * side))
-    step = box * max(1, STRIP_PIXELS // (box * width))
-    boxes = [(0, top, width, min(top + step, height)) for top in range(0, height, step)]
+    wide, tall = (min(box, max(1, length // THIN)) for length in image.size)
+    step = tall * max(1, STRIP_PIXELS // (tall * width))
+    strips = [(0, top, width, min(top + step, height)) for top in range(0, height, step)]
     opaque, weighted = [], []
-    for part in (convert(image if len(boxes) == 1 else image.crop(strip)) for strip in boxes):
+    for part in (convert(image if len(strips) == 1 else image.crop(strip)) for strip in strips):
         if part.mode == "RGBA":
-            weighted.append(weighted_boxes(np.array(part), box, box))
+            weighted.append(weighted_boxes(np.array(part), wide, tall))
             if part.getchannel("A").getextrema()[0] != 255:
                 continue
             part = part.convert("RGB")
-        opaque.append(np.asarray(part.reduce(box) if box > 1 else part))
+        opaque.append(np.asarray(part.reduce((wide, tall)) if box > 1 else part))
     across, down = extent or image.size
-    return np.concatenate(opaque if len(opaque) == len(boxes) else weighted), (across / box, down / box)
+    return np.concatenate(opaque if len(opaque) == len(strips) else weighted), (across / wide, down / tall)
 
 
 def _shrink(coarse: Coarse, size: Size) -> tuple[np.ndarray, np.ndarray]:
@@ -164,7 +166,7 @@ def _orientation(image: Image.Image) -> int:
     """The EXIF orientation, from 1 to 8. Damaged metadata does not spoil a good picture."""
     with contextlib.suppress(Exception):
         if not image.info.keys().isdisjoint(("exif", "xmp", "XML:com.adobe.xmp", "Raw profile type exif")):
-            turn = image.getexif().get(_ORIENTATION)
+            turn = image.getexif().get(_ORIENTATION, 1)
             return int(turn) if turn in range(1, 9) else 1
     return 1
 

@@ -19,7 +19,8 @@ RETRY_SECONDS = 15  # No attempt starts later than this after the first.
 CONNECT_SECONDS = 5
 SILENCE_SECONDS = 20  # A transfer may take any time, so long as it never stalls for this long.
 
-_Environment = tuple[int, tuple[tuple[str, str], ...]]
+_process = 0  # the one that first asked for a client
+_lock = threading.Lock()
 _ADVICE = {
     "NoSuchBucket": "no such bucket; check its name, and AWS_ENDPOINT_URL",
     "InvalidAccessKeyId": "the access key is not known; check AWS_ACCESS_KEY_ID or AWS_PROFILE",
@@ -47,25 +48,21 @@ def split(url: str) -> tuple[str, str]:
 
 def bucket(name: str) -> S3Store:
     """The client for a bucket. Raises `UsageError` if its name or the AWS settings cannot be used."""
-    with _locks.setdefault(os.getpid(), threading.Lock()):
-        return _bucket(name, _environment())
-
-
-_locks: dict[int, threading.Lock] = {}  # By process: a fork may copy a lock that is held.
-
-
-def _environment() -> _Environment:
-    """What a cached client depends on. Connections do not survive a fork."""
-    return os.getpid(), tuple((name, os.environ[name]) for name in os.environ if name.startswith("AWS_"))
+    global _process
+    _process = _process or os.getpid()
+    if _process != os.getpid():  # obstore's threads do not survive a fork, and a request would wait for them for ever.
+        raise UsageError('S3 cannot be used in a fork of a process that used it; start processes with "spawn"')
+    with _lock:
+        return _bucket(name, tuple((key, os.environ[key]) for key in os.environ if key.startswith("AWS_")))
 
 
 @functools.lru_cache(maxsize=64)
-def _bucket(name: str, environment: _Environment) -> S3Store:
+def _bucket(name: str, environment: tuple[tuple[str, str], ...]) -> S3Store:
     from obstore.store import S3Store
 
     if not re.fullmatch(r"[\w.-]+", name, re.ASCII):
         raise UsageError(f"{name!r} is not a bucket's name; write s3://BUCKET/PREFIX")
-    variables = {variable: value for variable, value in environment[1] if value}
+    variables = {variable: value for variable, value in environment if value}
     try:
         config, provider = _settings(variables)
         options: Any = {

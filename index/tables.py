@@ -76,9 +76,9 @@ def _csv(name: str, data: bytes, columns: Columns, optional: Collection[str]) ->
     top = list(islice(((number, line) for number, line in enumerate(text, 1) if line.strip(",; \t\r\n")), TITLE_ROWS))
     stated = re.fullmatch(r'"?sep=(.)"?[,;\t]*\r?\n?', top[0][1], re.IGNORECASE) if top else None
     headers = []
-    for number, line in top:
+    for number, words in top:
         for separator in stated[1] if stated else ",;\t|":
-            header = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
+            header = next(csv.reader([words[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
             places = _places(name, header, columns)
             if places and all(column in places or column in optional for column in columns):
                 headers.append((number, separator, header, places))

@@ -95,6 +95,15 @@ def _open_heic(data: bytes) -> Image.Image:
         from pillow_heif import HeifImageFile
     except ImportError:
         raise ImageError("HEIC needs an extra: pip install 'regionmatch[heic]'") from None
+    end = 0  # Only the preview may be decoded, so see that the last box of the file is whole.
+    while end + 8 <= len(data):
+        size = int.from_bytes(data[end : end + 4])
+        size = int.from_bytes(data[end + 8 : end + 16]) if size == 1 else size
+        if size < 8 or not data[end + 4 : end + 8].isalnum():  # a box that runs to the end, or a maker's trailer
+            break
+        end += size
+    if end > len(data):
+        raise ImageError(CUT_OFF)
     image: Image.Image = HeifImageFile(io.BytesIO(data))
     check_size(image.size)
     return image

@@ -78,7 +78,7 @@ def weighted_boxes(pixels: np.ndarray, wide: int, tall: int) -> np.ndarray:
     out = np.empty((-(-rows // tall), -(-columns // wide), 4), np.float32)
     for y in range(out.shape[0]):
         for x in range(out.shape[1]):
-            red = green = blue = cover = count = 0
+            red = green = blue = cover = count = np.int64(0)
             for row in range(y * tall, min(rows, (y + 1) * tall)):
                 for column in range(x * wide, min(columns, (x + 1) * wide)):
                     alpha = np.int64(pixels[row, column, 3])

@@ -1,25 +1,26 @@
-"""Tar archives, listed and read in place."""
+"""Tar archives, listed in place."""
 
+import contextlib
 import io
-import posixpath
+import json
+import os
 import re
-import tarfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import BinaryIO
 
+import xxhash
+
+from regionmatch.index.cache import cache_folder
 from regionmatch.index.errors import SourceError
 from regionmatch.index.sources import objects
 from regionmatch.index.sources.disk import cause, open_file
-from regionmatch.index.sources.entries import Entries, Row
+from regionmatch.index.sources.entries import Entries, Row, text_stamp
 from regionmatch.index.sources.locations import Roots, is_s3, locate
 from regionmatch.index.sources.rules import Rules
+from regionmatch.index.sources.tar import Members, scan
 
-ARCHIVES_AT_ONCE = 8
-MAX_PADDING = 4 * 2**20  # tar pads its end to a whole record, which is 10 KiB unless asked otherwise.
-
-Members = dict[str, tuple[int, int]]
-"""The size and the offset of each file in an archive, by its name."""
+ARCHIVES_AT_ONCE = 8  # on S3
+REMEMBER_FROM = 4 * 2**20  # An archive of this many bytes is not scanned again until it changes.
 
 
 def archives_of(key: str) -> list[str]:
@@ -27,10 +28,13 @@ def archives_of(key: str) -> list[str]:
     return [key[: match.end()] for match in re.finditer(r"\.tar(?=/)", key, re.IGNORECASE)]
 
 
+def member_stamp(archive: Row) -> int:
+    return text_stamp(f"{archive[1]} {archive[2]}")
+
+
 def list_archives(archives: Sequence[Row], rules: Rules) -> Iterator[Entries]:
     """The images in each archive."""
-    remote = any(is_s3(locate(key, rules.roots)) for key, *_ in archives)
-    at_once = ARCHIVES_AT_ONCE if remote else 1
+    at_once = ARCHIVES_AT_ONCE if is_s3(locate(rules.location, rules.roots)) else 1
     with ThreadPoolExecutor(at_once) as pool:
         for start in range(0, len(archives), at_once):
             group = archives[start : start + at_once]
@@ -39,7 +43,7 @@ def list_archives(archives: Sequence[Row], rules: Rules) -> Iterator[Entries]:
 
 
 def _images(archive: Row, found: Members, rules: Rules) -> Iterator[Row]:
-    top, _, stamp, _ = archive
+    top, stamp = archive[0], member_stamp(archive)
     for member, (size, position) in found.items():
         key = f"{top}/{member}"
         folder, _, name = key.rpartition("/")
@@ -51,38 +55,29 @@ def members(archive: Row, roots: Roots) -> Members:
     """What an archive holds. One that is not whole raises `SourceError`."""
     key, size, stamp, _ = archive
     place = locate(key, roots)
+    if size < REMEMBER_FROM:
+        return _scan(place, size, stamp)
+    note = cache_folder("archives") / f"{xxhash.xxh3_128_hexdigest(os.fsencode(place))}.json"
+    with contextlib.suppress(OSError, ValueError):  # A note that is half written does not parse.
+        version, found = json.loads(note.read_bytes())
+        if version == [size, stamp]:
+            return found
+    found = _scan(place, size, stamp)
+    with contextlib.suppress(OSError):
+        note.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        note.write_text(json.dumps([[size, stamp], found], separators=(",", ":")))
+    return found
+
+
+def _scan(place: str, size: int, stamp: int) -> Members:
     try:
-        raw: io.RawIOBase | BinaryIO = objects.ObjectFile(place, size, stamp) if is_s3(place) else open_file(place)[0]
-        with io.BufferedReader(raw, objects.BLOCK_BYTES if is_s3(place) else 4096) as file:  # type: ignore[type-var]
-            return _scan(file)
+        raw = objects.ObjectFile(place, size, stamp) if is_s3(place) else open_file(place)[0]
+        with io.BufferedReader(raw, objects.BLOCK_BYTES if is_s3(place) else 8192) as file:
+            return scan(file)
     except OSError as error:
         raise SourceError(f"cannot read the archive {place}: {cause(error)}") from error
-    except (tarfile.TarError, ValueError, OverflowError) as error:
+    except (ValueError, OverflowError) as error:
         raise SourceError(
             f"the archive {place} is cut off, damaged or not a plain tar file ({error}); "
             "restore it, or leave it out with --exclude"
         ) from error
-
-
-def _scan(file: BinaryIO) -> Members:
-    found: Members = {}
-    with tarfile.open(fileobj=file, mode="r:") as archive:
-        while (member := archive.next()) is not None:
-            archive.members.clear()  # type: ignore[attr-defined]
-            if member.isreg() and not member.issparse():
-                found[_tidy(member.name)] = member.size, member.offset_data
-            elif member.islnk() and _tidy(member.linkname) in found:
-                found[_tidy(member.name)] = found[_tidy(member.linkname)]
-        # tarfile takes the end of the file, or a header it cannot parse, for the end of the archive.
-        file.seek(archive.offset)
-    end = file.read(MAX_PADDING)
-    if len(end) < tarfile.BLOCKSIZE:
-        raise tarfile.ReadError("it has no end marker")
-    if len(end) == MAX_PADDING or end.strip(b"\0"):
-        raise tarfile.ReadError(f"no member can be read at byte {archive.offset}")
-    return found
-
-
-def _tidy(name: str) -> str:
-    """A member's name without the `./`, `/` and `..` that would lead its key out of the archive."""
-    return posixpath.normpath("/" + name.lstrip("/"))[1:]

@@ -1,19 +1,25 @@
 """Single files on a local disk."""
 
 import errno
+import io
 import os
 import stat
-from typing import BinaryIO
+
+from regionmatch.index.sources.entries import Row, time_stamp
 
 
-def open_file(path: str) -> tuple[BinaryIO, os.stat_result]:
-    """Open a regular file, unbuffered. A named pipe is refused without waiting for a writer."""
-    file = open(path, "rb", buffering=0, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))  # noqa: SIM115
+def row_of(key: str, status: os.stat_result) -> Row:
+    return key, status.st_size, time_stamp(status.st_mtime_ns), -1
+
+
+def open_file(path: str) -> tuple[io.FileIO, Row]:
+    """Open a regular file, and give its row. A named pipe is refused without waiting for a writer."""
+    file = io.FileIO(path, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
     status = os.fstat(file.fileno())
     if not stat.S_ISREG(status.st_mode):
         file.close()
         raise OSError(errno.EINVAL, "not a regular file")
-    return file, status
+    return file, row_of(path, status)
 
 
 def cause(error: OSError) -> str:

@@ -21,7 +21,7 @@ class Entries(NamedTuple):
     ids:       the user's own names, "" where there is none.
     sizes:     int64 bytes; −1 for a file that is named but could not be examined, which reading then reports.
     stamps:    int64 that changes with the file: its modification time in ns, or a hash of its ETag. A member of an
-               archive has the archive's.
+               archive has a hash of the archive's size and stamp.
     positions: int64 offset of the bytes in their archive, or −1.
     """
 
@@ -71,9 +71,9 @@ class Listing(NamedTuple):
     mounts: list[str]
 
 
-def etag_stamp(etag: str | None) -> int:
-    """An ETag as an int64. Servers quote it in some answers and not in others."""
-    return int.from_bytes(xxhash.xxh3_64_digest((etag or "").strip('"').encode()), signed=True)
+def text_stamp(text: str | None) -> int:
+    """A hash of some text as an int64. Servers quote an ETag in some answers and not in others."""
+    return int.from_bytes(xxhash.xxh3_64_digest((text or "").strip('"').encode()), signed=True)
 
 
 def time_stamp(nanoseconds: int) -> int:

@@ -59,7 +59,7 @@ def _swap(location: str, pairs: Iterable[tuple[str, str]]) -> str:
 
 def normalise(text: str | os.PathLike, roots: Roots = ()) -> str:
     """The one spelling of a source: an `s3://` URL or a real absolute path, with OLD for either side of a root."""
-    place = locate(_absolute(text), roots)
+    place = _swap(_absolute(text), [*roots, *((new, new) for _, new in roots)])
     return _swap(place if is_s3(place) else os.path.realpath(place), ((new, old) for old, new in roots))
 
 

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from regionmatch.index.sources import objects
-from regionmatch.index.sources.archives import archives_of, members
-from regionmatch.index.sources.entries import Row, time_stamp
+from regionmatch.index.sources.archives import archives_of, member_stamp, members
+from regionmatch.index.sources.disk import row_of
+from regionmatch.index.sources.entries import Row
 from regionmatch.index.sources.locations import Roots, is_s3, locate
 
 LIST_FROM = 200  # With this many keys in one S3 folder, listing it is cheaper than asking for each.
@@ -18,8 +19,7 @@ def stat_key(key: str, roots: Roots) -> Row:
     place = locate(key, roots)
     if is_s3(place):
         return key, *objects.stat_object(place)[1:]
-    status = os.stat(place)
-    return key, status.st_size, time_stamp(status.st_mtime_ns), -1
+    return row_of(key, os.stat(place))
 
 
 def look_up(keys: Iterable[str], roots: Roots) -> dict[str, Row]:
@@ -46,7 +46,7 @@ def look_up(keys: Iterable[str], roots: Roots) -> dict[str, Row]:
         held = members(found, roots)
         for key in inside:
             if member := held.get(key[len(found[0]) + 1 :]):
-                rows[key] = key, member[0], found[2], member[1]
+                rows[key] = key, member[0], member_stamp(found), member[1]
     single = []
     for folder, inside in folders.items():
         if len(inside) < LIST_FROM or (listed := _listed(folder, inside, roots)) is None:

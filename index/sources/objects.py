@@ -4,14 +4,13 @@ import contextlib
 import errno
 import functools
 import io
-import os
 import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
 from regionmatch.index import s3
-from regionmatch.index.sources.entries import Row, etag_stamp
+from regionmatch.index.sources.entries import Row, text_stamp
 
 REQUESTS = 16  # in flight at once
 BLOCK_BYTES = 4 * 2**20
@@ -34,7 +33,7 @@ def _failures() -> Iterator[None]:
 
 
 @functools.lru_cache(maxsize=4)
-def _boto3(endpoint: str | None, region: str | None, process: int) -> Any:
+def _boto3(endpoint: str | None, region: str | None) -> Any:
     import boto3
     from botocore.config import Config
 
@@ -44,7 +43,7 @@ def _boto3(endpoint: str | None, region: str | None, process: int) -> Any:
 
 def _odd_client(name: str) -> Any:
     config = s3.bucket(name).config
-    return _boto3(config.get("endpoint"), config.get("region"), os.getpid())
+    return _boto3(config.get("endpoint"), config.get("region"))
 
 
 def list_objects(url: str, most: int | None = None) -> list[Row]:
@@ -53,14 +52,14 @@ def list_objects(url: str, most: int | None = None) -> list[Row]:
     with _failures():
         try:
             items = (item for page in s3.bucket(name).list(path or None, chunk_size=1000) for item in page)
-            rows = ((f"s3://{name}/{item['path']}", item["size"], etag_stamp(item["e_tag"]), -1) for item in items)
+            rows = ((f"s3://{name}/{item['path']}", item["size"], text_stamp(item["e_tag"]), -1) for item in items)
             return list(islice(rows, most))
         except Exception as error:
             if not re.search("InvalidPath|EmptySegment|BadSegment|Could not parse path", f"{error!r}"):
                 raise
         pages = _odd_client(name).get_paginator("list_objects_v2").paginate(Bucket=name, Prefix=path and path + "/")
         found = islice((item for page in pages for item in page.get("Contents", ())), most)
-        return [(f"s3://{name}/{item['Key']}", item["Size"], etag_stamp(item["ETag"]), -1) for item in found]
+        return [(f"s3://{name}/{item['Key']}", item["Size"], text_stamp(item["ETag"]), -1) for item in found]
 
 
 def stat_object(url: str) -> Row:
@@ -68,23 +67,26 @@ def stat_object(url: str) -> Row:
     with _failures():
         if _ODD.search(path):
             head = _odd_client(name).head_object(Bucket=name, Key=path)
-            return url, head["ContentLength"], etag_stamp(head["ETag"]), -1
+            return url, head["ContentLength"], text_stamp(head["ETag"]), -1
         meta = s3.bucket(name).head(path)
-        return url, meta["size"], etag_stamp(meta["e_tag"]), -1
+        return url, meta["size"], text_stamp(meta["e_tag"]), -1
 
 
-def fetch(url: str, limit: int, start: int | None = None) -> tuple[bytes | None, int]:
-    """An object's bytes (None if more than `limit`) and its stamp. From `start`, they are the next `limit`."""
+def fetch(url: str, limit: int, start: int | None = None) -> tuple[bytes | None, Row]:
+    """An object's bytes (None if more than `limit`) and its row. From `start`, they are the next `limit`."""
     name, path = s3.split(url)
     with _failures():
         if _ODD.search(path):
             part = {} if start is None else {"Range": f"bytes={start}-{start + limit - 1}"}
             answer = _odd_client(name).get_object(Bucket=name, Key=path, **part)
+            size = int(answer.get("ContentRange", "").rpartition("/")[2] or answer["ContentLength"])
             with answer["Body"] as body:
-                return body.read() if answer["ContentLength"] <= limit else None, etag_stamp(answer["ETag"])
+                data = body.read() if answer["ContentLength"] <= limit else None
+            return data, (url, size, text_stamp(answer["ETag"]), -1)
         result = s3.bucket(name).get(path, options={} if start is None else {"range": (start, start + limit)})
         meta = result.meta
-        return bytes(result.bytes()) if start is not None or meta["size"] <= limit else None, etag_stamp(meta["e_tag"])
+        data = bytes(result.bytes()) if start is not None or meta["size"] <= limit else None
+        return data, (url, meta["size"], text_stamp(meta["e_tag"]), -1)
 
 
 class ObjectFile(io.RawIOBase):
@@ -107,7 +109,7 @@ class ObjectFile(io.RawIOBase):
         count = min(len(buffer), self.size - self.position)
         if count <= 0:
             return 0
-        data, stamp = fetch(self.url, count, self.position)
+        data, (_, _, stamp, _) = fetch(self.url, count, self.position)
         if data is None or stamp != self.stamp:
             raise OSError(errno.ESTALE, "it changed while it was read; run again")
         buffer[: len(data)] = data

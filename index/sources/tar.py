@@ -1,0 +1,89 @@
+"""The headers of a tar archive: ustar, GNU and PAX.
+
+`tarfile` takes a file that ends between two members, or a damaged header, for a whole archive. It is also too slow
+for the three headers or more that img2dataset writes for each image.
+"""
+
+import os
+import posixpath
+import zlib
+from typing import BinaryIO
+
+BLOCK = 512
+MAX_PADDING = 4 * 2**20  # tar pads its end to a whole record, which is 10 KiB unless asked otherwise.
+MAX_EXTENSION = 16 * 2**20  # a long name or a PAX header
+
+Members = dict[str, tuple[int, int]]
+"""The size and the offset of each file in an archive, by its name."""
+
+_END = bytes(BLOCK)
+
+
+def _stated_size(header: bytes) -> int | None:
+    """The size in a header, or None if these bytes are not one."""
+    try:
+        # Adler-32's low half is 1 + the sum of the bytes, modulo 65521. The checksum counts itself as eight spaces.
+        total = (zlib.adler32(header) & 0xFFFF) - 1 - sum(header[148:156]) + 256
+        if len(header) != BLOCK or (total - int(header[148:156].strip(b" \0"), 8)) % 65521:
+            return None
+        size = int.from_bytes(header[125:136]) if header[124] == 0x80 else int(header[124:136].strip(b" \0") or b"0", 8)
+    except ValueError:
+        return None
+    return size if 0 <= size < 2**62 else None
+
+
+def _stated_name(header: bytes) -> bytes:
+    prefix = header[345:500].partition(b"\0")[0] if header[257:263] == b"ustar\0" else b""
+    return prefix + b"/" + header[:100]
+
+
+def announces(header: bytes, name: str, size: int) -> bool:
+    """Whether these bytes are the header of that member."""
+    return _stated_size(header) == size and _tidy(_stated_name(header)) == name
+
+
+def scan(file: BinaryIO) -> Members:
+    """An archive's files and hard links; of two with one name, the last. Raises `ValueError` if it is not whole."""
+    found: Members = {}
+    extended: dict[bytes, bytes] = {}
+    offset = 0
+    while (header := file.read(BLOCK)) != _END:
+        if (size := _stated_size(header)) is None:
+            raise ValueError("it has no end marker" if len(header) < BLOCK else f"no header at byte {offset}")
+        kind = header[156:157]
+        offset += BLOCK
+        if kind in b"xLK":
+            if size > MAX_EXTENSION:
+                raise ValueError(f"a header of {size} bytes")
+            body = file.read(size)
+            extended |= _records(body) if kind == b"x" else {b"path" if kind == b"L" else b"linkpath": body}
+        elif kind != b"g":
+            size = 0 if kind in b"123456" else abs(int(extended.get(b"size", size)))
+            name = _tidy(extended.get(b"path") or _stated_name(header))
+            if kind in b"07\0" and b"GNU.sparse.major" not in extended:
+                found[name] = size, offset
+            elif kind == b"1" and (target := found.get(_tidy(extended.get(b"linkpath") or header[157:257]))):
+                found[name] = target
+            extended = {}
+        offset += size + -size % BLOCK
+        file.seek(offset)
+    rest = file.read(MAX_PADDING)
+    if len(rest) == MAX_PADDING or rest.strip(b"\0"):
+        raise ValueError(f"it goes on after an end marker at byte {offset}")
+    return found
+
+
+def _records(body: bytes) -> dict[bytes, bytes]:
+    """A PAX header's lines, each of which is "LENGTH name=value"."""
+    records, start = {}, 0
+    while body[start : start + 1].isdigit():
+        space = body.index(b" ", start)
+        end = max(start + int(body[start:space]), space + 1)
+        name, _, records[name] = body[space + 1 : end - 1].partition(b"=")
+        start = end
+    return records
+
+
+def _tidy(field: bytes) -> str:
+    """A member's name without the `./`, `/` and `..` that would lead its key out of the archive."""
+    return posixpath.normpath("/" + os.fsdecode(field.partition(b"\0")[0]).lstrip("/"))[1:]
