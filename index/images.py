@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -135,16 +136,21 @@ def _coarse(image: Image.Image, side: int, extent: tuple[float, float] | None = 
     wide, tall = (min(box, max(1, length // THIN)) for length in image.size)
     step = tall * max(1, STRIP_PIXELS // (tall * width))
     strips = [(0, top, width, min(top + step, height)) for top in range(0, height, step)]
-    opaque, weighted = [], []
-    for part in (convert(image if len(strips) == 1 else image.crop(strip)) for strip in strips):
-        if part.mode == "RGBA":
-            weighted.append(weighted_boxes(np.array(part), wide, tall))
-            if part.getchannel("A").getextrema()[0] != 255:
-                continue
-            part = part.convert("RGB")
-        opaque.append(np.asarray(part.reduce((wide, tall)) if box > 1 else part))
+
+    def parts() -> Iterator[Image.Image]:
+        return (convert(image if len(strips) == 1 else image.crop(strip)) for strip in strips)
+
+    if (
+        image.has_transparency_data
+        and image.mode != "CMYK"
+        and any(part.getchannel("A").getextrema() != (255, 255) for part in parts())
+    ):
+        rows = [weighted_boxes(np.array(part), wide, tall) for part in parts()]
+    else:
+        opaque = (part.convert("RGB") if part.mode == "RGBA" else part for part in parts())
+        rows = [np.asarray(part.reduce((wide, tall)) if box > 1 else part) for part in opaque]
     across, down = extent or image.size
-    return np.concatenate(opaque if len(opaque) == len(strips) else weighted), (across / wide, down / tall)
+    return np.concatenate(rows), (across / wide, down / tall)
 
 
 def _shrink(coarse: Coarse, size: Size) -> tuple[np.ndarray, np.ndarray]:

@@ -34,7 +34,7 @@ _ADVICE = {
     "Connection refused": "the endpoint refuses connections; check AWS_ENDPOINT_URL",
     "ConnectionRefused": "the endpoint refuses connections; check AWS_ENDPOINT_URL",
     "dns error": "the endpoint's name is not known; check AWS_ENDPOINT_URL and the network",
-    "invalid peer certificate": "the endpoint's certificate is not trusted; name its authority in AWS_CA_BUNDLE",
+    "InvalidCertificate": "the endpoint's certificate is not trusted; name its authority in AWS_CA_BUNDLE",
     "TimedOut": "the endpoint did not answer in time",
     "timed out": "the endpoint did not answer in time",
 }
@@ -96,7 +96,8 @@ def _settings(variables: dict[str, str]) -> tuple[dict[str, Any], Any]:
         import botocore.session
         from obstore.auth.boto3 import Boto3CredentialProvider
 
-        core = botocore.session.get_session()
+        chosen = variables.get("AWS_DEFAULT_PROFILE") or variables.get("AWS_PROFILE")  # botocore looks up "" too
+        core = botocore.session.Session({"profile": (None, None, chosen, None)})
         profile = core.get_scoped_config()
         services = core.full_config.get("services", {}).get(profile.get("services"), {})
         profile = profile | {"endpoint": services.get("s3", {}).get("endpoint_url") or profile.get("endpoint_url")}
@@ -110,10 +111,14 @@ def _settings(variables: dict[str, str]) -> tuple[dict[str, Any], Any]:
             # botocore renews credentials ten minutes before they end, so none is kept for longer than that.
             provider = Boto3CredentialProvider(boto3.Session(botocore_session=core), ttl=timedelta(minutes=9))
             provider.config = {}
-    if endpoint := config["endpoint"]:
-        if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./~%-]*)?", endpoint, re.ASCII):
-            raise ValueError("the endpoint is not a URL such as https://s3.example.org:9000; check AWS_ENDPOINT_URL")
-        config["endpoint"] = endpoint.rstrip("/")
+    endpoint = config["endpoint"]
+    if endpoint and not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./~%-]*)?", endpoint, re.ASCII):
+        raise ValueError("the endpoint is not a URL such as https://s3.example.org:9000; check AWS_ENDPOINT_URL")
+    # obstore reads the variables too, and takes an empty one, such as Compose passes on, for a setting.
+    region = config["region"] = config["region"] or "us-east-1"
+    if not endpoint and "" in (os.environ.get("AWS_ENDPOINT_URL"), os.environ.get("AWS_ENDPOINT_URL_S3")):
+        endpoint = f"https://s3.{region}.amazonaws.com"
+    config["endpoint"] = config["aws_endpoint_url_s3"] = endpoint and endpoint.rstrip("/")
     return {name: value for name, value in config.items() if value}, provider
 
 
@@ -127,6 +132,8 @@ def reason(error: BaseException) -> str:
         line = ": ".join(filter(None, answer.groups()))
     elif status := re.search(r"status code: (\d{3}[\w ]*)", text):
         line = f"the server answered {status[1].strip()}"
+    elif "HTTP error" in text:
+        line = "the connection to the endpoint failed; check AWS_ENDPOINT_URL, and whether it is http or https"
     else:
         line = re.sub(r"(?<=://)[^/\s]*@|\?\S+", "", text.strip().partition("\n")[0]) or type(error).__name__
     for name in ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"):

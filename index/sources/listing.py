@@ -53,7 +53,9 @@ def list_source(
         elif suffix in _UNREADABLE:
             raise SourceError(f"{place} cannot be read in place; {_UNREADABLE[suffix]}")
         else:
-            kind, entries = "file", Entries.of([] if rules.excludes(row[0], os.path.dirname(row[0])) else [row])
+            folder, name = os.path.split(rules.location)
+            taken = not rules.excludes(rules.location, folder) and (not suffix or rules.kind(rules.location, name))
+            kind, entries = "file", Entries.of([row] if taken else [])
     except OSError as error:
         if isinstance(error, FileNotFoundError | NotADirectoryError) and not is_s3(place):
             raise SourceError(f"the source {place} does not exist; check the path, and that it is mounted") from error

@@ -4,10 +4,12 @@ import functools
 import os
 import posixpath
 import re
+import unicodedata
 
 from regionmatch.index.errors import ReadError, SourceError, UsageError
+from regionmatch.index.sources.archives import archives_of
 from regionmatch.index.sources.entries import Entries
-from regionmatch.index.sources.locations import is_s3, normalise
+from regionmatch.index.sources.locations import Roots, is_s3, locate, normalise, not_utf8
 from regionmatch.index.sources.lookup import look_up
 from regionmatch.index.sources.rules import Rules
 from regionmatch.index.tables import read_table
@@ -42,7 +44,8 @@ def _ids(rules: Rules) -> dict[str, str]:
         if is_s3(home) and not url.startswith(("/", "~/")):
             return "s3://" + posixpath.normpath(f"{home[5:]}/{url}")
         # As in a folder, a link to a file keeps its own name.
-        folder, name = os.path.split(os.path.join(home, os.path.expanduser(url) if url.startswith("~/") else url))
+        path = os.path.join(home, os.path.expanduser(url) if url.startswith("~/") else url)
+        folder, name = os.path.split(path if path.isascii() else _as_on_disk(path, rules.roots))
         return f"{folder_key(folder)}/{name}"
 
     ids: dict[str, str] = {}
@@ -53,6 +56,8 @@ def _ids(rules: Rules) -> dict[str, str]:
             if not url or "\0" in url:
                 raise UsageError("the row has no url; fill it in, or delete the row")
             key = key_of(url)
+            if not_utf8(name) or (is_s3(key) and not_utf8(key) and not archives_of(key)):
+                raise UsageError("the text is not UTF-8; save the list as CSV UTF-8")
             if rules.excludes(key, home):
                 continue
             if name and (ids.get(key) or name) != name:
@@ -63,3 +68,10 @@ def _ids(rules: Rules) -> dict[str, str]:
             raise UsageError(f"{rules.location}, line {line}: {error}") from None
         ids[key] = name or ids.get(key, "")
     return ids
+
+
+def _as_on_disk(path: str, roots: Roots) -> str:
+    """A path with its accents composed or apart, whichever the disk has: macOS and other systems differ."""
+    forms = path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path)
+    spellings = [os.fsdecode(form.encode(errors="surrogateescape")) for form in forms]
+    return next((spelling for spelling in spellings if os.path.lexists(locate(spelling, roots))), spellings[0])

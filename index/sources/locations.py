@@ -17,6 +17,11 @@ def is_s3(location: str) -> bool:
     return location.startswith("s3://")
 
 
+def not_utf8(text: str) -> bool:
+    """Whether a name holds bytes that `surrogateescape` had to keep."""
+    return not text.isascii() and re.search("[\udc80-\udcff]", text) is not None
+
+
 def under(key: str, prefix: str) -> bool:
     """Whether `key` is `prefix`, or lies below it on whole components."""
     return key == prefix or key.startswith(prefix if prefix.endswith("/") else prefix + "/")

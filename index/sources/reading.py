@@ -15,7 +15,7 @@ from regionmatch.index.sources import objects, tar
 from regionmatch.index.sources.archives import archives_of, member_stamp
 from regionmatch.index.sources.disk import cause, open_file
 from regionmatch.index.sources.entries import Entries, Row
-from regionmatch.index.sources.locations import Roots, is_s3, locate, normalise
+from regionmatch.index.sources.locations import Roots, is_s3, locate, normalise, not_utf8
 from regionmatch.index.sources.lookup import look_up
 
 AHEAD_BYTES = 64 * 2**20  # fetched from S3 and not yet used, unless one image is larger
@@ -107,7 +107,8 @@ class _Reader:
             if bucket and error.errno == errno.EIO:
                 self._causes[bucket] = cause(error)
                 self._failures[bucket] += 1
-            return [ReadError(cause(error))] * count
+            misspelt = isinstance(error, FileNotFoundError) and not_utf8(request.place)
+            return [ReadError(cause(error) + "; if a list names it, save that as CSV UTF-8" * misspelt)] * count
         self._failures[bucket] = 0
         return results
 

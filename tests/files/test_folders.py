@@ -27,9 +27,11 @@ def test_a_folder_gives_its_images_and_counts_the_rest(tmp_path):
 
 def test_a_source_may_be_empty_hidden_or_one_file_but_not_missing(tmp_path):
     assert names(tmp_path) == []
-    write(tmp_path, [".hidden/a.jpg", "scan.dat", "photos.zip"])
+    write(tmp_path, [".hidden/a.jpg", "scan", "notes.txt", "photos.zip"])
     assert names(tmp_path / ".hidden") == ["a.jpg"]
-    assert list_source(tmp_path / "scan.dat").entries.keys == [str(tmp_path / "scan.dat")]
+    for name in "scan", ".hidden/a.jpg":
+        assert list_source(tmp_path / name).entries.keys == [str(tmp_path / name)]
+    assert names(tmp_path / "notes.txt") == names(tmp_path / "scan", exclude=["s*"]) == []
     with pytest.raises(SourceError, match="does not exist"):
         list_source(tmp_path / "gone")
     with pytest.raises(SourceError, match="unpack"):

@@ -52,6 +52,18 @@ def test_a_missing_file_is_listed_and_gives_a_read_error(tmp_path):
     assert [type(result) for result in read_many(entries)] == [bytes, ReadError]
 
 
+def test_accents_match_whether_composed_or_apart(tmp_path):
+    write(tmp_path, ["e\u0301.jpg", "\xe0.jpg"])
+    assert list(listed(tmp_path, "url\n\xe9.jpg\na\u0300.jpg\n")) == ["e\u0301.jpg", "\xe0.jpg"]
+
+
+def test_bytes_that_are_not_utf8_name_a_file_or_else_the_cause(tmp_path):
+    write(tmp_path, {"a\udce9.jpg": b"a", "bé.jpg": b"b", "list.csv": "url\naé.jpg\nbé.jpg\n".encode("cp1252")})
+    found, missing = read_many(list_source(tmp_path / "list.csv").entries)
+    assert found == b"a"
+    assert "save that as CSV UTF-8" in str(missing)
+
+
 def test_exclude_applies_to_a_lists_rows(tmp_path):
     assert list(listed(tmp_path, "url\nraw/a.jpg\nb.jpg\n", exclude=["/raw"])) == ["b.jpg"]
 
@@ -70,6 +82,7 @@ def test_exclude_applies_to_a_lists_rows(tmp_path):
         ("url\nhttps://example.org/a.jpg\n", "line 2: cannot read https"),
         ("url\nC:\\photos\\a.jpg\n", "Windows drive"),
         ("url\na.jpg\n".encode("utf-16"), "save it as CSV UTF-8"),
+        ("url,id\na.jpg,é\n".encode("cp1252"), "line 2: the text is not UTF-8"),
         (b"PK\x03\x04", "workbook"),
     ],
 )

@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from regionmatch.index.errors import ReadError, SourceError
+from regionmatch.index.s3 import bucket
 from regionmatch.index.sources import lookup, objects, reading
 from regionmatch.index.sources.listing import list_source
 from regionmatch.index.sources.reading import read_location, read_many
@@ -90,8 +91,6 @@ def test_a_folder_that_moved_to_s3_keeps_its_keys(upload):
 
 @pytest.mark.parametrize("config", ["endpoint_url = {0}", "services = own\n[services own]\ns3 =\n  endpoint_url = {0}"])
 def test_a_profile_gives_the_credentials_and_the_endpoint(upload, minio, tmp_path, monkeypatch, config):
-    from regionmatch.index.s3 import bucket
-
     url = upload({"a.jpg": b"a"})
     keys = f"aws_access_key_id = {ACCESS_KEY}\naws_secret_access_key = {SECRET_KEY}"
     (tmp_path / "config").write_text(f"[profile mine]\n{keys}\n{config.format(minio)}\n")
@@ -107,6 +106,13 @@ def test_the_endpoint_for_s3_comes_before_the_general_one(upload, minio, monkeyp
     monkeypatch.setenv("AWS_ENDPOINT_URL_S3", minio + "/")
     monkeypatch.setenv("AWS_ENDPOINT_URL", minio + "/wrong")
     assert names(upload({"a.jpg": b"a"})) == ["a.jpg"]
+
+
+def test_empty_variables_count_as_unset(upload, monkeypatch):
+    url = upload({"a.jpg": b"a"})
+    for name in "AWS_ENDPOINT_URL_S3", "AWS_REGION", "AWS_SESSION_TOKEN", "AWS_PROFILE":
+        monkeypatch.setenv(name, "")
+    assert names(url) == ["a.jpg"]
 
 
 @pytest.mark.parametrize(
