@@ -1,4 +1,4 @@
-"""sRGB to CIE Lab under D65, with scikit-image's constants."""
+"""sRGB to CIE Lab under D65, with scikit-image's constants, and the default profile's warp of it."""
 
 import numpy as np
 
@@ -41,3 +41,20 @@ def lab_planes(pixels: np.ndarray) -> np.ndarray:
 def lab(pixels: np.ndarray) -> np.ndarray:
     """uint8 sRGB (..., 3) → contiguous float32 Lab of the same shape."""
     return np.ascontiguousarray(lab_planes(np.array(pixels, np.uint8).reshape(-1, 3)).T).reshape(pixels.shape)
+
+
+@kernel
+def warped_planes(pixels: np.ndarray) -> np.ndarray:
+    """As `lab_planes`, with (a, b) multiplied by k = (66/(L + 16))^¼ and then by √(22/(k·chroma + 4)).
+
+    The first factor undoes some of the colour that shade takes away. The second spreads the dull colours that fill
+    most photos, and draws the vivid ones together.
+    """
+    planes = lab_planes(pixels)
+    light, a, b = planes[0], planes[1], planes[2]
+    for at in range(len(pixels)):
+        gain = np.sqrt(np.sqrt(f32(66) / (light[at] + f32(16))))
+        gain *= np.sqrt(f32(22) / (gain * np.sqrt(a[at] * a[at] + b[at] * b[at]) + f32(4)))
+        a[at] *= gain
+        b[at] *= gain
+    return planes

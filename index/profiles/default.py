@@ -1,82 +1,53 @@
-"""The default profile: up to 16 regions of like colour, described by colour, texture and place."""
+"""The default profile: up to 16 regions of like colour, described by colour, texture and setting.
+
+`python -m benchmarks.tuning` fits the constants in default.json.
+"""
+
+import functools
+import json
+from pathlib import Path
 
 import numpy as np
 
-from regionmatch.index.encode.colour import lab
-from regionmatch.index.encode.partition import grid_edges, partition
-from regionmatch.index.encode.regions import region_sums
-from regionmatch.index.encode.ward import ward
+from regionmatch.index.encode.colour import warped_planes
+from regionmatch.index.encode.features import FEATURES, GAUSSIAN, region_features
+from regionmatch.index.encode.projection import Projection, project
 from regionmatch.index.images import Picture
 from regionmatch.index.match.euclidean import saturating
 from regionmatch.index.profiles.profile import Parameter, Parameters, Profile
+from regionmatch.index.signatures import VALUES
 
-COLUMNS = ("l", "a", "b", "l_spread", "a_spread", "b_spread", "across", "down", "y", "x", "fineness", "evenness")
-SCALES = np.array([1, 1, 1, 1.5, 1.5, 1.5, 8, 8, 21, 12, 12, 20])
-ZEROS = np.array([0, 128, 128, 0, 0, 0, 32, 32, 0, 0, 128, 192])
-STEP = 0.4
-
-
-def _warp(colours: np.ndarray) -> np.ndarray:
-    light = colours[..., :1]
-    chroma = colours[..., 1:] * (66 / (light + 16)) ** 0.3
-    chroma *= ((np.hypot(chroma[..., :1], chroma[..., 1:]) + 2) / 22) ** -0.4
-    return np.concatenate([0.4 * light, chroma], axis=-1)
+KNEE = 28.0  # The distance between two regions, in stored units, that costs ½.
+EDGE_ATTENTION = 0.1  # What a pixel at the edge of the picture counts for. One in the middle counts for 1 more.
+LOOKS = tuple(f"look_{number}" for number in range(1, 13))  # Mixes of a region's own colour and texture.
+SETTINGS = tuple(f"setting_{number}" for number in range(1, 9))  # These also mix in its place and the whole picture.
+COLUMNS = (*GAUSSIAN, *LOOKS, *SETTINGS)
+CONSTANTS = Path(__file__).with_suffix(".json")
 
 
-def _changes(plane: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """|∂/∂x|, |∂/∂y| and |Laplacian|. A hidden neighbour counts as the pixel itself."""
-    wide, seen = np.pad(plane, 1), np.pad(mask, 1)
-    sides = np.s_[1:-1, :-2], np.s_[1:-1, 2:], np.s_[:-2, 1:-1], np.s_[2:, 1:-1]
-    left, right, up, down = (np.where(seen[side], wide[side], plane) for side in sides)
-    return abs(right - left) / 2, abs(down - up) / 2, abs(left + right + up + down - 4 * plane)
+@functools.cache
+def fitted() -> Projection:
+    """The file has a row for each feature: its exponent in the weight, and then its part in each column."""
+    table = json.loads(CONSTANTS.read_bytes())
+    rows = np.array([table[name] for name in FEATURES], np.float64)
+    return Projection(rows[:, 1:].copy(), np.array(table["offsets"], np.float64), rows[:, 0].copy())
 
 
-def _box(plane: np.ndarray) -> np.ndarray:
-    wide = np.pad(plane, 2)
-    rows = np.add.reduce([wide[at : at + plane.shape[0]] for at in range(5)])
-    return np.add.reduce([rows[:, at : at + plane.shape[1]] for at in range(5)])
-
-
-def _quantise(values: np.ndarray) -> np.ndarray:
-    width = values.shape[1]
-    return np.clip(np.rint(values * SCALES[:width] / STEP + ZEROS[:width]), 0, 255)
-
-
-def _segment(picture: Picture, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
-    mask, colours = picture.mask, lab(picture.pixels)
-    pieces, count = partition(grid_edges(colours, mask, 4), mask, 8.0, 20)
-    light, warped = colours[..., 0], _warp(colours)
-    across, down, laplacian = _changes(light, mask)
-    coarse = _changes(_box(light * mask) / np.maximum(_box(mask.astype(np.float32)), 1), mask)
-    y, x = (np.indices(mask.shape) + 0.5) / np.reshape(mask.shape, (2, 1, 1))
-    planes = [mask, warped, warped**2, across, down, y, abs(x - 0.5), laplacian, coarse[0] + coarse[1]]
-    values = np.dstack([*planes, np.log1p(across + down)]).reshape(mask.size, -1)
-    sums = region_sums(pieces.ravel(), values, count)
-    points = np.ascontiguousarray((sums[:, 1:4] / sums[:, :1]).T, np.float32)
-    clusters, count = ward(points, sums[:, 0].astype(np.float32), 16)
-    sums = region_sums(clusters, sums, count)
-    area, means = sums[:, 0], sums[:, 1:] / sums[:, :1]
-    gradient = means[:, 6] + means[:, 7]
-    described = np.column_stack(
-        [
-            means[:, :3],
-            np.sqrt(np.maximum(means[:, 3:6] - means[:, :3] ** 2, 0)),
-            np.log(means[:, 6:8] + 0.5),
-            means[:, 8:10],
-            np.log((means[:, 10] + 0.5) / (means[:, 11] + 0.5)),
-            means[:, 12] - np.log1p(gradient),
-        ]
-    )
-    weight = area**0.35 * (np.hypot(means[:, 1], means[:, 2]) + 5) ** 0.2 * (gradient + 1) ** 0.25
-    weight *= np.clip(means[:, 0] / 10, 0.3, 1) ** 0.5
-    shares = [np.maximum(np.rint(255 * share / share.max()), 1) for share in (weight, area)]
-    labels = np.where(mask, clusters[pieces], np.int32(-1))
-    return labels, np.column_stack([*shares, _quantise(described)]).astype(np.uint8)
+def _segment(picture: Picture, _: Parameters) -> tuple[np.ndarray, np.ndarray]:
+    labels, areas, features = region_features(picture.pixels, picture.mask, EDGE_ATTENTION)
+    return labels, project(features, areas, fitted())
 
 
 def _gaussians(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    plain = (values - ZEROS) * STEP / SCALES
-    return plain[:, :3], plain[:, 3:6, None] ** 2 * np.eye(3)
+    """In warped Lab. Each of the first six columns is one feature, scaled and shifted."""
+    plain = (values[:, :6] - fitted().offsets[:6]) / fitted().matrix.diagonal()[:6]
+    return plain[:, :3], plain[:, 3:, None] ** 2 * np.eye(3)
+
+
+def _colours(colours: np.ndarray, _: Parameters) -> np.ndarray:
+    features = np.zeros((len(colours), len(FEATURES)))
+    features[:, :3] = warped_planes(np.array(colours, np.uint8)).T
+    return project(features, np.ones(len(colours)), fitted())[:, VALUES : VALUES + 3].astype(np.float32)
 
 
 DEFAULT = Profile(
@@ -86,9 +57,9 @@ DEFAULT = Profile(
     columns=COLUMNS,
     dtype="uint8",
     segment=_segment,
-    distances={"frechet": saturating(4 / STEP)},
+    distances={"frechet": saturating(KNEE)},
     gaussians=_gaussians,
     points=lambda values: values.astype(np.float32),
-    colours=lambda colours, _: _quantise(_warp(lab(colours))).astype(np.float32),
-    placed=("y", "x"),
+    colours=_colours,
+    placed=SETTINGS,
 )
