@@ -41,10 +41,14 @@ class Signatures(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Signature:
-    """All the regions of one image, each a Gaussian with a weight."""
+    """All the regions of one image, each a Gaussian with a weight.
+
+    `moments` are the whole picture's colour moments, which the prefilter needs. A search without them scans.
+    """
 
     profile: Profile
     regions: np.ndarray
+    moments: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.regions)

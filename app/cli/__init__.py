@@ -1,1 +1,67 @@
-"""The command."""
+"""The command. It only parses, calls the Python API, and prints."""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from regionmatch.cli import index, query, upkeep
+from regionmatch.cli.output import warn
+from regionmatch.index.errors import Error, UsageError
+from regionmatch.index.version import __version__
+
+COMMANDS = (
+    index.index,
+    query.query,
+    upkeep.status,
+    upkeep.verify,
+    upkeep.compact,
+    upkeep.forget,
+    upkeep.relocate,
+)
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+for _command in COMMANDS:
+    app.command()(_command)
+
+
+@app.callback(invoke_without_command=True)
+def _start(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print it.")] = False
+) -> None:
+    """Find images by their colour regions."""
+    if version or not context.invoked_subcommand:
+        print(__version__ if version else context.get_help())
+        raise typer.Exit(0 if version else 2)
+
+
+def _terminated(number: int, frame: object) -> None:
+    raise Error("stopped by a signal; the store is as it was, and the next run reuses the finished shards")
+
+
+def run(arguments: list[str]) -> int:
+    """Run a command, and give its exit status: 0 done, 1 failed, 2 wrong usage."""
+    try:
+        return app(arguments, prog_name="regionmatch", standalone_mode=False) or 0
+    except Error as error:
+        warn(f"regionmatch: {error}")
+        return 2 if isinstance(error, UsageError) else 1
+    except OSError as error:
+        warn(f"regionmatch: {error.filename}: {error.strerror}" if error.filename else f"regionmatch: {error}")
+        return 1
+    except Exception as error:
+        if not hasattr(error, "format_message"):  # Typer's own errors have no public base.
+            raise
+        warn(f"regionmatch: {error.format_message().rstrip('.')}; see --help")
+        return 2
+
+
+def main() -> None:
+    # BLAS and OpenMP would each start a thread for every core, and nothing here uses them.
+    for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
+        os.environ.setdefault(name, "1")
+    sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
+    signal.signal(signal.SIGTERM, _terminated)
+    sys.exit(run(sys.argv[1:]))

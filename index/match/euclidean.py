@@ -11,7 +11,9 @@ _TILE = 64  # Stored regions turned into float32 at a time; they stay in the fir
 
 
 @kernel
-def _fill(query: np.ndarray, columns: np.ndarray, regions: np.ndarray, knee: np.float32, out: np.ndarray) -> None:
+def fill_euclidean(
+    query: np.ndarray, columns: np.ndarray, regions: np.ndarray, knee: np.float32, out: np.ndarray
+) -> None:
     """out[j, i] = d, or d/(d + knee) if knee > 0, with d = ‖regions[j, columns] − query[:, i]‖.
 
     query is float32 (columns, padded regions). Four stored regions share each load of it. On 8-bit values every
@@ -55,6 +57,6 @@ def saturating(knee: float) -> Distance:
         columns = setting.columns + VALUES
         across = np.zeros((len(columns), padded(len(query))), np.float32)
         across[:, : len(query)] = query[:, columns].T
-        return lambda regions, out: _fill(across, columns, regions, np.float32(knee), out)
+        return lambda regions, out: fill_euclidean(across, columns, regions, np.float32(knee), out)
 
     return distance

@@ -5,6 +5,8 @@ weights, with 0 in the padding. An image's `supply` holds its regions' weights. 
 match, where the supply is the larger and may be left over.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from regionmatch.index.kernels import inline, kernel
@@ -18,94 +20,119 @@ from regionmatch.index.lanes import (
     store,
     total,
     where_less,
-    with_lane,
 )
 
 _NEVER = np.float32(np.inf)
 _FAR = np.float32(1e30)  # Keeps the padding out of a minimum, and still gives 0 when multiplied by its weight.
-_SLACK = np.float32(1.0001)  # More than float32 rounding can lift a bound above the distance that it bounds.
+_SLACK = 1.0001  # More than float32 rounding can lift a bound above the distance that it bounds.
 
-# Rows of the scratch array, each with a value for every query region.
-_LEFT, _NEAREST, _PARTNER, _SHUT, _PADDING = range(5)
+_BATCH = 16  # Images matched in turns. Each step of the greedy loop waits on the last, and other images fill the wait.
+
+_NEAREST, _PADDING = range(2)  # Rows of the bounds' scratch array, each with a value for every query region.
+
+
+class _Batch(NamedTuple):
+    """The matches in progress, each in a slot.
+
+    (slots,): the image, its first row of costs, its number of rows, and its regions' weights, (slots, most regions).
+    (slots, query regions), flat: each query region's weight left, its nearest open partner, and that one's cost.
+    """
+
+    images: np.ndarray
+    starts: np.ndarray
+    counts: np.ndarray
+    supply: np.ndarray
+    left: np.ndarray
+    partners: np.ndarray
+    nearest: np.ndarray
 
 
 @inline
 def _scratch(demand: np.ndarray) -> np.ndarray:
-    scratch = np.zeros((5, len(demand)), np.float32)
+    scratch = np.zeros((2, len(demand)), np.float32)
     for region in range(len(demand)):
         scratch[_PADDING, region] = 0 if demand[region] > 0 else _FAR
     return scratch
 
 
 @inline
-def _find_partners(costs: np.ndarray, start: int, count: int, scratch: np.ndarray) -> None:
+def _find_partners(costs: np.ndarray, batch: _Batch, slot: int) -> None:
     """Note each open query region's nearest stored region, the first of them in a tie."""
-    width = costs.shape[1]
+    width, start = costs.shape[1], batch.starts[slot]
     for lane in range(0, width, LANES):
         nearest, partner, number = splat(_NEVER), splat(0.0), splat(0.0)
-        for row in range(start, start + count):
+        for row in range(start, start + batch.counts[slot]):
             cost = load(costs, row * width + lane)
             partner = where_less(cost, nearest, number, partner)
             nearest = minimum(cost, nearest)
             number = number + splat(1.0)
-        store(scratch, _NEAREST * width + lane, nearest + load(scratch, _SHUT * width + lane))
-        store(scratch, _PARTNER * width + lane, partner)
+        at = np.intp(slot) * width + lane
+        store(batch.nearest, at, where_less(splat(0.0), load(batch.left, at), nearest, splat(_NEVER)))
+        store(batch.partners, at, partner)
+
+
+@inline
+def _closest(nearest: np.ndarray, first: int, width: int) -> tuple[np.float32, int]:
+    """The least of `width` costs, and the first place that has it."""
+    least = load(nearest, first)
+    for lane in range(LANES, width, LANES):
+        least = minimum(load(nearest, first + lane), least)
+    cost, region = lowest(least), 0
+    for lane in range(width - LANES, -1, -LANES):
+        found = first_equal(load(nearest, first + lane), splat(cost))
+        region = lane + found if found < LANES else region
+    return cost, region
 
 
 @inline
 def _greedy(
-    costs: np.ndarray,
-    start: int,
-    count: int,
-    demand: np.ndarray,
-    supply: np.ndarray,
-    ceiling: float,
-    scratch: np.ndarray,
-    flows: np.ndarray,
-) -> float:
+    costs: np.ndarray, batch: _Batch, slots: int, demand: np.ndarray, ceiling: float, flows: np.ndarray, out: np.ndarray
+) -> None:
     """Σ flow · cost, giving the closest pair that has weight left the smaller of its two remainders, again and again.
 
-    Uses up `supply` and rows start to start + count of `costs`. Gives infinity once the sum must pass `ceiling`.
-    `flows`, unless it is empty, is shaped like `costs` and receives each pair's weight.
+    Sets `out` for the images in the first `slots` of the batch, and uses up their supply and their rows of `costs`. An
+    image is given up once its sum must pass `ceiling`. `flows`, unless it is empty, is shaped like `costs` and receives
+    each pair's weight.
     """
-    width = costs.shape[1]
-    unmet = 0.0
+    width, whole = costs.shape[1], 0.0
     for lane in range(0, width, LANES):
-        weights = load(demand, lane)
-        unmet += total(weights)
-        store(scratch, _LEFT * width + lane, weights)
-        store(scratch, _SHUT * width + lane, where_less(splat(0.0), weights, splat(0.0), splat(_NEVER)))
-    _find_partners(costs, start, count, scratch)
-    distance = 0.0
-    while True:
-        nearest = load(scratch, _NEAREST * width)
-        cost, group = lowest(nearest), 0
-        for lane in range(LANES, width, LANES):
-            others = load(scratch, _NEAREST * width + lane)
-            if lowest(others) < cost:
-                nearest, cost, group = others, lowest(others), lane
-        if not cost < _NEVER:
-            return distance
-        if distance + (unmet - 1e-5) * cost > ceiling:  # Costs only rise from here.
-            return np.inf
-        lane = first_equal(nearest, splat(cost))
-        region = np.uint64(group + lane)
-        partner = np.uint32(scratch[_PARTNER, region])
-        wanted, offered = scratch[_LEFT, region], supply[partner]
-        flow = min(wanted, offered)
-        scratch[_LEFT, region], supply[partner] = wanted - flow, offered - flow
-        distance += np.float64(flow) * cost
-        unmet -= flow
-        if len(flows):
-            flows[start + partner, region] = flow
-        if wanted <= offered:
-            shut = load(scratch, _SHUT * width + group)
-            store(scratch, _SHUT * width + group, with_lane(shut, lane, splat(_NEVER)))
-            store(scratch, _NEAREST * width + group, with_lane(nearest, lane, splat(_NEVER)))
-        if offered <= wanted:
+        whole += total(load(demand, lane))
+    sums, lists = np.empty((_BATCH, 2)), np.empty((_BATCH, 3), np.uint64)
+    for slot in range(slots):
+        for lane in range(0, width, LANES):
+            store(batch.left, slot * width + lane, load(demand, lane))
+        _find_partners(costs, batch, slot)
+        sums[slot, 0], sums[slot, 1], lists[slot, 0] = 0.0, whole, slot
+    while slots:
+        going = emptied = np.uint64(0)
+        for turn in range(slots):
+            slot = lists[turn, 0]
+            first = np.intp(slot) * width
+            cost, region = _closest(batch.nearest, first, width)
+            distance, unmet = sums[slot, 0], sums[slot, 1]
+            if not cost < _NEVER:
+                out[batch.images[slot]] = distance
+                continue
+            if distance + (unmet - 1e-5) * cost > ceiling:  # Costs only rise from here.
+                continue
+            at = np.uint64(first + region)
+            partner = np.uint32(batch.partners[at])
+            wanted, offered = batch.left[at], batch.supply[slot, partner]
+            flow = min(wanted, offered)
+            batch.left[at], batch.supply[slot, partner] = wanted - flow, offered - flow
+            batch.nearest[at] = _NEVER  # Either it is full, or its partner is empty and it looks for another.
+            sums[slot, 0], sums[slot, 1] = distance + np.float64(flow) * cost, unmet - flow
+            if len(flows):
+                flows[batch.starts[slot] + partner, region] = flow
+            # Listed without a branch, which no processor could predict.
+            lists[going, 0], lists[emptied, 1], lists[emptied, 2] = slot, slot, batch.starts[slot] + partner
+            going += np.uint64(1)
+            emptied += np.uint64(offered <= wanted)
+        for turn in range(emptied):
             for lane in range(0, width, LANES):
-                store(costs, (start + partner) * width + lane, splat(_NEVER))
-            _find_partners(costs, start, count, scratch)
+                store(costs, np.intp(lists[turn, 2]) * width + lane, splat(_NEVER))
+            _find_partners(costs, batch, lists[turn, 1])
+        slots = np.intp(going)
 
 
 @inline
@@ -182,24 +209,31 @@ def match_block(
     most = 0
     for image in range(len(out)):
         most = max(most, offsets[image + 1] - offsets[image])
-    supply = np.empty(most, np.float32)
-    for image in range(len(out)):
-        start, count = offsets[image], offsets[image + 1] - offsets[image]
-        out[image] = _NEVER
-        ceiling = best[-1] * _SLACK if len(best) else _NEVER
-        bound = _one_way_bound(costs, start, count, demand, scratch) if ceiling < _NEVER else 0.0
-        if bound > ceiling:
-            continue
-        _weigh(regions, start, count, column, capacity, supply)
-        if ceiling < _NEVER and not one_way and bound + _return_bound(costs, start, count, supply, scratch) > ceiling:
-            continue
-        out[image] = _greedy(costs, start, count, demand, supply, ceiling, scratch, flows)
-        place = len(best) - 1
-        if place >= 0 and out[image] < best[place]:
-            while place > 0 and best[place - 1] > out[image]:
-                best[place] = best[place - 1]
-                place -= 1
-            best[place] = out[image]
+    places, state = np.empty((3, _BATCH), np.intp), np.empty((3, _BATCH * len(demand)), np.float32)
+    batch = _Batch(places[0], places[1], places[2], np.empty((_BATCH, most), np.float32), state[0], state[1], state[2])
+    image = 0
+    while image < len(out):
+        ceiling, slots = best[-1] * _SLACK if len(best) else np.inf, 0
+        while image < len(out) and slots < _BATCH:
+            start, count = offsets[image], offsets[image + 1] - offsets[image]
+            batch.images[slots], batch.starts[slots], batch.counts[slots], out[image] = image, start, count, _NEVER
+            image += 1
+            bound = _one_way_bound(costs, start, count, demand, scratch) if ceiling < _NEVER else 0.0
+            if bound > ceiling:
+                continue
+            supply = batch.supply[slots]
+            _weigh(regions, start, count, column, capacity, supply)
+            if ceiling < _NEVER and not one_way:
+                bound += _return_bound(costs, start, count, supply, scratch)
+            slots += bound <= ceiling
+        _greedy(costs, batch, slots, demand, ceiling, flows, out)
+        for slot in range(slots):
+            distance, place = out[batch.images[slot]], len(best) - 1
+            if place >= 0 and distance < best[place]:
+                while place > 0 and best[place - 1] > distance:
+                    best[place] = best[place - 1]
+                    place -= 1
+                best[place] = distance
 
 
 @kernel

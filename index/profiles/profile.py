@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from regionmatch.index.encode.moments import colour_moments
 from regionmatch.index.errors import UsageError
 from regionmatch.index.images import Picture
 from regionmatch.index.match.costs import Distance
+from regionmatch.index.signatures import Segmentation, Signature
 
 Parameters = Mapping[str, Any]
 
@@ -84,6 +86,11 @@ class Profile:
     @property
     def size(self) -> int:
         return int(self.parameters["size"])
+
+    def encode(self, picture: Picture) -> Segmentation:
+        """A picture's labels and signature, rounded just as a store keeps them."""
+        labels, regions = self.segment(picture, self.parameters)
+        return Segmentation(labels, Signature(self, regions, colour_moments(picture).astype(np.float16)))
 
     def record(self) -> dict[str, Any]:
         """All that a store keeps of its profile."""

@@ -1,0 +1,5 @@
+"""`python -m regionmatch`."""
+
+from regionmatch.cli import main
+
+main()

@@ -1,0 +1,103 @@
+"""The commands that look after a store."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+import regionmatch as rm
+from regionmatch.cli.options import Json, Root, Scheduler, Store, Workers
+from regionmatch.cli.output import counted, print_json, say
+from regionmatch.index.errors import DamageError
+
+
+def status(store: Store, root: Root = None, json: Json = False) -> None:
+    """Describe the store and its last run."""
+    state = rm.status(store, root=root)
+    if json:
+        return print_json(state.json())
+    say(f"version {state.version}: {counted(state.images, 'image')}, {state.bytes / 1e6:,.1f} MB")
+    say(f"profile: {state.profile} " + " ".join(f"{name}={value}" for name, value in state.parameters.items()))
+    for source in state.sources:
+        say(f"source: {source}")
+    for failure in state.failed:
+        say(f"failed: {failure['key']}: {failure['reason']}")
+    if run := state.last_run:
+        say(
+            f"last run: {run['state']}, started {run['started']} on {run['host']}"
+            + (f": {run['error']}" if run["error"] else "")
+        )
+
+
+def verify(
+    store: Store,
+    repair: Annotated[
+        bool, Option("--repair", help="Drop damaged shards, so that `index` encodes them again.")
+    ] = False,
+    root: Root = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    json: Json = False,
+) -> None:
+    """Check every checksum, and name what is damaged."""
+    report = rm.verify(store, repair=repair, root=root, workers=workers, scheduler=scheduler)
+    if json:
+        print_json(report.json())
+    else:
+        for fault in report.damaged:
+            say(f"damaged: {fault['file']} {fault['reason']}")
+        for key in report.dropped:
+            say(f"dropped: {key}")
+        if report.repaired:
+            dropped = counted(len(report.dropped) + report.unnamed, "image")
+            say(f"version {report.version}: repaired, {dropped} dropped; run `regionmatch index` to restore them")
+        elif report.ok:
+            say(f"version {report.version}: {counted(report.files, 'file')}, all sound")
+    if not report.ok:
+        raise DamageError(f"{counted(len(report.damaged), 'file')} damaged; run again with --repair, then index again")
+
+
+def compact(
+    store: Store,
+    grace_days: Annotated[float, Option(metavar="DAYS", help="How long a replaced version's files stay.")] = 7,
+    root: Root = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    json: Json = False,
+) -> None:
+    """Merge small shards, and delete files that nothing needs."""
+    report = rm.compact(store, grace_days=grace_days, root=root, workers=workers, scheduler=scheduler)
+    if json:
+        return print_json(report.json())
+    deleted = f"{counted(report.deleted_files, 'file')} deleted ({report.deleted_bytes / 1e6:,.1f} MB)"
+    say(f"version {report.version}: {counted(report.shards, 'shard')} from {report.shards_before:,}, {deleted}")
+
+
+def forget(
+    source: Annotated[str, Argument(help="A source, as `status` lists it.")],
+    store: Store,
+    root: Root = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    json: Json = False,
+) -> None:
+    """Remove a source and its images from the store."""
+    report = rm.forget(source, store, root=root, workers=workers, scheduler=scheduler)
+    if json:
+        return print_json(report.json())
+    say(f"version {report.version}: {counted(report.images, 'image')} ({report.removed:,} removed)")
+
+
+def relocate(
+    old: Annotated[str, Argument(help="Where the images were.")],
+    new: Annotated[str, Argument(help="Where they are now.")],
+    store: Store,
+    root: Root = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    json: Json = False,
+) -> None:
+    """Record that a source has moved, without reading it."""
+    report = rm.relocate(old, new, store, root=root, workers=workers, scheduler=scheduler)
+    if json:
+        return print_json(report.json())
+    say(f"version {report.version}: {counted(report.images, 'image')} ({report.moved:,} moved)")

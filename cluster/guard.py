@@ -1,0 +1,152 @@
+"""Work that may crash or hang, done in a child of the worker.
+
+A decoder that dies then costs one process and no shard, the culprit is known at once, and a local cluster's threads
+each get a core of their own. A child serves one job, and is started as `python -m`, so no user's script runs again.
+"""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from regionmatch.index.errors import ClusterError, Error
+
+ATTEMPTS = 2
+_IDLE_SECONDS = 900  # A child that its job forgot, or that cannot get ready, ends by itself.
+_SINGLE_THREADED = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+Work = Callable[[int, int], Iterator[Any]]
+"""`work(start, stop)` gets ready, and returns an iterator over the results of those items."""
+
+
+class Died(NamedTuple):
+    """In place of the result of an item that ended each child that tried it."""
+
+    reason: str
+
+
+_lock = threading.Lock()
+_children: dict[str, list[subprocess.Popen[bytes]]] = defaultdict(list)
+_idle: dict[str, list[subprocess.Popen[bytes]]] = defaultdict(list)
+_ended: set[str] = set()
+
+
+def _start(job: str) -> subprocess.Popen[bytes]:
+    command = [sys.executable, "-P", "-m", __name__]
+    environment = os.environ | _SINGLE_THREADED | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
+    _children[job].append(child)
+    return child
+
+
+def _take(job: str) -> subprocess.Popen[bytes]:
+    with _lock:
+        if job in _ended:
+            raise ClusterError("the job has ended")
+        return _idle[job].pop() if _idle[job] else _start(job)
+
+
+def _send(child: subprocess.Popen[bytes], request: tuple[Work, int, int, float]) -> None:
+    assert child.stdin
+    with suppress(BrokenPipeError):  # Reading tells that it died.
+        pickle.dump(request, child.stdin)
+        child.stdin.flush()
+
+
+def _stop(child: subprocess.Popen[bytes]) -> int:
+    child.kill()
+    for pipe in (child.stdin, child.stdout):
+        with suppress(OSError):
+            pipe.close()  # type: ignore[union-attr]
+    return child.wait()
+
+
+def start_children(job: str, count: int, work: Work) -> None:
+    """Have children get ready for a job while the caller does something else."""
+    with _lock:
+        for _ in range(count - len(_children[job])):
+            _idle[job].append(_start(job))
+            _send(_idle[job][-1], (work, 0, 0, 0.0))
+
+
+def end_children(job: str) -> None:
+    with _lock:
+        _ended.add(job)
+        _idle.pop(job, None)
+        children = _children.pop(job, [])
+    for child in children:
+        child.kill()
+    for child in children:
+        _stop(child)
+
+
+def guarded(job: str, work: Work, count: int, seconds: float) -> list[Any]:
+    """The results of items 0 to `count`, with `Died` for each that crashes its process or takes over `seconds`."""
+    results: list[Any] = []
+    deaths = 0
+    while len(results) < count:
+        child, ready = _take(job), False
+        assert child.stdout
+        # After a death the item is tried alone, so that nothing which was fetched ahead can be the cause.
+        stop = len(results) + 1 if deaths else count
+        try:
+            _send(child, (work, len(results), stop, seconds))
+            if error := pickle.load(child.stdout):
+                raise error
+            ready = True
+            while len(results) < stop:
+                results.append(pickle.load(child.stdout))
+                deaths = 0
+        except (EOFError, ValueError, pickle.UnpicklingError) as fault:
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(5)
+            status, deaths = _stop(child), deaths + 1
+            how = signal.Signals(-status).name if status < 0 else f"exit status {status}"
+            if not ready and deaths > ATTEMPTS:
+                raise ClusterError(f"a worker cannot start its encoding process ({how}); see its log") from fault
+            if ready and deaths >= ATTEMPTS:
+                hung = status == -signal.SIGALRM
+                results.append(Died(f"hung its decoder for {seconds:g} s" if hung else f"crashed its decoder ({how})"))
+                deaths = 0
+        else:
+            with _lock:
+                _idle[job].append(child)
+    return results
+
+
+def _serve() -> None:
+    """Answer requests until the parent goes. The alarm ends this process even from inside a decoder's own code."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # What a library prints must not get among the answers.
+
+    def answer(value: Any) -> None:
+        pickle.dump(value, answers)
+        answers.flush()
+
+    with suppress(EOFError, BrokenPipeError):
+        while True:
+            signal.alarm(_IDLE_SECONDS)
+            work, start, stop, seconds = pickle.load(sys.stdin.buffer)
+            try:
+                results, refusal = work(start, stop), None
+            except Error as error:
+                results, refusal = iter(()), error
+            if stop > start:
+                answer(refusal)
+                signal.setitimer(signal.ITIMER_REAL, seconds)
+                for result in results:
+                    answer(result)
+                    signal.setitimer(signal.ITIMER_REAL, seconds)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    _serve()

@@ -1,0 +1,58 @@
+"""Keeping the newest version of a store open."""
+
+import logging
+import os
+import threading
+import time
+
+from regionmatch.index.errors import DamageError, Error, UsageError
+from regionmatch.index.search.searcher import Searcher
+from regionmatch.index.sources.locations import Roots
+from regionmatch.index.store.snapshot import Snapshot
+from regionmatch.index.store.store import Store
+
+_log = logging.getLogger("regionmatch")
+
+
+class Follower:
+    """Gives a searcher of the version that was newest at most `refresh` seconds ago, or always the first one.
+
+    It has no thread of its own, so it works after a fork: the first caller to find a check due makes it, while the
+    others go on with the version that they have. It only reads.
+    """
+
+    def __init__(self, store: Store, roots: Roots, refresh: float | None) -> None:
+        if refresh is not None and not (isinstance(refresh, int | float) and refresh >= 0):
+            raise UsageError(f"refresh must be a number of seconds from 0 up, not {refresh!r}")
+        self.store, self._roots, self._refresh = store, roots, refresh
+        self._checked = time.monotonic()
+        self._locks: dict[int, threading.Lock] = {}
+        self._searcher = self._open()
+
+    def _open(self) -> Searcher:
+        while True:
+            searcher = Searcher(Snapshot(self.store, self.store.latest()), self._roots)
+            try:
+                searcher.snapshot.pin()
+                return searcher
+            except DamageError:
+                if self.store.version() == searcher.snapshot.manifest.version:  # Otherwise it was compacted away.
+                    raise
+
+    def update(self) -> None:
+        """Move to the newest version, if it is another."""
+        if self.store.version() != self._searcher.snapshot.manifest.version:
+            self._searcher = self._open()
+
+    def current(self) -> Searcher:
+        if self._refresh is not None and time.monotonic() - self._checked >= self._refresh:
+            lock = self._locks.setdefault(os.getpid(), threading.Lock())
+            if lock.acquire(blocking=False):
+                try:
+                    self.update()
+                except Error as error:
+                    _log.warning("staying on version %d: %s", self._searcher.snapshot.manifest.version, error)
+                finally:
+                    self._checked = time.monotonic()
+                    lock.release()
+        return self._searcher

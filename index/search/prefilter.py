@@ -1,0 +1,134 @@
+"""The faiss indexes that pick a query's candidates. They are derived from the shards, and can always be made again."""
+
+import io
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import faiss
+import numpy as np
+
+from regionmatch.index.search.embedding import DIMENSIONS, Embedding, train_embedding
+from regionmatch.index.signatures import Signatures
+from regionmatch.index.store.checksums import File
+from regionmatch.index.store.manifest import Part
+from regionmatch.index.store.snapshot import Snapshot
+
+_EMBEDDING_SAMPLE = 16384
+_SAMPLE_PER_LIST = 40
+_BATCH = 2048
+
+
+def read_index(data: Any) -> Any:
+    view = np.frombuffer(data, np.uint8)
+    return faiss.read_index(faiss.ZeroCopyIOReader(faiss.swig_ptr(view), len(view)))
+
+
+def index_bytes(index: Any) -> bytes:
+    return faiss.serialize_index(index).tobytes()
+
+
+class Model(NamedTuple):
+    """The embedding, and a trained and empty faiss index, of which every part is a filled copy."""
+
+    embedding: Embedding
+    empty: np.ndarray
+
+    @classmethod
+    def train(cls, snapshot: Snapshot) -> "Model":
+        faiss.omp_set_num_threads(1)
+        lists = max(1, round(snapshot.images**0.5)) if snapshot.images > 20_000 else 1
+        size = min(snapshot.images, max(_EMBEDDING_SAMPLE, lists * _SAMPLE_PER_LIST))
+        sample = np.random.default_rng(0).choice(snapshot.rows, size, replace=False)
+        few = sample[:_EMBEDDING_SAMPLE]
+        embedding = train_embedding(snapshot.profile, snapshot.signatures(few), snapshot.column("moments", few))
+        index = faiss.index_factory(DIMENSIONS, f"IVF{lists},PQ{DIMENSIONS}x4fs")
+        index.cp.min_points_per_centroid = index.pq.cp.min_points_per_centroid = 1
+        index.pq.cp.niter = 8
+        index.train(embed_rows(embedding, snapshot, sample))
+        return cls(embedding, faiss.serialize_index(index))
+
+    def dump(self) -> bytes:
+        buffer = io.BytesIO()
+        np.savez(buffer, empty=self.empty, **self.embedding._asdict())
+        return buffer.getvalue()
+
+    @classmethod
+    def load(cls, file: File, data: np.ndarray) -> "Model":
+        file.check(data)
+        with np.load(io.BytesIO(data.data)) as arrays:
+            return cls(Embedding(*(arrays[name] for name in Embedding._fields)), arrays["empty"])
+
+    def filled(self, snapshot: Snapshot, rows: np.ndarray) -> Any:
+        """A new index of some rows, with their numbers as ids."""
+        faiss.omp_set_num_threads(1)
+        index = read_index(self.empty)
+        index.add_with_ids(embed_rows(self.embedding, snapshot, rows), rows)
+        return index
+
+
+def embed_rows(embedding: Embedding, snapshot: Snapshot, rows: np.ndarray) -> np.ndarray:
+    """The vectors of one or more stored images."""
+    moments = snapshot.column("moments", rows)
+    batches = (slice(start, start + _BATCH) for start in range(0, len(rows), _BATCH))
+    vectors = [embedding.vectors(snapshot.profile, snapshot.signatures(rows[at]), moments[at]) for at in batches]
+    return np.concatenate(vectors)
+
+
+class _OpenPart:
+    """A part's index, with the snapshot's row for each of its ids, or −1 where the shard is gone."""
+
+    def __init__(self, part: Part, data: np.ndarray, snapshot: Snapshot) -> None:
+        part.file.check(data)  # faiss trusts what it loads.
+        self.index = read_index(data)
+        self._data = data  # The index may point into it.
+        firsts = {shard.entry.name: first for shard, first in zip(snapshot.shards, snapshot.starts, strict=False)}
+        self.rows = np.concatenate(
+            [
+                np.arange(firsts[name], firsts[name] + count) if name in firsts else np.full(count, -1)
+                for name, count in part.shards.items()
+            ]
+        )
+        self.live = self.bitmap(snapshot.live)
+
+    def bitmap(self, allowed: np.ndarray) -> np.ndarray | None:
+        """The ids whose rows are allowed, as faiss reads them, or None for all."""
+        chosen = np.append(allowed, False)[self.rows]
+        return None if chosen.all() else np.packbits(chosen, bitorder="little")
+
+    def search(self, vector: np.ndarray, count: int, probes: int, bits: np.ndarray | None) -> tuple[np.ndarray, ...]:
+        selector = None if bits is None else faiss.IDSelectorBitmap(bits)
+        settings = faiss.SearchParametersIVF(nprobe=min(probes, self.index.nlist), sel=selector)
+        distances, ids = self.index.search(vector, max(1, min(count, self.index.ntotal)), params=settings)
+        found = ids[0] >= 0
+        return self.rows[ids[0][found]], distances[0][found]
+
+
+class Prefilter:
+    """A snapshot's prefilter."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        assert snapshot.manifest.prefilter
+        self._snapshot, self.entry = snapshot, snapshot.manifest.prefilter
+        model, *views = snapshot.derived()
+        self.embedding = Model.load(self.entry.model, model).embedding
+        self._parts = [_OpenPart(part, view, snapshot) for part, view in zip(self.entry.parts, views, strict=True)]
+
+    @cached_property
+    def lists(self) -> int:
+        return int(self._parts[0].index.nlist)
+
+    def vector(self, regions: np.ndarray, moments: np.ndarray) -> np.ndarray:
+        """(1, DIMENSIONS): a query's vector."""
+        return self.embedding.vectors(self._snapshot.profile, Signatures.of([regions]), moments[None])
+
+    def candidates(self, vector: np.ndarray, count: int, probes: int, allowed: np.ndarray | None = None) -> np.ndarray:
+        """Up to `count` rows, the most promising first, among the live ones or those where `allowed` is true."""
+        faiss.omp_set_num_threads(1)  # Each thread has its own setting, and OpenMP's threads do not survive a fork.
+        found = [
+            part.search(vector, count, probes, part.live if allowed is None else part.bitmap(allowed))
+            for part in self._parts
+        ]
+        if len(found) == 1:
+            return found[0][0]
+        rows, distances = map(np.concatenate, zip(*found, strict=True))
+        return rows[np.argsort(distances, kind="stable")[:count]]

@@ -1,0 +1,108 @@
+"""Ranking one version of a store for a query. `Collection` and the jobs both search through this."""
+
+from __future__ import annotations
+
+import os
+import threading
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from regionmatch.index.errors import UsageError
+from regionmatch.index.search.options import Options, OwnDistance
+from regionmatch.index.search.query import Query, is_usual, whole_matcher
+from regionmatch.index.search.rerank import Ranking, nearest, scan
+from regionmatch.index.sources.locations import Roots, normalise
+from regionmatch.index.store.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from regionmatch.index.search.prefilter import Prefilter
+
+STEADY_HITS = 100
+"""Up to this many hits, a search reranks the same candidates, so a shorter list is the start of a longer one."""
+
+_LOOKUP_ROWS = 4000  # Scanning this many rows takes as long as asking the prefilter, and misses nothing.
+
+
+def dynamic_threshold(distances: np.ndarray) -> float:
+    """Midway between a query's least and greatest distance (Khidher and Ismail, 2007)."""
+    return (float(distances.min()) + float(distances.max())) / 2
+
+
+class Searcher:
+    """Threads may share it."""
+
+    def __init__(self, snapshot: Snapshot, roots: Roots = ()) -> None:
+        self.snapshot, self.profile, self.roots = snapshot, snapshot.profile, roots
+        self._prefilter: Prefilter | None = None
+        self._locks: dict[int, threading.Lock] = {}
+
+    @property
+    def prefilter(self) -> Prefilter | None:
+        if self._prefilter is None and self.snapshot.manifest.prefilter:
+            from regionmatch.index.search.prefilter import Prefilter
+
+            with self._locks.setdefault(os.getpid(), threading.Lock()):
+                self._prefilter = self._prefilter or Prefilter(self.snapshot)
+        return self._prefilter
+
+    def query(
+        self,
+        regions: np.ndarray,
+        moments: np.ndarray | None = None,
+        distance: str | OwnDistance | None = None,
+        weights: str | None = None,
+    ) -> Query:
+        """A query for a whole image. Without its colour moments, the search scans."""
+        matcher = whole_matcher(self.profile, regions, distance, weights, lambda: self.snapshot.spread)
+        return Query(regions, matcher, moments if is_usual(self.profile, distance, weights) else None)
+
+    def stored_query(self, row: int, distance: str | OwnDistance | None = None, weights: str | None = None) -> Query:
+        """A query for a stored image, which is left out of its own hits."""
+        shard, place = self.snapshot.locate(row)
+        query = self.query(self.snapshot.regions(row), shard.array("moments")[place], distance, weights)
+        return query._replace(row=row)
+
+    def rows_within(self, within: Any) -> np.ndarray | None:
+        """The rows below a folder or prefix, or of some keys. None stands for all."""
+        if within is None:
+            return None
+        if isinstance(within, str | os.PathLike):
+            return self.snapshot.under(normalise(within, self.roots))
+        return np.unique(np.array([self.snapshot.find(key, self.roots) for key in within], np.int64))
+
+    def candidates(self, query: Query, k: int, allowed: np.ndarray | None, forced: bool = False) -> np.ndarray:
+        """The rows to rerank: the prefilter's choice, or all that are allowed where a scan is as cheap or is needed."""
+        rows = self.snapshot.rows if allowed is None else allowed
+        entry = self.snapshot.manifest.prefilter
+        if entry is None or query.moments is None:
+            if forced:
+                raise UsageError("the prefilter serves only whole images under the default distance, in larger stores")
+            return rows
+        more = max(1.0, k / STEADY_HITS)
+        count = int(entry.candidates * more) + 1
+        if count >= len(rows) or (len(rows) <= 2 * count + _LOOKUP_ROWS and not forced):
+            return rows
+        prefilter, mask = self.prefilter, None
+        assert prefilter
+        if allowed is not None:
+            mask = np.zeros(len(self.snapshot.live), bool)
+            mask[allowed] = True
+        probes = int(entry.probes * more) if allowed is None else prefilter.lists  # A filter's best may be in any list.
+        found = prefilter.candidates(prefilter.vector(query.regions, query.moments), count, probes, mask)
+        return found if len(found) > max(k, STEADY_HITS) else rows
+
+    def rank(self, query: Query, options: Options, allowed: np.ndarray | None = None, threads: int = 1) -> Ranking:
+        """The hits among the `allowed` rows, or among all."""
+        k, limit = options.k, options.threshold
+        if k is None or limit == "dynamic" or options.exhaustive:
+            rows = self.snapshot.rows if allowed is None else allowed
+        else:
+            rows = self.candidates(query, k, allowed, options.prefilter)
+        wanted = None if k is None or limit == "dynamic" else k + (query.row >= 0)
+        distances = scan(self.snapshot, query.matcher, rows, wanted, threads)
+        if limit is not None and len(rows):
+            within = distances <= np.float64(dynamic_threshold(distances) if limit == "dynamic" else limit)
+            rows, distances = rows[within], distances[within]
+        ranking = nearest(self.snapshot, rows, distances, k and k + (query.row >= 0))
+        return ranking.take(np.flatnonzero(ranking.rows != query.row)[:k]) if query.row >= 0 else ranking

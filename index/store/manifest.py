@@ -1,0 +1,178 @@
+"""A manifest: everything that one version of a store consists of."""
+
+from __future__ import annotations
+
+import base64
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from regionmatch.index.errors import StoreError
+from regionmatch.index.store.checksums import File, seal, unseal
+
+FORMAT = 1
+
+
+def require_format(number: int) -> None:
+    if number > FORMAT:
+        raise StoreError(f"the store has format {number}, and this regionmatch reads up to {FORMAT}; upgrade it")
+
+
+class Source(NamedTuple):
+    """A source as the last run saw it: its kind, and the mount points at or inside it."""
+
+    kind: str
+    mounts: list[str]
+
+
+class Failure(NamedTuple):
+    """An image that could not be indexed. `decoders` names those that refused it, and is "" after a read error."""
+
+    key: str
+    reason: str
+    source: str
+    size: int
+    stamp: int
+    decoders: str
+
+
+@dataclass(frozen=True)
+class ShardEntry:
+    """A finished shard.
+
+    prefix:  what all its keys begin with; its arrays hold the rest.
+    sources: the sources that its rows refer to by number.
+    sums:    the size and checksum of each file in its folder.
+    removed: a compressed bitmap of the rows that no longer count, or "".
+    """
+
+    name: str
+    rows: int
+    prefix: str
+    sources: list[str]
+    sums: dict[str, list[Any]]
+    removed: str = ""
+
+    @property
+    def folder(self) -> str:
+        return f"shards/{self.name}"
+
+    def file(self, name: str) -> File:
+        return File(f"{self.folder}/{name}", *self.sums[name])
+
+    def files(self) -> list[File]:
+        return [self.file(name) for name in self.sums]
+
+    def live(self) -> np.ndarray:
+        """(rows,) bool: the rows that count."""
+        if not self.removed:
+            return np.ones(self.rows, bool)
+        bits = np.frombuffer(zlib.decompress(base64.b64decode(self.removed)), np.uint8)
+        return np.unpackbits(bits, count=self.rows) == 0
+
+    @property
+    def images(self) -> int:
+        return int(self.live().sum()) if self.removed else self.rows
+
+    def without(self, rows: np.ndarray) -> ShardEntry:
+        removed = ~self.live()
+        removed[rows] = True
+        return replace(self, removed=base64.b64encode(zlib.compress(np.packbits(removed).tobytes())).decode())
+
+
+class Part(NamedTuple):
+    """One faiss index. Its ids number the rows of `shards`, which maps their names to their rows, in order."""
+
+    file: File
+    shards: dict[str, int]
+
+
+@dataclass(frozen=True)
+class PrefilterEntry:
+    """The prefilter's files, and what its calibration found.
+
+    trained_on: the store's size when the model was trained.
+    added:      how many rows have come since.
+    candidates, probes: how many images to rerank, and lists to visit, for `recall` of the exhaustive top 10.
+    """
+
+    model: File
+    parts: list[Part]
+    trained_on: int
+    added: int = 0
+    candidates: int = 0
+    probes: int = 0
+    recall: float = 0.0
+
+    def files(self) -> list[File]:
+        return [self.model, *(part.file for part in self.parts)]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """One version. Its rows are numbered through its shards, in order, removed ones too."""
+
+    profile: dict[str, Any]
+    version: int = 0
+    run: str = ""
+    sources: dict[str, Source] = field(default_factory=dict)
+    shards: list[ShardEntry] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    prefilter: PrefilterEntry | None = None
+
+    @property
+    def images(self) -> int:
+        return sum(shard.images for shard in self.shards)
+
+    def starts(self) -> np.ndarray:
+        """(shards + 1,): each shard's first row, and then the number of rows."""
+        return np.cumsum([0, *(shard.rows for shard in self.shards)])
+
+    def files(self) -> Iterator[File]:
+        for shard in self.shards:
+            yield from shard.files()
+        if self.prefilter:
+            yield from self.prefilter.files()
+
+    def without(self, rows: np.ndarray) -> Manifest:
+        """This manifest with some rows removed, and without the shards that then have none."""
+        rows, starts = np.sort(rows), self.starts()
+        cuts = np.searchsorted(rows, starts)
+        shards = [
+            shard.without(rows[low:high] - start) if high > low else shard
+            for shard, start, low, high in zip(self.shards, starts, cuts, cuts[1:], strict=False)
+        ]
+        return replace(self, shards=[shard for shard in shards if shard.images])
+
+    def dump(self) -> bytes:
+        return seal(
+            {"format": FORMAT}
+            | vars(self)
+            | {
+                "sources": {location: source._asdict() for location, source in self.sources.items()},
+                "shards": [vars(shard) for shard in self.shards],
+                "failures": [failure._asdict() for failure in self.failures],
+                "prefilter": self.prefilter and vars(self.prefilter),
+            }
+        )
+
+    @classmethod
+    def load(cls, name: str, data: bytes) -> Manifest:
+        fields = unseal(name, data)
+        require_format(fields.pop("format"))
+        if "profile" not in fields:
+            raise StoreError(f"{name} has expired; open the store again")
+        if prefilter := fields["prefilter"]:
+            parts = [Part(File(*file), shards) for file, shards in prefilter["parts"]]
+            fields["prefilter"] = PrefilterEntry(**prefilter | {"model": File(*prefilter["model"]), "parts": parts})
+        fields["sources"] = {location: Source(**source) for location, source in fields["sources"].items()}
+        fields["shards"] = [ShardEntry(**shard) for shard in fields["shards"]]
+        fields["failures"] = [Failure(**failure) for failure in fields["failures"]]
+        return cls(**fields)
+
+
+EXPIRED = seal({"format": FORMAT})
+"""What is left of a manifest whose files may be gone. Its name stays taken, so that no late run can publish it."""

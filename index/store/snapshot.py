@@ -1,0 +1,173 @@
+"""One version of a store, open for reading."""
+
+from __future__ import annotations
+
+import functools
+from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from regionmatch.index.errors import UnknownKeyError, UsageError
+from regionmatch.index.profiles import recorded_profile
+from regionmatch.index.signatures import VALUES, Signatures
+from regionmatch.index.sources.locations import Roots, normalise
+from regionmatch.index.store.checksums import damage
+from regionmatch.index.store.gather import gather
+from regionmatch.index.store.manifest import Manifest
+from regionmatch.index.store.shard import Shard, map_arrays
+from regionmatch.index.store.store import Store
+
+
+class Snapshot:
+    """The rows of a version, by number. Threads may share it, and it pickles as a reference to the store."""
+
+    def __init__(self, store: Store, manifest: Manifest) -> None:
+        self.store, self.manifest = store, manifest
+        self.profile = recorded_profile(manifest.profile)
+        self.shards = [Shard(store.files, entry, self.profile) for entry in manifest.shards]
+        self.starts = manifest.starts()
+        self._firsts = self.starts.tolist()
+        self.images = manifest.images
+        self._derived: list[np.ndarray] = []
+
+    def __reduce__(self) -> tuple[Callable[..., Snapshot], tuple[str, bytes]]:
+        return shared_snapshot, (self.store.location, self._reference)
+
+    @cached_property
+    def _reference(self) -> bytes:
+        return replace(self.manifest, failures=[], sources={}).dump()
+
+    @cached_property
+    def live(self) -> np.ndarray:
+        """(rows,) bool: false for the rows that were removed."""
+        return np.concatenate([np.ones(0, bool), *(shard.entry.live() for shard in self.shards)])
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """(images,): the rows that count."""
+        return np.flatnonzero(self.live)
+
+    @cached_property
+    def mean_regions(self) -> float:
+        return max(1.0, self._table[:, 3].sum() / max(self._firsts[-1], 1))
+
+    def pin(self) -> None:
+        """Map all that a search reads, so that it stays readable when a compaction deletes it."""
+        map_arrays(self.shards, ("offsets", "checks", "regions", "keys", "ids", "moments"))
+        self._derived = self.derived()
+
+    def derived(self) -> list[np.ndarray]:
+        """The prefilter's files, not yet checked."""
+        wanted = self.manifest.prefilter.files() if self.manifest.prefilter else []
+        return self._derived or self.store.files.map(wanted)
+
+    @cached_property
+    def _width(self) -> int:
+        return (VALUES + len(self.profile.columns)) * np.dtype(self.profile.dtype).itemsize
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        names = ("offsets", "checks", "regions")
+        map_arrays(self.shards, names)
+        self._held = [[shard.unchecked(name) for name in names] for shard in self.shards]
+        table = [[*(array.ctypes.data for array in held), len(held[2]) // self._width] for held in self._held]
+        return np.array(table, np.int64).reshape(-1, 4)
+
+    def signatures(self, rows: np.ndarray) -> Signatures:
+        """The signatures of some rows, each one checked."""
+        offsets, data, damaged = gather(self._table, self.starts, rows, self._width)
+        if damaged >= 0:
+            raise damage(self.shards[damaged].chunk("regions").name, "holds a signature with a wrong checksum")
+        return Signatures(offsets, data.view(self.profile.dtype).reshape(-1, VALUES + len(self.profile.columns)))
+
+    def regions(self, row: int) -> np.ndarray:
+        return self.signatures(np.array([row])).regions
+
+    def locate(self, row: int) -> tuple[Shard, int]:
+        """A row's shard, and its place there."""
+        number = bisect_right(self._firsts, row) - 1
+        return self.shards[number], int(row) - self._firsts[number]
+
+    def key(self, row: int) -> str:
+        shard, place = self.locate(row)
+        return shard.keys[place]
+
+    def id(self, row: int) -> str | None:
+        shard, place = self.locate(row)
+        return None if shard.chunk("ids").size == shard.entry.rows else shard.ids[place] or None
+
+    def keys(self) -> list[str]:
+        """Every row's key, those of removed rows too."""
+        map_arrays(self.shards, ["keys"])
+        return [key for shard in self.shards for key in shard.keys.all()]
+
+    def ids(self) -> list[str]:
+        """Every row's id, or ""."""
+        map_arrays(self.shards, ["ids"])
+        return [name for shard in self.shards for name in shard.ids.all()]
+
+    def column(self, name: str, rows: np.ndarray) -> np.ndarray:
+        """One or more rows of an array that has a row for each image, such as `moments` or `thumbnails`."""
+        numbers = np.searchsorted(self.starts, rows, "right") - 1
+        order = np.argsort(numbers, kind="stable")
+        present, firsts = np.unique(numbers[order], return_index=True)
+        map_arrays([self.shards[number] for number in present], [name])
+        groups = zip(present, np.split(rows[order], firsts[1:]), strict=True)
+        taken = np.concatenate(
+            [self.shards[number].array(name)[group - self.starts[number]] for number, group in groups]
+        )
+        return taken[np.argsort(order)]
+
+    def _between(self, low: str, high: str) -> np.ndarray:
+        spans = ((first, shard.span(low, high)) for first, shard in zip(self._firsts, self.shards, strict=False))
+        rows = np.concatenate([np.arange(0), *(np.arange(at + s.start, at + s.stop) for at, s in spans if s)])
+        return rows[self.live[rows]]
+
+    def under(self, prefix: str) -> np.ndarray:
+        """The rows whose key is a normalised location, or lies below it."""
+        folder = prefix.rstrip("/")
+        return np.concatenate([self._between(prefix, prefix + "\0"), self._between(folder + "/", folder + "0")])
+
+    def find(self, name: Any, roots: Roots = ()) -> int:
+        """The row of a key, of an id, or of a path that is another spelling of a key."""
+        name = str(name)
+        if name and "\0" not in name:
+            if len(rows := self._between(name, name + "\0")):
+                return int(rows[0])
+            with_id = [
+                first + place
+                for first, shard in zip(self._firsts, self.shards, strict=False)
+                if shard.chunk("ids").size > shard.entry.rows
+                for place in shard.ids.rows_of(name)
+                if self.live[first + place]
+            ]
+            if len(with_id) > 1:
+                raise UsageError(f"{len(with_id)} images have the id {name!r}; give a key: {self.key(with_id[0])}")
+            if with_id:
+                return with_id[0]
+            if "://" not in name and len(rows := self._between(key := normalise(name, roots), key + "\0")):
+                return int(rows[0])
+        raise UnknownKeyError(f"the store has no image with the key or id {name!r}")
+
+    @cached_property
+    def spread(self) -> np.ndarray:
+        """Each value's standard deviation over all the regions of the collection."""
+        blocks = np.array_split(self.rows, len(self.rows) // 65536 + 1)
+
+        def mean(term: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+            terms = (term(self.signatures(rows).regions[:, VALUES:].astype(np.float64)) for rows in blocks)
+            sums, counts = zip(*((values.sum(axis=0), len(values)) for values in terms), strict=True)
+            return np.sum(sums, axis=0) / max(sum(counts), 1)
+
+        centre = mean(lambda values: values)
+        return np.sqrt(mean(lambda values: (values - centre) ** 2))
+
+
+@functools.lru_cache(maxsize=2)
+def shared_snapshot(location: str, manifest: bytes) -> Snapshot:
+    """A worker's snapshot, opened once for all the tasks that name it."""
+    return Snapshot(Store(location), Manifest.load("a task's manifest", manifest))

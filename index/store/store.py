@@ -1,0 +1,100 @@
+"""Finding a store, making one, and reading and publishing its versions."""
+
+import json
+import os
+import re
+import secrets
+
+from regionmatch.index.errors import DamageError, StoreError
+from regionmatch.index.sources.locations import normalise
+from regionmatch.index.store.files import open_files
+from regionmatch.index.store.manifest import FORMAT, Manifest, require_format
+
+Location = str | os.PathLike[str]
+
+MARKER = "regionmatch.json"
+_MANIFEST = re.compile(r"(?:manifests/)?(\d{8})\.json")
+
+
+def manifest_name(version: int) -> str:
+    return f"manifests/{version:08d}.json"
+
+
+def version_of(name: str) -> int:
+    """The version that a file's name stands for, or 0."""
+    return int(match[1]) if (match := _MANIFEST.fullmatch(name)) else 0
+
+
+class Store:
+    """A folder or S3 prefix that is a store, or may become one. Naming it touches nothing."""
+
+    def __init__(self, location: Location) -> None:
+        self.location = normalise(location)
+        self.files = open_files(self.location)
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return Store, (self.location,)
+
+    def exists(self) -> bool:
+        """True for a store, and False for nothing or an empty folder. Anything else is an error."""
+        if os.path.isfile(self.location):
+            raise StoreError(f"{self.location} is a file, not a store; give --store a store or a new folder")
+        names = self.files.names("")
+        if MARKER in names:
+            return True
+        if "manifests" in names and "shards" in names and self.version():  # Copied without its marker.
+            return True
+        if any(not name.startswith(".partial-") and name not in (".DS_Store", "lost+found") for name in names):
+            raise StoreError(
+                f"{self.location} holds something other than a store; give --store a store or a new folder"
+            )
+        return False
+
+    def require(self) -> "Store":
+        if not self.exists():
+            raise StoreError(f"there is no store at {self.location}; make one with `regionmatch index`")
+        return self
+
+    def prepare(self) -> None:
+        """Make the store if need be, and see that two runs cannot both publish one version in it."""
+        first, second = (json.dumps({"format": FORMAT, "id": secrets.token_hex(8)}).encode() for _ in range(2))
+        self.files.create(MARKER, first)
+        if self.files.create(MARKER, second):
+            raise StoreError(f"{self.location} ignores conditional writes, so runs could overwrite each other")
+
+    def version(self) -> int:
+        """The newest version's number, or 0 before the first."""
+        return max(map(version_of, self.files.names("manifests")), default=0)
+
+    def manifest(self, version: int) -> Manifest:
+        name = manifest_name(version)
+        data = self.files.read(name)
+        try:
+            return Manifest.load(name, data)
+        except DamageError:
+            # A later format may seal its manifests in another way, and is then no damage that a repair could mend.
+            if stated := re.match(rb'\s*\{\s*"format"\s*:\s*(\d+)', data):
+                require_format(int(stated[1]))
+            raise
+
+    def newest(self) -> Manifest | None:
+        """The newest version, or None before the first."""
+        version = self.version()
+        while version:
+            try:
+                return self.manifest(version)
+            except StoreError:
+                seen, version = version, self.version()
+                if version == seen:  # Otherwise it was replaced, and expired, as we read it.
+                    raise
+        return None
+
+    def latest(self) -> Manifest:
+        """The newest version of a store that must have one."""
+        if manifest := self.require().newest():
+            return manifest
+        raise StoreError(f"the store at {self.location} has no finished run yet; run `regionmatch index`")
+
+    def publish(self, manifest: Manifest) -> bool:
+        """Make a version visible. False means that another run took its number first."""
+        return self.files.create(manifest_name(manifest.version), manifest.dump())

@@ -1,0 +1,87 @@
+"""Writing a shard, and finding those that were finished."""
+
+import os
+import secrets
+from typing import Any
+
+import numpy as np
+
+from regionmatch.index.profiles.profile import Profile
+from regionmatch.index.signatures import Signatures
+from regionmatch.index.store.checksums import checksum, seal, unseal
+from regionmatch.index.store.files import Files
+from regionmatch.index.store.gather import row_checks
+from regionmatch.index.store.manifest import FORMAT, ShardEntry
+from regionmatch.index.store.rows import Rows
+from regionmatch.index.store.shard import RECORD, TEXT, layout
+
+
+def unique_name(run: str) -> str:
+    """A name that tells which run made a file, and that no retry of its task can collide with."""
+    return f"{run}_{secrets.token_hex(6)}"
+
+
+def _texts(texts: list[str], skip: int = 0) -> np.ndarray:
+    return np.frombuffer("".join([f"{text[skip:]}\0" for text in texts]).encode(*TEXT), np.uint8)
+
+
+def _checks(signatures: Signatures) -> np.ndarray:
+    offsets, regions = signatures
+    return row_checks(offsets, regions.view(np.uint8).reshape(-1), regions[0].nbytes)
+
+
+def _zarr_files(arrays: dict[str, np.ndarray], attributes: dict[str, Any]) -> dict[str, bytes]:
+    """The files of a Zarr group that holds each array as one raw chunk."""
+    import zarr
+
+    written: dict[str, Any] = {}
+    group = zarr.create_group(zarr.storage.MemoryStore(written), zarr_format=3, attributes=attributes)
+    for name, array in arrays.items():
+        group.create_array(
+            name,
+            data=array,
+            chunks=array.shape,
+            compressors=None,
+            chunk_key_encoding={"name": "default", "separator": "."},
+            config={"write_empty_chunks": True, "order": "C"},
+        )
+    return {name: buffer.to_bytes() for name, buffer in written.items()}
+
+
+def write_shard(files: Files, run: str, profile: Profile, rows: Rows) -> ShardEntry:
+    """Write one or more images as a new shard. Its record goes last, once the rest is safe."""
+    keys = rows.entries.keys
+    rows = rows.take(np.array(sorted(range(len(keys)), key=keys.__getitem__)))
+    entries = rows.entries
+    prefix = os.path.commonprefix([entries.keys[0], entries.keys[-1]])  # noqa: RUF071 - any shared text saves room
+    numbers = {source: number for number, source in enumerate(sorted(set(rows.sources)))}
+    columns = {
+        "regions": rows.signatures.regions,
+        "offsets": rows.signatures.offsets,
+        "checks": _checks(rows.signatures),
+        "keys": _texts(entries.keys, len(prefix)),
+        "ids": _texts(entries.ids),
+        "sources": [numbers[source] for source in rows.sources],
+        "files": np.column_stack([entries.sizes, entries.stamps, entries.positions]),
+        "hashes": rows.hashes,
+        "thumbnails": rows.thumbnails,
+        "moments": rows.moments,
+    }
+    contents = _zarr_files(
+        {name: np.ascontiguousarray(columns[name], dtype) for name, (dtype, _) in layout(profile).items()},
+        {"prefix": prefix, "sources": list(numbers), "columns": ["weight", "area", *profile.columns]},
+    )
+    sums = {name: [len(data), checksum(data)] for name, data in sorted(contents.items())}
+    entry = ShardEntry(unique_name(run), len(keys), prefix, list(numbers), sums)
+    files.write({f"{entry.folder}/{name}": data for name, data in contents.items()})
+    record = seal({"format": FORMAT, "profile": profile.record(), "shard": vars(entry)})
+    files.write({f"{entry.folder}/{RECORD}": record})
+    return entry
+
+
+def finished_shard(files: Files, name: str, profile: Profile) -> ShardEntry | None:
+    """What a shard's record says, or None if it has another format or profile. An unfinished one is a `DamageError`."""
+    path = f"shards/{name}/{RECORD}"
+    record = unseal(path, files.read(path))
+    fits = record["format"] == FORMAT and record["profile"] == profile.record() and record["shard"]["name"] == name
+    return ShardEntry(**record["shard"]) if fits else None

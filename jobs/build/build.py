@@ -1,0 +1,142 @@
+"""The indexing job."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+from regionmatch.index.errors import SourceError, StoreError, UsageError
+from regionmatch.index.profiles import get_profile, recorded_profile
+from regionmatch.index.profiles.profile import Profile
+from regionmatch.index.sources.locations import normalise, parse_roots
+from regionmatch.index.store.manifest import Manifest
+from regionmatch.index.store.store import Location
+from regionmatch.jobs.build.update import Update
+from regionmatch.jobs.job import Job
+from regionmatch.jobs.publish import publish
+from regionmatch.jobs.sweep import sweep_if_possible
+
+
+class Failed(NamedTuple):
+    key: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class BuildReport:
+    """What a run did.
+
+    images:    the size of the whole store.
+    moved:     images that count as both removed and added.
+    unchanged: the sources' images that were stored already, also those that were only touched.
+    encoded:   the images that this run decoded.
+    ignored:   the other files, by extension.
+    """
+
+    version: int
+    images: int
+    added: int
+    changed: int
+    removed: int
+    moved: int
+    unchanged: int
+    encoded: int
+    failed: list[Failed]
+    ignored: dict[str, int]
+    dry_run: bool
+    seconds: float
+
+    def json(self) -> dict[str, Any]:
+        return asdict(self) | {"failed": [failure._asdict() for failure in self.failed]}
+
+
+class UnreadableSourceError(SourceError):
+    """A source has no readable image. The other sources were indexed, and `report` tells the rest."""
+
+    def __init__(self, message: str, report: BuildReport | None = None) -> None:
+        super().__init__(message)
+        self.report = report
+
+
+def _profile(base: Manifest | None, name: str | None, parameters: Mapping[str, Any] | None) -> Profile:
+    """The store's profile, which what the user asks for must not contradict, or else the one asked for."""
+    if base is None:
+        return get_profile(name or "default", parameters)
+    held = recorded_profile(base.profile)
+    asked = held if not name or get_profile(name).name == held.name else get_profile(name)
+    if (asked := asked.with_parameters(parameters or {})) != held:
+        differing = ", ".join(
+            f"{key}={value}" for key, value in held.parameters.items() if asked.parameters.get(key) != value
+        )
+        has = f"with {differing}" if asked.name == held.name else f"not {asked.name}"
+        raise StoreError(f"the store has profile {held.name}, {has}, and can have only one; index into a new store")
+    return held
+
+
+def build(
+    sources: Location | Iterable[Location],
+    store: Location,
+    *,
+    profile: str | None = None,
+    set: Mapping[str, Any] | None = None,
+    exclude: str | Iterable[str] = (),
+    dry_run: bool = False,
+    max_removed: float = 0.5,
+    retry_failed: bool = False,
+    root: Any = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    client: Any = None,
+    progress: bool = True,
+) -> BuildReport:
+    """Make a store agree with some sources, encoding only what is new or changed. Images from other sources stay.
+
+    profile, set: the profile of a new store, and its parameters.
+    exclude:      glob patterns of files and folders to leave out.
+    dry_run:      count what would change, and write nothing.
+    max_removed:  the greatest share of a source's images that may be removed.
+    retry_failed: also try the files that could not be decoded, and have not changed since.
+    root:         `OLD=NEW`, or several, for sources that this machine mounts somewhere else.
+    workers, scheduler, client: the size of a local cluster, a scheduler's address, or any Dask client.
+    """
+    if not 0 <= max_removed <= 1:
+        raise UsageError(f"--max-removed is a share from 0 to 1, not {max_removed:g}")
+    roots = parse_roots(root)
+    given = [sources] if isinstance(sources, str | os.PathLike) else sources
+    locations = list(dict.fromkeys(normalise(source, roots) for source in given))
+    if not locations:
+        raise UsageError("give at least one source")
+    patterns = [exclude] if isinstance(exclude, str) else list(exclude or ())
+
+    with Job("index", store, workers, scheduler, client, progress) as job:
+        if job.store.exists() and not dry_run:
+            job.write()
+        update = Update(job, locations, patterns, roots, max_removed, retry_failed, dry_run)
+        tally = update.tally
+
+        def change(base: Manifest | None) -> Manifest | None:
+            chosen = _profile(base, profile, set)
+            draft = update.draft(base or Manifest(chosen.record()))
+            return draft if base or draft.shards else None
+
+        manifest = publish(job, change) or Manifest({})
+        if not dry_run:
+            sweep_if_possible(job)
+        counts = {
+            name: getattr(tally, name) for name in ("added", "changed", "removed", "moved", "unchanged", "encoded")
+        }
+        report = BuildReport(
+            version=manifest.version,
+            images=manifest.images + (tally.added - tally.removed if dry_run else 0),
+            failed=[Failed(failure.key, failure.reason) for failure in tally.failed],
+            ignored=dict(tally.ignored.most_common()),
+            dry_run=dry_run,
+            seconds=job.run.seconds,
+            **counts,
+        )
+        job.report(report.json() | {"failed": len(report.failed), "sources": locations[:20]})
+        if tally.unreadable:
+            source, key = tally.unreadable[0]
+            reason = next(failure.reason for failure in tally.failed if failure.key == key)
+            raise UnreadableSourceError(f"no image of {source} could be read; {key}: {reason}", report)
+        return report

@@ -1,0 +1,43 @@
+"""The job that merges small shards and deletes unneeded files."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from regionmatch.index.errors import UsageError
+from regionmatch.index.store.store import Location
+from regionmatch.jobs.job import Job
+from regionmatch.jobs.publish import merged, publish
+from regionmatch.jobs.sweep import GRACE_DAYS, sweep
+
+
+@dataclass(frozen=True)
+class CompactReport:
+    version: int
+    images: int
+    shards_before: int
+    shards: int
+    deleted_files: int
+    deleted_bytes: int
+    seconds: float
+
+    def json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def compact(store: Location, *, grace_days: float = GRACE_DAYS, root: Any = None, **where: Any) -> CompactReport:
+    """Merge small shards, drop removed rows, and delete the files that no version has named for `grace_days`.
+
+    `where` takes `workers`, `scheduler` or `client`, and `progress`. No source is read, so `root` changes nothing.
+    """
+    if not grace_days >= 0:
+        raise UsageError(f"--grace-days must be a number from 0 up, not {grace_days!r}")
+    with Job("compact", store, **where) as job:
+        before = job.store.latest()
+        job.write()
+        after = publish(job, lambda base: merged(job, base or before, eager=True))
+        swept = sweep(job, grace_days)
+        report = CompactReport(
+            after.version, after.images, len(before.shards), len(after.shards), *swept, job.run.seconds
+        )
+        job.report(report.json())
+        return report

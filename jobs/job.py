@@ -1,0 +1,95 @@
+"""What every job has: a store, a record in it, a cluster, and progress."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from regionmatch.cluster.progress import Progress
+from regionmatch.cluster.tasks import Cluster, Result, Task
+from regionmatch.index.errors import DamageError, StoreError
+from regionmatch.index.store.runs import Run
+from regionmatch.index.store.snapshot import Snapshot, shared_snapshot
+from regionmatch.index.store.store import Location, Store
+
+
+def _require_store(store: Store) -> None:
+    if not store.exists():
+        raise StoreError(f"it sees no store at {store.location}; mount it there, or keep the store on S3")
+
+
+class Job:
+    """A context in which a job runs. Its record says `failed`, and why, if an exception leaves it."""
+
+    def __init__(
+        self,
+        name: str,
+        store: Location,
+        workers: int | None = None,
+        scheduler: str | None = None,
+        client: Any = None,
+        progress: bool = True,
+    ) -> None:
+        self.cluster = Cluster(workers, scheduler, client)
+        self.store = Store(store)
+        self.run = Run(self.store, name)
+        self.show = progress
+        self.progress = Progress("starting", 0, "", False)
+        self.cluster.checks.append(partial(_require_store, self.store))
+
+    def __enter__(self) -> "Job":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            self.progress.close()
+            self.cluster.__exit__()
+            shared_snapshot.cache_clear()
+        finally:
+            self.run.end(error)
+
+    def watch(self) -> None:
+        """Begin a job that changes nothing. It leaves a record, and holds its version, if it may write to the store."""
+        with suppress(StoreError):
+            self.run.begin()
+
+    def read(self) -> Snapshot:
+        """`watch`, and open the newest version."""
+        self.store.latest()
+        self.watch()
+        return Snapshot(self.store, self.store.latest())
+
+    def write(self) -> None:
+        """Begin a job that may publish, making the store if there is none."""
+        if not self.run.begun:
+            with suppress(DamageError):
+                self.store.newest()  # A store of a later format is refused before anything is written to it.
+            self.store.prepare()
+            self.run.begin()
+
+    def stage(self, name: str, total: int = 0, unit: str = "images") -> None:
+        self.progress.close()
+        self.progress = Progress(name, total, unit, self.show)
+        self.advance(0)
+
+    def advance(self, count: int) -> None:
+        self.progress.advance(count)
+        cluster = {"workers": self.cluster.workers, "dashboard": self.cluster.dashboard}
+        self.run.record["progress"] = self.progress.json() | cluster
+
+    def map(
+        self,
+        function: Callable[[Task], Result],
+        tasks: Iterable[Task],
+        size: Callable[[Task], int],
+        split: Callable[[Task], Iterable[Task]] | None = None,
+    ) -> Iterator[tuple[Task, Result]]:
+        """`Cluster.map`, advancing the current stage by each finished task's `size`."""
+        for task, result in self.cluster.map(function, tasks, split):
+            self.advance(size(task))
+            yield task, result
+        self.progress.close()
+
+    def report(self, result: dict[str, Any]) -> None:
+        """Put a summary, which must be small, in the run's record."""
+        self.run.record["result"] = result

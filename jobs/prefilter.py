@@ -1,0 +1,104 @@
+"""Bringing the prefilter up to date with a draft version's shards."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from regionmatch.index.store.checksums import File
+from regionmatch.index.store.manifest import Manifest, Part, PrefilterEntry, ShardEntry
+from regionmatch.index.store.snapshot import Snapshot
+from regionmatch.index.store.writer import unique_name
+from regionmatch.jobs.job import Job
+
+FEWEST_IMAGES = 500
+"""A smaller store has no prefilter."""
+
+_TASK_ROWS = 32768
+
+
+def _write(snapshot: Snapshot, run: str, ending: str, data: bytes) -> File:
+    file = File.of(f"prefilter/{unique_name(run)}.{ending}", data)
+    snapshot.store.files.write({file.name: data})
+    return file
+
+
+def _train(run: str, snapshot: Snapshot) -> File:
+    from regionmatch.index.search.prefilter import Model
+
+    return _write(snapshot, run, "npz", Model.train(snapshot).dump())
+
+
+def _embed(snapshot: Snapshot, model: File, rows: np.ndarray) -> bytes:
+    from regionmatch.index.search.prefilter import Model, index_bytes
+
+    return index_bytes(Model.load(model, snapshot.store.files.map([model])[0]).filled(snapshot, rows))
+
+
+def _sample(snapshot: Snapshot, rows: np.ndarray) -> tuple[int, np.ndarray]:
+    from regionmatch.index.search.calibrate import needed_counts
+    from regionmatch.index.search.prefilter import Prefilter
+
+    prefilter = Prefilter(snapshot)
+    return prefilter.lists, needed_counts(snapshot, prefilter, rows)
+
+
+def _make_part(job: Job, draft: Manifest, model: File, shards: Sequence[ShardEntry]) -> Part:
+    from regionmatch.index.search.prefilter import index_bytes, read_index
+
+    snapshot = Snapshot(job.store, Manifest(draft.profile, shards=list(shards)))
+    job.stage("embedding", snapshot.images)
+    count = max(-(-snapshot.images // _TASK_ROWS), min(job.cluster.threads, -(-snapshot.images // 4096)))
+    tasks = np.array_split(snapshot.rows, count)
+    pieces = {int(rows[0]): data for rows, data in job.map(partial(_embed, snapshot, model), tasks, len)}
+    whole = read_index(pieces.pop(min(pieces)))
+    for first in sorted(pieces):
+        whole.merge_from(read_index(pieces.pop(first)), 0)
+    return Part(_write(snapshot, job.run.id, "faiss", index_bytes(whole)), {shard.name: shard.rows for shard in shards})
+
+
+def _calibrate(job: Job, draft: Manifest, entry: PrefilterEntry) -> PrefilterEntry:
+    from regionmatch.index.search.calibrate import QUERIES, choose
+
+    snapshot = Snapshot(job.store, replace(draft, prefilter=entry))
+    sample = np.random.default_rng(1).choice(snapshot.rows, QUERIES, replace=False)
+    job.stage("calibrating", QUERIES, "queries")
+    tasks = np.array_split(sample, min(job.cluster.threads, 20))
+    lists, needed = zip(*(result for _, result in job.map(partial(_sample, snapshot), tasks, len)), strict=True)
+    return replace(entry, **choose(np.concatenate(needed), snapshot.images, lists[0])._asdict())
+
+
+def kept_parts(parts: Sequence[Part], shards: Sequence[ShardEntry]) -> list[Part]:
+    """The parts that stay, of those that the shards have outlived or not.
+
+    One that is a third dead is made again. So is one not much larger than what is new, which keeps parts few.
+    """
+    images = {shard.name: shard.images for shard in shards}
+
+    def live(part: Part) -> int:
+        return sum(images.get(name, 0) for name in part.shards)
+
+    kept = sorted((part for part in parts if 3 * live(part) > 2 * sum(part.shards.values())), key=live, reverse=True)
+    while kept and live(kept[-1]) < 4 * (sum(images.values()) - sum(map(live, kept))):
+        kept.pop()
+    return kept
+
+
+def with_prefilter(job: Job, draft: Manifest) -> Manifest:
+    """The draft with a prefilter of all its images: grown by a part, or trained again if the store has outgrown it."""
+    images, entry = draft.images, draft.prefilter
+    if images < FEWEST_IMAGES:
+        return replace(draft, prefilter=None)
+    outgrown = entry is None or entry.added > entry.trained_on / 2 or images < entry.trained_on / 4
+    if entry is None or outgrown:
+        job.stage("training", 1, "models")
+        snapshot = Snapshot(job.store, replace(draft, prefilter=None))
+        [(_, model)] = job.map(partial(_train, job.run.id), [snapshot], lambda _: 1)
+        entry = PrefilterEntry(model, [], images)
+    parts = kept_parts(entry.parts, draft.shards)
+    covered = {name for part in parts for name in part.shards}
+    if fresh := [shard for shard in draft.shards if shard.name not in covered]:
+        parts.append(_make_part(job, draft, entry.model, fresh))
+    entry = replace(entry, parts=parts)
+    return replace(draft, prefilter=_calibrate(job, draft, entry) if outgrown else entry)
