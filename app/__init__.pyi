@@ -9,6 +9,7 @@ from .index.errors import UnknownKeyError as UnknownKeyError
 from .index.errors import UsageError as UsageError
 from .index.search.collection import Collection as Collection
 from .index.search.collection import open as open
+from .index.search.explain import Explanation as Explanation
 from .index.search.hits import Hit as Hit
 from .index.search.hits import Hits as Hits
 from .index.search.pairs import distance as distance
@@ -20,6 +21,8 @@ from .index.version import __version__ as __version__
 from .jobs.build.build import BuildReport as BuildReport
 from .jobs.build.build import build as build
 from .jobs.compact import compact as compact
+from .jobs.evaluate.evaluate import evaluate as evaluate
+from .jobs.evaluate.results import Evaluation as Evaluation
 from .jobs.forget import forget as forget
 from .jobs.forget import relocate as relocate
 from .jobs.verify import verify as verify

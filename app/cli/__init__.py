@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from regionmatch.cli import index, query, upkeep
+from regionmatch.cli import evaluate, index, query, upkeep
 from regionmatch.cli.output import warn
 from regionmatch.index.errors import Error, UsageError
 from regionmatch.index.version import __version__
@@ -15,6 +15,7 @@ from regionmatch.index.version import __version__
 COMMANDS = (
     index.index,
     query.query,
+    evaluate.evaluate,
     upkeep.status,
     upkeep.verify,
     upkeep.compact,

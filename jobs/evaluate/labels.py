@@ -1,0 +1,107 @@
+"""Where the images' classes and the gallery come from."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from regionmatch.index.errors import ReadError, UsageError
+from regionmatch.index.tables import read_table
+from regionmatch.jobs.evaluate.names import IMAGE_HEADERS, Images, Miss, Name, composed, find_images
+
+LabelSource = str | os.PathLike[str] | Mapping[Any, Any]
+GallerySource = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+_LABEL_HEADERS = ("label", "class", "category", "labels", "class name", "class label", "label name", "class id")
+_LABEL_HEADERS += ("target", "tag", "group", "object", "product", "type")
+
+
+class Labels(NamedTuple):
+    """The classes' names in order, and `codes` (images,) int32: each image's class, or −1."""
+
+    classes: list[str]
+    codes: np.ndarray
+    misses: list[Miss]
+    notes: list[str]
+
+
+def _from_pattern(images: Images, pattern: str) -> list[str]:
+    try:
+        search = re.compile(pattern)
+    except (re.error, OverflowError) as error:
+        raise UsageError(f"--labels regex:{pattern} is not a regular expression: {error}") from None
+    if not search.groups:
+        raise UsageError(rf"--labels regex:{pattern} needs a group round the label, as in 'regex:(obj\d+)_'")
+    found = (search.search(composed(key.rpartition("/")[2])) for key in images.keys)
+    texts = [(match and match[1]) or "" for match in found]
+    if not any(texts):
+        raise UsageError(f"--labels regex:{pattern} matches no file's name, such as {os.path.basename(images.keys[0])}")
+    return texts
+
+
+def _from_rows(images: Images, rows: list[tuple[Name, str]], file: str) -> tuple[list[str], list[Miss]]:
+    places, misses = find_images(images, [name for name, _ in rows], file)
+    texts = [""] * len(images.keys)
+    for place, (name, label) in zip(places, rows, strict=True):
+        if place >= 0 and label:
+            if texts[place] not in ("", label):
+                where = f"{file}, line {name.line}" if name.line else file
+                raise UsageError(f"{where}: {name.text!r} is labelled both {texts[place]!r} and {label!r}; keep one")
+            texts[place] = label
+    return texts, misses
+
+
+def _table(images: Images, file: str) -> list[tuple[Name, str]]:
+    columns = {"image": IMAGE_HEADERS, "label": _LABEL_HEADERS}
+    try:
+        rows = read_table(file, columns, paths=["image"], roots=images.roots)
+        return [(Name(row["image"], line), row["label"]) for line, row in rows]
+    except ReadError as error:
+        raise UsageError(f"--labels takes folder, regex:PATTERN or a CSV file; cannot read {file}: {error}") from None
+
+
+def _alike(classes: list[str]) -> list[str]:
+    first: dict[str, str] = {}
+    return [
+        f"the labels {other!r} and {name!r} count as two classes"
+        for name in classes
+        if (other := first.setdefault(" ".join(name.casefold().split()), name)) != name
+    ]
+
+
+def read_labels(images: Images, source: LabelSource) -> Labels:
+    """The classes by `folder`, by `regex:PATTERN`, from a table's file, or from a mapping of images to labels."""
+    misses: list[Miss] = []
+    if hasattr(source, "items"):  # A pandas Series too, whose gaps are NaN.
+        pairs = ((name, "" if label is None or label != label else str(label)) for name, label in source.items())
+        texts, misses = _from_rows(images, [(Name(str(name)), label) for name, label in pairs], "labels")
+    elif not isinstance(source, str | os.PathLike):
+        raise UsageError("labels must be folder, regex:PATTERN, a CSV file or a mapping from images to labels")
+    elif isinstance(source, str) and source.strip().lower() in ("folder", "folders"):
+        texts = [key.rsplit("/", 2)[-2] for key in images.keys]
+    elif isinstance(source, str) and source.lower().startswith("regex:"):
+        texts = _from_pattern(images, composed(source.partition(":")[2]))
+    else:
+        texts, misses = _from_rows(images, _table(images, os.fspath(source)), os.fspath(source))
+    spellings = {text: composed(text) for text in set(texts) - {""}}
+    classes = sorted(set(spellings.values()))
+    numbers = {name: number for number, name in enumerate(classes)}
+    codes = np.array([numbers[spellings[text]] if text else -1 for text in texts], np.int32)
+    return Labels(classes, codes, misses, _alike(classes)[:10])
+
+
+def read_gallery(images: Images, source: GallerySource) -> tuple[np.ndarray, list[Miss]]:
+    """(images,) bool: the images that a file or a list names."""
+    if isinstance(source, str | os.PathLike):
+        file = os.fspath(source)
+        try:
+            rows = read_table(file, {"image": IMAGE_HEADERS}, paths=["image"], roots=images.roots)
+            names = [Name(row["image"], line) for line, row in rows]
+        except ReadError as error:
+            raise UsageError(f"--gallery takes a file that lists images; cannot read {file}: {error}") from None
+    else:
+        file, names = "gallery", [Name(str(name)) for name in source]
+    places, misses = find_images(images, names, file)
+    return np.isin(np.arange(len(images.keys)), places), misses

@@ -1,0 +1,188 @@
+"""What a worker does: rank the gallery for a block of queries, and measure each ranking."""
+
+import time
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from regionmatch.index.search.options import Options, OwnDistance
+from regionmatch.index.search.query import Query, is_usual
+from regionmatch.index.search.rerank import Ranking, scan_many
+from regionmatch.index.search.searcher import Searcher, dynamic_threshold
+from regionmatch.index.store.snapshot import Snapshot
+
+CUTOFFS = (1, 5, 10, 20)
+WHOLE = 1 << 36
+"""Recalls are summed as multiples of 1/WHOLE, so that no sum depends on the order in which blocks finish."""
+
+_EVERY_DEPTH = 100
+_PREFILTER_HITS = 10
+
+
+class Gallery:
+    """The images that are ranked, in key order: their `rows`, and their classes' `codes`, −1 where unlabelled.
+
+    Both are mostly runs, so it travels with every task at a small fraction of its size.
+    """
+
+    def __init__(self, rows: np.ndarray, codes: np.ndarray) -> None:
+        self.rows, self.codes = rows, codes
+
+    @cached_property
+    def _packed(self) -> bytes:
+        return zlib.compress(np.diff([self.rows, self.codes], prepend=0).astype("<i4").tobytes())
+
+    def __reduce__(self) -> tuple[Callable[..., Any], tuple[bytes]]:
+        return _unpacked, (self._packed,)
+
+
+@lru_cache(maxsize=1)
+def _unpacked(packed: bytes) -> Gallery:
+    rows, codes = np.frombuffer(zlib.decompress(packed), "<i4").reshape(2, -1).cumsum(axis=1)
+    return Gallery(rows, codes.astype(np.int32))
+
+
+_searcher = lru_cache(maxsize=1)(Searcher)
+
+
+def release() -> None:
+    """Let go of what a worker kept from task to task."""
+    _unpacked.cache_clear()
+    _searcher.cache_clear()
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """How every query is ranked. `own_hit`: the query stays in its ranking, if it is in the gallery."""
+
+    snapshot: Snapshot
+    gallery: Gallery
+    distances: dict[str, str | OwnDistance | None]
+    weights: str | None
+    threshold: float | str | None
+    expand: bool
+    prefilter: bool
+    own_hit: bool
+    depths: np.ndarray
+
+
+class Block(NamedTuple):
+    """Some queries: the first one's number, their rows, their classes, and their places in the gallery or −1."""
+
+    first: int
+    rows: np.ndarray
+    codes: np.ndarray
+    places: np.ndarray
+
+
+class Measured(NamedTuple):
+    """One distance on a block: each measure for each query, and (2, depths) sums of relevant hits and of recall."""
+
+    values: dict[str, np.ndarray]
+    sums: np.ndarray
+
+
+def curve_depths(ranked: int) -> np.ndarray:
+    """The lengths of ranking at which the curve has a point: each up to 100, then 16 for every factor of ten."""
+    sparse = np.round(10 ** np.arange(2, 10, 1 / 16)).astype(np.int64)
+    depths = np.concatenate([np.arange(1, _EVERY_DEPTH), sparse])
+    return np.append(depths[depths < ranked], ranked)
+
+
+def ranked(distances: np.ndarray) -> np.ndarray:
+    """The order of float32 distances along the last axis, with ties by place.
+
+    Distances are not negative, so their bits sort as they do, and one sort of 64-bit words carries the places along.
+    """
+    words = np.empty((*distances.shape, 2), "<u4")
+    words[..., 0], words[..., 1] = np.arange(distances.shape[-1], dtype=np.uint32), np.abs(distances).view(np.uint32)
+    words.view("<u8")[..., 0].sort()
+    return words[..., 0]
+
+
+def measure(relevant: np.ndarray, depths: np.ndarray) -> Measured:
+    """Measure rankings, given as (queries, ranks) bool with something relevant in each."""
+    count, length = relevant.shape
+    starts, flat = np.arange(count)[:, None] * length, np.flatnonzero(relevant)
+    queries, ranks = np.divmod(flat, length)
+    totals = np.bincount(queries, minlength=count)
+    before = np.cumsum(totals) - totals
+    precisions = (np.arange(len(flat)) - before[queries] + 1) / (ranks + 1)
+    found = np.searchsorted(flat, starts + np.minimum([*CUTOFFS, *depths], length)) - before[:, None]
+    values = {"average_precision": np.bincount(queries, precisions, count) / totals}
+    values |= {f"precision_at_{k}": found[:, at] / k for at, k in enumerate(CUTOFFS)}
+    found = found[:, len(CUTOFFS) :]
+    recalls = np.round(found / totals[:, None] * WHOLE).astype(np.int64)
+    return Measured(values, np.stack([found.sum(axis=0), recalls.sum(axis=0)]))
+
+
+def _within(distances: np.ndarray, relevant: np.ndarray, limits: np.ndarray) -> dict[str, np.ndarray]:
+    """The measures of what each query retrieves at or below its limit. Retrieving nothing has no precision."""
+    taken = distances <= limits[:, None]
+    retrieved, right, total = (np.count_nonzero(part, axis=1) for part in (taken, taken & relevant, relevant))
+    precision, recall = right / np.maximum(retrieved, 1), right / total
+    return {"error_rate": (retrieved - right) / total, "retrieved": retrieved, "precision": precision, "recall": recall}
+
+
+def _expand(searcher: Searcher, gallery: Gallery, query: Query, distances: np.ndarray, order: np.ndarray) -> None:
+    """Reorder one ranking, as a search with `expand` does. The query keeps its own rank."""
+    from regionmatch.index.search.expand import expanded
+
+    slots = np.flatnonzero(gallery.rows[order] != query.row)
+    places = order[slots]
+    plain = Ranking(gallery.rows[places], distances[places])
+    rows = expanded(searcher, query, plain, _allowed(searcher, gallery)).rows
+    moved = np.flatnonzero(rows != plain.rows)
+    order[slots[moved[np.argsort(rows[moved])]]] = places[moved[np.argsort(plain.rows[moved])]]
+
+
+def _allowed(searcher: Searcher, gallery: Gallery) -> np.ndarray | None:
+    return None if len(gallery.rows) == searcher.snapshot.images else gallery.rows
+
+
+def _prefilter(
+    searcher: Searcher, protocol: Protocol, queries: list[Query], distances: np.ndarray, order: np.ndarray, forced: bool
+) -> dict[str, np.ndarray]:
+    """The share of each query's true top 10 that a search returns, and the share of the gallery that it reranks."""
+    gallery, options = protocol.gallery, Options(_PREFILTER_HITS, prefilter=forced)
+    allowed, recalls, shares = _allowed(searcher, gallery), np.ones(len(queries)), np.ones(len(queries))
+    for at, query in enumerate(queries):
+        shares[at] = len(searcher.candidates(query, _PREFILTER_HITS, allowed, forced)) / len(gallery.rows)
+        if shares[at] < 1:  # Otherwise the search is itself an exact scan.
+            head = order[at, : _PREFILTER_HITS + 1]
+            best = distances[at, head[gallery.rows[head] != query.row][:_PREFILTER_HITS]]
+            hits = searcher.rank(query, options, allowed)
+            recalls[at] = np.count_nonzero(hits.distances <= best[-1]) / len(best)
+    return {"prefilter_recall": recalls, "candidate_share": shares}
+
+
+def _score(protocol: Protocol, block: Block, distance: str | OwnDistance | None) -> Measured:
+    searcher, gallery, limit = _searcher(protocol.snapshot), protocol.gallery, protocol.threshold
+    queries = [searcher.stored_query(row, distance, protocol.weights) for row in block.rows.tolist()]
+    distances = scan_many(protocol.snapshot, [query.matcher for query in queries], gallery.rows)
+    limits = np.array([dynamic_threshold(row) if limit == "dynamic" else limit for row in distances], np.float64)
+    relevant = gallery.codes == block.codes[:, None]
+    if not protocol.own_hit:  # The query goes last, beyond every depth and threshold.
+        inside = np.flatnonzero(block.places >= 0)
+        distances[inside, block.places[inside]], relevant[inside, block.places[inside]] = np.inf, False
+    order = ranked(distances)
+    forced = protocol.prefilter and is_usual(searcher.profile, distance, protocol.weights)
+    extra = _prefilter(searcher, protocol, queries, distances, order, forced)
+    if limit is not None:
+        extra |= _within(distances, relevant, limits)
+    if protocol.expand:
+        for ranking in zip(queries, distances, order, strict=True):
+            _expand(searcher, gallery, *ranking)
+    values, sums = measure(np.take_along_axis(relevant, order, axis=1), protocol.depths)
+    return Measured(values | extra, sums)
+
+
+def score(protocol: Protocol, block: Block) -> tuple[dict[str, Measured], float]:
+    """A block's measures under each distance, and the seconds that they took."""
+    started = time.monotonic()
+    measured = {name: _score(protocol, block, distance) for name, distance in protocol.distances.items()}
+    return measured, time.monotonic() - started
