@@ -2,43 +2,71 @@
 
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import regionmatch as rm
 from regionmatch.cli.options import Expand, Json, Prefilter, Root, Store, Threshold, Weights
-from regionmatch.cli.output import print_json, say
-from regionmatch.index.errors import UsageError
+from regionmatch.cli.output import print_json, say, warn
+from regionmatch.index.errors import Error, UsageError
 
 
-def print_hits(name: str, hits: Any, json: bool = False) -> None:
+def print_hits(hits: Any, json: bool = False) -> None:
     if json:
-        return print_json({"query": name, "version": hits.version, "hits": [hit.json() for hit in hits]})
-    say(name)
+        return print_json(hits.json())
+    say(hits.query)
     for place, hit in enumerate(hits, 1):
         say(f"{place:>4}  {hit.distance:.4f}  {hit.key}" + (f"  ({hit.id})" if hit.id else ""))
+        for ours, theirs, flow, cost, share in hits.explanations[place - 1].pairs if hits.explanations else ():
+            say(f"      {share:.4f}  region {ours:>2} to {theirs:>2}, flow {flow:.3f} at cost {cost:.3f}")
+
+
+def _report(image: str, error: Error) -> None:
+    warn(f"regionmatch: {error}" if image in str(error) else f"regionmatch: {image}: {error}")
 
 
 def query(
     store: Store,
     images: Annotated[list[str] | None, Argument(metavar="IMAGE...", help="Paths or s3:// URLs.")] = None,
     key: Annotated[str | None, Option(help="Search for a stored image, by its key or id.")] = None,
+    palette: Annotated[
+        str | None, Option(metavar="COLOURS", help='Search by colours, as in "#c0392b:0.6,gold:0.4" or "red, gold".')
+    ] = None,
     k: Annotated[int | None, Option("-k", help="The most hits. [default: 10, or all within a threshold]")] = None,
-    within: Annotated[str | None, Option(metavar="PREFIX", help="Search only this folder or prefix.")] = None,
+    box: Annotated[str | None, Option(metavar="L,T,R,B", help="Find images that contain this part, in pixels.")] = None,
+    mask: Annotated[str | None, Option(metavar="FILE", help="As --box, for the part that is white in FILE.")] = None,
+    within: Annotated[
+        list[str] | None, Option(metavar="PREFIX", help="Search only this folder or prefix. Repeatable.")
+    ] = None,
     distance: Annotated[str | None, Option(help="One of the profile's distances.")] = None,
     weights: Weights = None,
     threshold: Threshold = None,
     exhaustive: Annotated[bool, Option("--exhaustive", help="Scan every image.")] = False,
     prefilter: Prefilter = False,
     expand: Expand = False,
+    explain: Annotated[bool, Option("--explain", help="Give each hit's matched regions and their shares.")] = False,
+    out: Annotated[
+        str | None, Option(metavar="FILE", help="Also write a contact sheet (.html), or .csv, .json or .jsonl.")
+    ] = None,
     root: Root = None,
     json: Json = False,
 ) -> None:
-    """Find the stored images most like the ones given."""
-    if bool(images) + (key is not None) != 1:
-        raise UsageError("give either images or --key")
-    options: dict[str, Any] = {"within": within, "distance": distance, "weights": weights, "threshold": threshold}
+    """Find the stored images most like some images, a stored one, or a palette."""
+    if bool(images) + (key is not None) + (palette is not None) != 1:
+        raise UsageError("give one of: images, --key or --palette")
+    options: dict[str, Any] = {"box": box, "mask": mask, "within": within[0] if within and not within[1:] else within}
+    options |= {"distance": distance, "weights": weights, "threshold": threshold, "explain": explain, "out": out}
     options |= {"exhaustive": exhaustive, "prefilter": prefilter, "expand": expand}
     with rm.open(store, root=root) as collection:
-        found = collection.search_many(images, k, **options) if images else [collection.similar(str(key), k, **options)]
-    for name, hits in zip(images or [str(key)], found, strict=True):
-        print_hits(name, hits, json)
+        if images:
+            answers = collection.search_many(images, k, on_error=_report if images[1:] else None, **options)
+        elif palette is not None:
+            answers = [collection.search_palette(palette, k, **options)]
+        else:
+            answers = [collection.similar(str(key), k, **options)]
+    answered = [hits for hits in answers if not hits.error]
+    for hits in answered:
+        print_hits(hits, json)
+    if within and answered and threshold is None and not any(answered):
+        warn(f"regionmatch: no image to search lies within {', '.join(within)}; `regionmatch status` lists the sources")
+    if len(answered) < len(answers):
+        raise Exit(1)

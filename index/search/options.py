@@ -52,9 +52,11 @@ class Options:
     exhaustive: scan every image.
     prefilter:  use the prefilter even where a scan would be as quick.
     expand:     reorder the hits by diffusion over their neighbour graph.
-    within:     a folder or prefix, or some keys: only those images can be hits.
+    within:     a folder or prefix, or some keys or ids: only those images can be hits.
     box:        (left, top, right, bottom) in the upright image's pixels: find images that contain that part.
     mask:       as `box`, for the pixels that are not zero in an array or image.
+    explain:    give the hits `explanations`.
+    out:        also write the hits to this file: a contact sheet (.html), .csv, .json or .jsonl.
     """
 
     k: int | None = None
@@ -65,8 +67,14 @@ class Options:
     prefilter: bool = False
     expand: bool = False
     within: str | os.PathLike[str] | Iterable[str] | None = None
-    box: Sequence[float] | None = None
+    box: Sequence[float] | str | None = None
     mask: Any = None
+    explain: bool = False
+    out: str | os.PathLike[str] | None = None
+
+    @property
+    def is_part(self) -> bool:
+        return self.box is not None or self.mask is not None
 
     def __post_init__(self) -> None:
         self.threshold = parse_threshold(self.threshold)
@@ -76,4 +84,8 @@ class Options:
             raise UsageError(f"k must be a whole number from 1 up, not {self.k!r}")
         if self.exhaustive and self.prefilter:
             raise UsageError("give --exhaustive or --prefilter, not both")
+        if self.box is not None and self.mask is not None:
+            raise UsageError("give --box or --mask, not both")
+        if self.expand and self.is_part:
+            raise UsageError("expansion compares whole images, so it cannot go with a box or mask; leave one out")
         weight_column(self.weights)

@@ -1,10 +1,14 @@
 """Looking at images without a store: their regions, and the distance between two."""
 
+import io
 import os
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO, cast
 
 from regionmatch.index.errors import ImageError, UsageError
 from regionmatch.index.images import Decodable, Picture, decode
+from regionmatch.index.limits import MAX_BYTES
 from regionmatch.index.profiles import get_profile
 from regionmatch.index.profiles.profile import Parameters, Profile
 from regionmatch.index.search.options import OwnDistance
@@ -13,17 +17,36 @@ from regionmatch.index.signatures import Segmentation, Signature, Signatures
 from regionmatch.index.sources.locations import Roots, parse_roots
 from regionmatch.index.sources.reading import read_location
 
-AnyImage = str | os.PathLike[str] | Decodable
+AnyImage = str | os.PathLike[str] | io.IOBase | Decodable
+
+
+def source_of(image: AnyImage, roots: Roots = ()) -> Decodable:
+    """The bytes of a path, an `s3://` URL or an open file. Anything else is left as it is."""
+    if isinstance(image, io.IOBase):
+        return cast(BinaryIO, image).read(MAX_BYTES + 1)
+    return read_location(image, roots) if isinstance(image, str | os.PathLike) else image
+
+
+def name_of(image: object) -> str | None:
+    return os.fspath(image) if isinstance(image, str | os.PathLike) else None
+
+
+@contextmanager
+def named(image: AnyImage) -> Iterator[None]:
+    """Put an image's path, if it has one, before what is wrong with it."""
+    try:
+        yield
+    except ImageError as error:
+        if name := name_of(image):
+            raise ImageError(f"{name}: {error}") from error
+        raise
 
 
 def load_picture(image: AnyImage, side: int, roots: Roots = ()) -> Picture:
-    """Decode a path, an `s3://` URL, bytes, a PIL image or an array."""
-    if not isinstance(image, str | os.PathLike):
-        return decode(image, side)
-    try:
-        return decode(read_location(os.fspath(image), roots), side)
-    except ImageError as error:
-        raise ImageError(f"{os.fspath(image)}: {error}") from error
+    """Decode a path, an `s3://` URL, an open file, bytes, a PIL image or an array."""
+    source = source_of(image, roots)
+    with named(image):
+        return decode(source, side)
 
 
 def signature_of(image: AnyImage | Signature, profile: Profile, roots: Roots = ()) -> Signature:
