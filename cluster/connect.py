@@ -1,79 +1,143 @@
-"""Getting a Dask client: the user's own, one for a scheduler's address, or a local cluster."""
+"""Getting a Dask client: one for a scheduler's address, or one for a cluster inside this process."""
 
-import logging
+import math
 import os
+import ssl
+import sys
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+from regionmatch.cluster.quiet import quiet_loop
+
+# isort: split
 import dask.config
 from distributed import Client, Scheduler, Security, SpecCluster, Worker
+from distributed.comm.inproc import global_manager
 
-from regionmatch.index.errors import ClusterError
+from regionmatch.index.errors import ClusterError, UsageError
 
-_LOOPBACK = "127.0.0.1:0"
+PARTING_SECONDS = 3.0
+"""How long a job that is over waits for a scheduler to answer."""
 
-# These workers wait on kernels and on child processes. Dask's own watch over the process would only take their time.
-_QUIET = {
-    "distributed.worker.profile.enabled": False,
-    "distributed.admin.tick.interval": "1s",
-    "distributed.admin.tick.limit": "1h",
-    "distributed.admin.system-monitor.interval": "2s",
-    "distributed.admin.system-monitor.gil.enabled": False,
-    "distributed.scheduler.worker-ttl": None,
-    "distributed.scheduler.active-memory-manager.start": False,
-    "distributed.worker.http.routes": ["distributed.http.health"],
+_LOCAL = {
+    # These workers wait on kernels and on child processes. Dask's watch over the process would only take their time.
+    "worker.profile.enabled": False,
+    "admin.tick.interval": "1s",
+    "admin.tick.limit": "1h",
+    "admin.system-monitor.interval": "2s",
+    "admin.system-monitor.gil.enabled": False,
+    "scheduler.worker-ttl": None,
+    "scheduler.active-memory-manager.start": False,
+    # The user's settings are meant for their own clusters, and these would end ours, change it or open it up.
+    "scheduler.contact-address": None,
+    "scheduler.idle-timeout": None,
+    "scheduler.blocked-handlers": [],
+    "scheduler.preload": [],
+    "scheduler.dashboard.tls.cert": None,
+    "scheduler.dashboard.bokeh-application.allow_websocket_origin": [],
+    "scheduler.http.routes": [],
+    "worker.blocked-handlers": [],
+    "worker.http.routes": [],
+    "worker.lifetime.duration": None,
+    "worker.preload": [],
+    "client.preload": [],
 }
-_NO_PAGES = {"distributed.scheduler.http.routes": ["distributed.http.health"]}
+_PAGES = {"scheduler.http.routes": ["distributed.http.scheduler.info", "distributed.http.statics"]}  # They only show.
+
+_starting = threading.Lock()  # Dask's settings and the warnings filter belong to the whole process.
 
 
 def wait_seconds() -> float:
-    """How long a job waits for a scheduler, and then for a worker, before it gives up."""
-    try:
-        return float(os.environ.get("REGIONMATCH_WAIT") or 60)
-    except ValueError:
-        raise ClusterError("REGIONMATCH_WAIT must be a number of seconds") from None
+    """How long a job waits for a scheduler to answer, or for a worker to come, before it gives up."""
+    given = os.environ.get("REGIONMATCH_WAIT") or "60"
+    with suppress(ValueError):
+        if 0 < float(given) < math.inf:
+            return float(given)
+    raise UsageError(f"REGIONMATCH_WAIT must be a number of seconds above 0, not {given!r}")
+
+
+async def _stop_serving(servers: list[Any]) -> None:
+    for server in servers:
+        server.http_server.stop()
 
 
 @contextmanager
 def local_client(workers: int, dashboard: bool) -> Iterator[Any]:
-    """A cluster inside this process.
+    """A cluster inside this process. No script needs a `__main__` guard.
 
     Its scheduler and workers talk through memory, so there is no port on which another program could submit a task.
-    Dask always serves HTTP; that is on loopback, and takes no task. No script needs a `__main__` guard.
+    Dask always opens HTTP ports. They are on loopback, and all but the dashboard's are closed at once.
     """
-    with ExitStack() as stack:
-        with dask.config.set(_QUIET if dashboard else _QUIET | _NO_PAGES), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            shared: dict[str, Any] = {"protocol": "inproc://", "security": Security(require_encryption=False)}
-            shared |= {"dashboard_address": _LOOPBACK}
-            worker = {"cls": Worker, "options": shared | {"nthreads": 1, "memory_limit": 0}}
-            cluster = SpecCluster(
-                scheduler={"cls": Scheduler, "options": shared | {"dashboard": dashboard}},
-                workers=dict.fromkeys(range(workers), worker),
-                security=shared["security"],
-                silence_logs=logging.CRITICAL,
-            )
+    # The address is only a name. Dask would find one by a route to the internet, or else by a slow look-up.
+    global_manager._ip = global_manager._ip or "127.0.0.1"
+    security = Security(require_encryption=False, tls_ca_file=None)
+    shared = {"protocol": "inproc://", "security": security, "dashboard_address": "127.0.0.1:0"}
+    worker = {"cls": Worker, "options": shared | {"nthreads": 1, "memory_limit": 0}}
+    settings = {f"distributed.{name}": value for name, value in (_LOCAL | (_PAGES if dashboard else {})).items()}
+    with quiet_loop() as loop, ExitStack() as stack:
+        with _starting, dask.config.set(settings), warnings.catch_warnings(action="ignore"):
+            try:
+                cluster = SpecCluster(
+                    scheduler={"cls": Scheduler, "options": shared | {"dashboard": dashboard}},
+                    workers=dict.fromkeys(range(workers), worker),
+                    security=security,
+                    loop=loop,
+                )
+            except (OSError, RuntimeError) as error:
+                raise ClusterError(f"cannot start local workers: {error.__cause__ or error}") from error
             stack.enter_context(cluster)
-            for started in cluster.workers.values():
-                started.http_server.stop()
+            servers = [cluster.scheduler, *cluster.workers.values()]
+            cluster.sync(_stop_serving, servers[dashboard:])
+            for server in servers:  # Dask would leave its temporary folders there.
+                with suppress(ValueError):
+                    sys.path.remove(server.local_directory)
             client = Client(cluster, set_as_default=False)
             stack.callback(client.close)
         yield client
 
 
+def dashboard_link(client: Any, local: bool) -> str | None:
+    if local:
+        return f"http://localhost:{client.cluster.scheduler.http_server.port}/status"
+    with suppress(KeyError):
+        return client.dashboard_link
+    return None
+
+
+def _why_not(address: str, error: BaseException) -> str:
+    """What kept a client from joining, and what to do."""
+    cause = error
+    while cause.__cause__ and not isinstance(cause, ssl.SSLError):
+        cause = cause.__cause__
+    if isinstance(error, TypeError) and "ssl_context" in str(error):
+        return (
+            "there is no certificate; set distributed.comm.tls.ca-file, client.cert and client.key in Dask's settings"
+        )
+    if isinstance(error, FileNotFoundError | PermissionError):
+        return f"a file that Dask's distributed.comm.tls settings name cannot be read: {error.strerror}"
+    if isinstance(cause, ssl.SSLError):
+        return f"TLS failed ({cause.reason or 'no usable certificate'}); check Dask's distributed.comm.tls settings"
+    if isinstance(error, OSError):
+        needs = "trusts this certificate" if address.startswith("tls://") else "needs no TLS, or else use tls://"
+        return f"it did not answer, or hung up; check that it runs there and {needs}"
+    return f"{' '.join(str(error).split())}; give an address such as tls://HOST:8786"
+
+
 @contextmanager
 def remote_client(address: str) -> Iterator[Any]:
     """A client of a running scheduler, with TLS as Dask's own settings have it."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Dask's table of versions; the preflight checks the one that matters.
-            client = Client(address, timeout=wait_seconds(), set_as_default=False)
-    except (OSError, RuntimeError, TypeError, ValueError) as error:
-        cause = " ".join(str(error).split())
-        raise ClusterError(f"cannot join the scheduler at {address}: {cause}; check its address and TLS") from error
-    try:
-        yield client
-    finally:
-        client.close()
+    seconds = wait_seconds()
+    with quiet_loop() as loop:
+        try:
+            with _starting, warnings.catch_warnings(action="ignore"):  # A table of versions; ours is checked later.
+                client = Client(address, timeout=seconds, set_as_default=False, loop=loop)
+        except (OSError, RuntimeError, TypeError, ValueError) as error:
+            raise ClusterError(f"cannot join the scheduler at {address}: {_why_not(address, error)}") from error
+        try:
+            yield client
+        finally:
+            with suppress(OSError):
+                client.close(PARTING_SECONDS)

@@ -1,42 +1,21 @@
-"""Checks that a cluster's workers can do a job, before any of it is sent."""
+"""Making sure that a worker can do a job before it does any of it, also one that joins in the middle."""
 
 import pickle
+import socket
+import time
+import uuid
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
+
+import cloudpickle
 
 from regionmatch.cluster.connect import wait_seconds
 from regionmatch.index.errors import ClusterError, Error
 from regionmatch.index.version import __version__
 
-
-def require_worker(client: Any) -> None:
-    try:
-        client.wait_for_workers(1, timeout=wait_seconds())
-    except TimeoutError:
-        raise ClusterError(
-            f"no worker joined {client.scheduler.address} within {wait_seconds():g} s; "
-            "start one, or set REGIONMATCH_WAIT to wait longer"
-        ) from None
-
-
-def preflight(client: Any, checks: list[Callable[[], None]]) -> None:
-    """Have each worker confirm its version, and run checks that raise an `Error` if it cannot see what it needs."""
-
-    def inspect(expected: str, pickled: bytes) -> str:  # Nested, so that it travels whole to a worker without us.
-        try:
-            from regionmatch.index.version import __version__ as installed
-        except ImportError:
-            return f"has no regionmatch; install {expected} there"
-        if installed != expected:
-            return f"has regionmatch {installed}, not {expected}; install the same version everywhere"
-        from regionmatch.cluster.preflight import first_fault
-
-        return first_fault(pickled)
-
-    require_worker(client)
-    for worker, fault in client.run(inspect, __version__, pickle.dumps(checks), on_error="return").items():
-        if fault and not isinstance(fault, OSError):  # A worker that is leaving will take no task.
-            raise ClusterError(f"worker {worker} {fault}")
+Checks = list[Callable[[], None]]
+"""Functions that raise an `Error` where a job cannot see what it needs."""
 
 
 def first_fault(pickled: bytes) -> str:
@@ -46,3 +25,74 @@ def first_fault(pickled: bytes) -> str:
     except Error as error:
         return f"cannot do this job: {error}"
     return ""
+
+
+@lru_cache(64)
+def _pass(job: str, checks: bytes) -> None:
+    """Run a job's checks, until they have passed once in this process."""
+    if fault := first_fault(checks):
+        raise ClusterError(f"the worker on {socket.gethostname()} {fault}")
+
+
+def perform(version: str, job: str, checks: bytes, call: bytes) -> Any:
+    """Run a task on a worker. Our own errors are results, so that workers log no traceback.
+
+    Other versions of regionmatch call this too, so its name and its arguments must stay.
+    """
+    try:
+        if version != __version__:
+            raise ClusterError(
+                f"the worker on {socket.gethostname()} has regionmatch {__version__}, not {version}; "
+                "install the same version everywhere"
+            )
+        _pass(job, checks)
+        return pickle.loads(call)()
+    except Error as error:
+        return error
+
+
+class _Performed(tuple[str, str, bytes, bytes]):
+    def __reduce__(self) -> tuple[Any, ...]:
+        return perform, tuple(self)
+
+
+def sealed(job: str, checks: Checks, call: Callable[[], Any]) -> bytes:
+    """A task that `pickle.loads` performs. A scheduler carries it unopened, and so needs no regionmatch."""
+    return pickle.dumps(_Performed((__version__, job, cloudpickle.dumps(checks), cloudpickle.dumps(call))))
+
+
+def unsealed(result: Any, worker: str = "a worker") -> Any:
+    """What a sealed task gave, with an exception raised."""
+    if isinstance(result, ImportError):
+        lacks = "has no regionmatch" if result.name == "regionmatch" else f"cannot load the job ({result})"
+        raise ClusterError(f"{worker} {lacks}; install regionmatch {__version__} there") from result
+    if isinstance(result, BaseException):
+        raise result
+    return result
+
+
+def require_worker(client: Any) -> dict[str, int]:
+    """How many threads each worker has, once there is one."""
+    seconds, started, demand = wait_seconds(), time.monotonic(), None
+    while not (threads := client.nthreads(callback_timeout=seconds)):
+        if time.monotonic() - started > seconds:
+            raise ClusterError(
+                f"no worker joined {client.scheduler.address} within {seconds:g} s; "
+                "start one, or set REGIONMATCH_WAIT to wait longer"
+            )
+        # A cluster that scales by itself starts a worker only for a task.
+        demand = demand or client.submit(bool, key=f"wake-{uuid.uuid4().hex}")
+        time.sleep(0.1)
+    return threads
+
+
+def preflight(client: Any, checks: Checks, job: str = "") -> None:
+    """Ask the workers that are there now, so that a job is refused before any of it is done."""
+    try:
+        task = sealed(job or uuid.uuid4().hex, checks, bool)
+        answers = client.run(pickle.loads, task, on_error="return", callback_timeout=wait_seconds())
+    except TimeoutError:
+        return  # One is slow or has gone. Each is asked again with its first task.
+    for worker, answer in answers.items():
+        if not isinstance(answer, OSError):  # A worker that is leaving will take no task.
+            unsealed(answer, f"the worker at {worker}")

@@ -4,11 +4,14 @@ import pickle
 import queue
 import time
 import uuid
+import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, suppress
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from functools import partial
 from typing import Any, TypeVar
 
-from regionmatch.index.errors import ClusterError, Error, UsageError
+from regionmatch.index.errors import ClusterError, UsageError
 from regionmatch.index.threads import cores
 
 Task = TypeVar("Task")
@@ -16,72 +19,103 @@ Result = TypeVar("Result")
 
 MAX_WORKERS = 1024
 _AHEAD = 2  # Tasks in flight for each thread of the cluster.
+_RECOUNT_SECONDS = 1.0
+_LOST = "the scheduler was lost, or cancelled the job; run it again"
+_KILLER = object()  # In place of the result of a task that killed each worker that ran it.
 
 
-def _perform(pickled: bytes) -> Any:
-    """Run a task that the scheduler carried unopened. Our own errors are results, so that workers log no traceback."""
-    try:
-        function, task = pickle.loads(pickled)
-        return function(task)
-    except Error as error:
-        return error
+def _check_choice(workers: Any, scheduler: Any, client: Any) -> None:
+    if sum(given is not None for given in (workers, scheduler, client)) > 1:
+        raise UsageError("give only one of --workers, --scheduler and client=")
+    if workers is not None and not (isinstance(workers, int) and 1 <= workers <= MAX_WORKERS):
+        raise UsageError(f"--workers must be a whole number from 1 to {MAX_WORKERS}, not {workers!r}")
+    if scheduler is not None and not (isinstance(scheduler, str) and scheduler.strip()):
+        raise UsageError(f"--scheduler takes an address such as tls://HOST:8786, not {scheduler!r}")
+    if client is not None:
+        if not hasattr(client, "nthreads"):
+            raise UsageError(f"client= takes a Dask Client, not a {type(client).__name__}; an address is scheduler=")
+        if client.status != "running" or client.asynchronous:
+            raise UsageError("client= must be connected, and not made with asynchronous=True")
 
 
 class Cluster:
     """Where a job's tasks run: on `client`, on the scheduler at an address, or on `workers` local workers.
 
-    checks:         what each remote worker must pass before the first task; see `preflight`.
+    checks:         what each remote worker must pass before its first task; see `preflight`.
     want_dashboard: whether a local cluster serves Dask's dashboard, which takes a second to start.
     """
 
     def __init__(self, workers: int | None = None, scheduler: str | None = None, client: Any = None) -> None:
-        if sum(given is not None for given in (workers, scheduler, client)) > 1:
-            raise UsageError("give only one of --workers, --scheduler and client=")
-        if workers is not None and not (isinstance(workers, int) and 1 <= workers <= MAX_WORKERS):
-            raise UsageError(f"--workers must be a whole number from 1 to {MAX_WORKERS}, not {workers!r}")
+        _check_choice(workers, scheduler, client)
         self.local = scheduler is None and client is None
         self.checks: list[Callable[[], None]] = []
         self.want_dashboard = False
         self.dashboard: str | None = None
-        self.workers = self._threads = workers or cores()
+        self.workers = self._threads = (workers or cores()) if self.local else 0
         self._scheduler, self._given = scheduler, client
+        self._id = uuid.uuid4().hex
         self._client: Any = None
         self._stack = ExitStack()
         self._endings: list[tuple[Any, ...]] = []
-        self._recount = 0.0
+        self._wait = self._recount = 0.0
+        self._lost = False
 
     def __enter__(self) -> "Cluster":
         return self
 
     def __exit__(self, *error: object) -> None:
-        with self._stack, suppress(OSError):
+        with self._stack, suppress(OSError, RuntimeError, CancelledError):
             for function, *arguments in self._endings:
                 if self.local:
                     function(*arguments)
-                elif self._client and self._client.status == "running":
-                    self._client.run(function, *arguments, on_error="ignore")
+                elif self._reachable:
+                    from regionmatch.cluster.connect import PARTING_SECONDS
+
+                    self._client.run(function, *arguments, on_error="ignore", callback_timeout=PARTING_SECONDS)
+
+    @property
+    def _reachable(self) -> bool:
+        return self._client is not None and self._client.status == "running" and not self._lost
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        """Talk to the scheduler. A client that has lost it fails in many ways, by the moment at which it did."""
+        try:
+            if not self._reachable:
+                raise ConnectionError
+            yield
+        except Exception as error:
+            if self._reachable and not isinstance(error, OSError | CancelledError):
+                raise
+            self._lost = True
+            raise ClusterError(_LOST) from error
 
     def start(self) -> Any:
         """Start or join the cluster, unless that is done, and give its client."""
         if self._client is None:
-            from regionmatch.cluster.connect import local_client, remote_client
-            from regionmatch.cluster.preflight import preflight
+            from regionmatch.cluster import connect, preflight
 
+            self._wait = connect.wait_seconds()
             if self.local:
-                client = self._stack.enter_context(local_client(self.workers, self.want_dashboard))
+                self._client = self._stack.enter_context(connect.local_client(self.workers, self.want_dashboard))
             else:
-                client = self._given or self._stack.enter_context(remote_client(str(self._scheduler)))
-                preflight(client, self.checks)
-                self._count(client)
+                self._client = self._given or self._stack.enter_context(connect.remote_client(str(self._scheduler)))
+                self._follow()
+                with self._asking():
+                    preflight.preflight(self._client, self.checks, self._id)
             if self.want_dashboard or not self.local:
-                with suppress(KeyError):
-                    self.dashboard = client.dashboard_link
-            self._client = client
+                self.dashboard = connect.dashboard_link(self._client, self.local)
         return self._client
 
-    def _count(self, client: Any) -> None:
-        threads = client.nthreads()
-        self.workers, self._threads = len(threads), max(1, sum(threads.values()))
+    def _follow(self) -> None:
+        """Keep up with a remote cluster's size, and give up if it stays empty."""
+        from regionmatch.cluster.preflight import require_worker
+
+        if not self.local and time.monotonic() >= self._recount:
+            with self._asking():
+                threads = require_worker(self._client)
+            self.workers, self._threads = len(threads), sum(threads.values())
+            self._recount = time.monotonic() + _RECOUNT_SECONDS
 
     @property
     def threads(self) -> int:
@@ -109,7 +143,7 @@ class Cluster:
         finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
         try:
             while waiting or flying:
-                while waiting and len(flying) < _AHEAD * self._threads:
+                while waiting and len(flying) < _AHEAD * max(1, self._threads):
                     for task in waiting[-1]:
                         future = self._submit(function, task)
                         flying[future] = task
@@ -117,57 +151,49 @@ class Cluster:
                         break
                     else:
                         waiting.pop()
-                if flying:
-                    future = self._next(finished)
-                    task = flying.pop(future)
-                    died, result = self._outcome(future)
-                    if not died:
-                        yield task, result
-                    elif split:
-                        waiting.append(iter(split(task)))
-                    else:
-                        raise ClusterError("a task killed every worker that ran it; give the workers more memory")
+                if not flying:
+                    break
+                self._follow()
+                try:
+                    future = finished.get(timeout=_RECOUNT_SECONDS)
+                except queue.Empty:
+                    continue  # With more tasks, if the cluster has grown.
+                result, task = self._result(future), flying.pop(future)
+                future.release()  # Or Dask would run it again if its worker were lost.
+                if result is not _KILLER:
+                    yield task, result
+                elif split:
+                    waiting.append(iter(split(task)))
+                else:
+                    raise ClusterError("a task killed every worker that ran it; give the workers more memory")
         finally:
-            if flying and self._client.status == "running":
-                with suppress(OSError):
-                    self._client.cancel(list(flying))
+            for future in flying:
+                future.release()
 
     def _submit(self, function: Callable[[Task], Any], task: Task) -> Any:
-        import cloudpickle
+        from regionmatch.cluster.preflight import sealed
 
-        name = getattr(function, "func", function).__name__.strip("_")
-        return self.start().submit(_perform, cloudpickle.dumps((function, task)), key=f"{name}-{uuid.uuid4().hex}")
+        client = self.start()
+        name = getattr(getattr(function, "func", function), "__name__", "task").strip("_")
+        call = sealed(self._id, [] if self.local else self.checks, partial(function, task))
+        # Dask warns of a large task, and the user could do nothing about it.
+        with self._asking(), warnings.catch_warnings(action="ignore") if len(call) > 1e6 else nullcontext():
+            return client.submit(pickle.loads, call, key=f"{name}-{uuid.uuid4().hex}")
 
-    def _next(self, finished: "queue.SimpleQueue[Any]") -> Any:
-        """The next future to finish. Meanwhile, follow the cluster's size, and give up if it stays empty."""
-        from regionmatch.cluster.preflight import require_worker
-
-        while True:
-            if not self.local and time.monotonic() > self._recount:
-                self._recount = time.monotonic() + 2
-                try:
-                    if self._client.status != "running":
-                        raise OSError
-                    self._count(self._client)
-                    if not self.workers and finished.empty():
-                        require_worker(self._client)
-                except (OSError, RuntimeError) as error:
-                    raise ClusterError("the scheduler was lost; run the job again") from error
-            with suppress(queue.Empty):
-                return finished.get(timeout=1)
-
-    def _outcome(self, future: Any) -> tuple[bool, Any]:
-        """Whether a task killed its workers, and otherwise its result."""
-        from concurrent.futures import CancelledError
-
+    def _result(self, future: Any) -> Any:
         from distributed import KilledWorker
 
-        try:
-            result = future.result()
-        except KilledWorker:
-            return True, None
-        except CancelledError as error:
-            raise ClusterError("the scheduler was lost, or cancelled a task; run the job again") from error
-        if isinstance(result, Error):
-            raise result
-        return False, result
+        from regionmatch.cluster.preflight import unsealed
+
+        while future.status != "error":
+            with self._asking():
+                try:
+                    result = future.result(self._wait)
+                    break
+                except Exception as error:
+                    if future.status != "error" and not isinstance(error, TimeoutError):
+                        raise
+            self._follow()  # The result went with its worker, and the task is to run again.
+        else:
+            result = future.exception().with_traceback(future.traceback())
+        return _KILLER if isinstance(result, KilledWorker) else unsealed(result)
