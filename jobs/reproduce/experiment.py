@@ -1,0 +1,42 @@
+"""What both reproductions share: ordinary jobs on a store that lasts as long as the run."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from regionmatch.jobs.build.build import build
+from regionmatch.jobs.evaluate.evaluate import Evaluation, evaluate
+from regionmatch.jobs.reports import pages
+
+
+@dataclass
+class Experiment:
+    """Where a reproduction runs.
+
+    out:     the report's folder.
+    scratch: a folder for stores, which the workers can see.
+    options: the keywords that every job takes: root, workers, scheduler, client and progress.
+    failed:  why each unreadable image was left out, by key.
+    """
+
+    out: Path
+    scratch: Path
+    options: dict[str, Any]
+    failed: dict[str, str] = field(default_factory=dict)
+
+    def index(self, keys: Iterable[str], profile: str) -> Path:
+        """A new store of those images under a profile's default parameters."""
+        store = self.scratch / profile
+        self.failed.update(build(list(keys), store, profile=profile, **self.options).failed)
+        return store
+
+    def readable(self, labels: dict[str, str]) -> dict[str, str]:
+        return {key: label for key, label in labels.items() if key not in self.failed}
+
+    def evaluate(self, store: Path, labels: dict[str, str], **protocol: Any) -> Evaluation:
+        return evaluate(store, labels=self.readable(labels), **protocol, **self.options)
+
+    def write(self, template: str, title: str, **context: Any) -> None:
+        path = self.out / "report.html"
+        pages.write_page(path, template, package=__package__, title=title, failed=self.failed, **context)
