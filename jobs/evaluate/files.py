@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from regionmatch.index.spreadsheets import write_csv
 from regionmatch.jobs.evaluate.results import Evaluation
 from regionmatch.jobs.evaluate.scoring import CUTOFFS
 from regionmatch.jobs.evaluate.statistics import Anova, Pair
 from regionmatch.jobs.reports import plots
-from regionmatch.jobs.reports.sheets import write_csv
 
 Table = tuple[Sequence[str], Iterable[Sequence[Any]]]
 
