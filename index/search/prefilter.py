@@ -19,8 +19,11 @@ _BATCH = 2048
 
 
 def read_index(data: Any) -> Any:
+    """The index in a buffer, which it points into and so keeps alive."""
     view = np.frombuffer(data, np.uint8)
-    return faiss.read_index(faiss.ZeroCopyIOReader(faiss.swig_ptr(view), len(view)))
+    index = faiss.read_index(faiss.ZeroCopyIOReader(faiss.swig_ptr(view), len(view)))
+    index.referenced_objects = [view]
+    return index
 
 
 def index_bytes(index: Any) -> bytes:
@@ -36,7 +39,7 @@ class Model(NamedTuple):
     @classmethod
     def train(cls, snapshot: Snapshot) -> "Model":
         faiss.omp_set_num_threads(1)
-        lists = max(1, round(snapshot.images**0.5)) if snapshot.images > 20_000 else 1
+        lists = round(snapshot.images**0.5)
         size = min(snapshot.images, max(_EMBEDDING_SAMPLE, lists * _SAMPLE_PER_LIST))
         sample = np.random.default_rng(0).choice(snapshot.rows, size, replace=False)
         few = sample[:_EMBEDDING_SAMPLE]
@@ -80,7 +83,6 @@ class _OpenPart:
     def __init__(self, part: Part, data: np.ndarray, snapshot: Snapshot) -> None:
         part.file.check(data)  # faiss trusts what it loads.
         self.index = read_index(data)
-        self._data = data  # The index may point into it.
         firsts = {shard.entry.name: first for shard, first in zip(snapshot.shards, snapshot.starts, strict=False)}
         self.rows = np.concatenate(
             [

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from regionmatch.index.errors import UsageError
 from regionmatch.index.search.options import Options, OwnDistance
 from regionmatch.index.search.query import Query, is_usual, whole_matcher
 from regionmatch.index.search.rerank import Ranking, nearest, scan
-from regionmatch.index.sources.locations import Roots, normalise
+from regionmatch.index.sources.locations import Roots
 from regionmatch.index.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -62,14 +62,6 @@ class Searcher:
         shard, place = self.snapshot.locate(row)
         query = self.query(self.snapshot.regions(row), shard.array("moments")[place], distance, weights)
         return query._replace(row=row)
-
-    def rows_within(self, within: Any) -> np.ndarray | None:
-        """The rows below a folder or prefix, or of some keys. None stands for all."""
-        if within is None:
-            return None
-        if isinstance(within, str | os.PathLike):
-            return self.snapshot.under(normalise(within, self.roots))
-        return np.unique(np.array([self.snapshot.find(key, self.roots) for key in within], np.int64))
 
     def candidates(self, query: Query, k: int, allowed: np.ndarray | None, forced: bool = False) -> np.ndarray:
         """The rows to rerank: the prefilter's choice, or all that are allowed where a scan is as cheap or is needed."""

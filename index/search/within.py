@@ -37,7 +37,7 @@ def _named(searcher: Searcher, name: str, partial: bool) -> np.ndarray:
     place = locate(groups[0][0], searcher.roots)
     if partial and not name.endswith("/") and not (type(name) is str and os.path.isdir(place)):
         for places in groups:
-            if len(rows := np.concatenate([np.arange(0), *(snapshot._between(at, at + _LAST) for at in places)])):
+            if len(rows := np.concatenate([np.arange(0), *(snapshot.between(at, at + _LAST) for at in places)])):
                 return rows
     return np.arange(0)
 

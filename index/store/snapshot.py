@@ -122,7 +122,8 @@ class Snapshot:
         )
         return taken[np.argsort(order)]
 
-    def _between(self, low: str, high: str) -> np.ndarray:
+    def between(self, low: str, high: str) -> np.ndarray:
+        """The live rows whose keys are at least `low` and below `high`."""
         spans = ((first, shard.span(low, high)) for first, shard in zip(self._firsts, self.shards, strict=False))
         rows = np.concatenate([np.arange(0), *(np.arange(at + s.start, at + s.stop) for at, s in spans if s)])
         return rows[self.live[rows]]
@@ -130,13 +131,13 @@ class Snapshot:
     def under(self, prefix: str) -> np.ndarray:
         """The rows whose key is a normalised location, or lies below it."""
         folder = prefix.rstrip("/")
-        return np.concatenate([self._between(prefix, prefix + "\0"), self._between(folder + "/", folder + "0")])
+        return np.concatenate([self.between(prefix, prefix + "\0"), self.between(folder + "/", folder + "0")])
 
     def find(self, name: Any, roots: Roots = ()) -> int:
         """The row of a key, of an id, or of a path that is another spelling of a key."""
         name = str(name)
         if name and "\0" not in name:
-            if len(rows := self._between(name, name + "\0")):
+            if len(rows := self.between(name, name + "\0")):
                 return int(rows[0])
             with_id = [
                 first + place
@@ -149,7 +150,7 @@ class Snapshot:
                 raise UsageError(f"{len(with_id)} images have the id {name!r}; give a key: {self.key(with_id[0])}")
             if with_id:
                 return with_id[0]
-            if "://" not in name and len(rows := self._between(key := normalise(name, roots), key + "\0")):
+            if "://" not in name and len(rows := self.between(key := normalise(name, roots), key + "\0")):
                 return int(rows[0])
         raise UnknownKeyError(f"the store has no image with the key or id {name!r}")
 

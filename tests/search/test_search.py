@@ -130,6 +130,7 @@ def test_the_forced_prefilter_finds_the_nearest_in_the_real_sets_among_a_tenth(d
     rm.build([data / name for name in ("wang", "coil", "caltech")], tmp_path / "store")
     with rm.open(tmp_path / "store") as collection:
         assert rm.status(tmp_path / "store").prefilter["candidates"] <= len(collection) / 10
+        assert rm.status(tmp_path / "store").prefilter["probes"] < collection.searcher.prefilter.lists
         keys = collection.keys()[::5]
         exact = [collection.similar(key, exhaustive=True)[-1].distance for key in keys]
         found = [[hit.distance for hit in collection.similar(key, prefilter=True)] for key in keys]
