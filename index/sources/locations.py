@@ -13,6 +13,13 @@ Roots = tuple[tuple[str, str], ...]
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
 
 
+class Verbatim(str):
+    """A key, id or prefix in the store's own spelling, which is never looked up on disk."""
+
+    def __str__(self) -> str:
+        return self
+
+
 def is_s3(location: str) -> bool:
     return location.startswith("s3://")
 
@@ -64,6 +71,8 @@ def _swap(location: str, pairs: Iterable[tuple[str, str]]) -> str:
 
 def normalise(text: str | os.PathLike, roots: Roots = ()) -> str:
     """The one spelling of a source: an `s3://` URL or a real absolute path, with OLD for either side of a root."""
+    if isinstance(text, Verbatim):
+        return text
     place = _swap(_absolute(text), [*roots, *((new, new) for _, new in roots)])
     return _swap(place if is_s3(place) else os.path.realpath(place), ((new, old) for old, new in roots))
 
