@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from regionmatch.cli import demo, evaluate, index, query, upkeep
+from regionmatch.cli import demo, evaluate, index, query, serve, upkeep
 from regionmatch.cli.output import warn
 from regionmatch.index.errors import Error, UsageError
 from regionmatch.index.version import __version__
@@ -21,6 +21,7 @@ COMMANDS = (
     upkeep.compact,
     upkeep.forget,
     upkeep.relocate,
+    serve.serve,
     demo.demo,
 )
 

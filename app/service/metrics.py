@@ -1,0 +1,68 @@
+"""What Prometheus scrapes. The queries are this process's own; all else is read from the store."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from regionmatch.service.history import Runs, seconds_of
+from regionmatch.service.lanes import Lane
+from regionmatch.service.versions import Versions
+
+KINDS = ("image", "similar", "palette", "explain")
+_BUCKETS = (0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+
+
+def _gauge(name: str, text: str, value: float) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"regionmatch_{name}", text, value)
+
+
+def _by_command(name: str, text: str, values: dict[str, float]) -> GaugeMetricFamily:
+    """The label is not `job`, which Prometheus keeps for itself."""
+    family = GaugeMetricFamily(f"regionmatch_{name}", text, labels=["command"])
+    for command, value in ({"index": 0.0} | values).items():
+        family.add_metric([command], value)
+    return family
+
+
+class Metrics(Collector):
+    def __init__(self, versions: Versions, searches: Lane) -> None:
+        self._versions, self._searches, self._registry = versions, searches, CollectorRegistry()
+        shared: dict[str, Any] = {"namespace": "regionmatch", "registry": self._registry}
+        queries = Counter("queries", "Queries, by kind and HTTP status.", ["kind", "code"], **shared)
+        seconds = Histogram(
+            "query_seconds", "Time to answer a query, waiting included.", ["kind"], buckets=_BUCKETS, **shared
+        )
+        self._queries, self._seconds = cache(queries.labels), {kind: seconds.labels(kind) for kind in KINDS}
+        for kind in KINDS:
+            self._queries(kind, 200)
+        ProcessCollector(registry=self._registry)
+        self._registry.register(self)
+
+    def count(self, kind: str, status: int, seconds: float) -> None:
+        self._queries(kind, status).inc()
+        if status == 200:
+            self._seconds[kind].observe(seconds)
+
+    def text(self, runs: Runs) -> bytes:
+        self._runs = runs
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        runs, readable = self._runs, not (self._versions.problem or self._runs.problem)
+        yield _gauge("queries_in_progress", "Queries being received, waiting or running.", self._searches.taken)
+        yield _gauge("store_readable", "0 if the store or its newest version cannot be read.", readable)
+        if status := self._versions.served.status:
+            yield _gauge("store_version", "The version that is served.", status.version)
+            yield _gauge("store_bytes", "The size of that version's files.", status.bytes)
+            yield _gauge("images", "Images in that version.", status.images)
+            yield _gauge("failed_images", "Images that could not be indexed.", len(status.failed))
+        done = {job: seconds_of(run["updated"]) for job, run in runs.done.items()}
+        yield _by_command("last_success_timestamp_seconds", "When a run last ended well, or 0 for never.", done)
+        failed = {job: float(run["state"] != "done") for job, run in runs.ended.items()}
+        yield _by_command("last_run_failed", "1 if the last run that ended failed or died.", failed)
+        running = {job: float(run["state"] == "running") for job, run in runs.begun.items()}
+        yield _by_command("running", "1 while the newest run is under way.", running)

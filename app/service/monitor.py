@@ -1,0 +1,83 @@
+"""The routes that tell how the store and the service are. They wait for no search."""
+
+import re
+from typing import Any
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from regionmatch.index.store.runs import Record
+from regionmatch.service import parameters
+from regionmatch.service.history import History
+from regionmatch.service.lanes import Lane
+from regionmatch.service.metrics import Metrics
+from regionmatch.service.replies import Json
+from regionmatch.service.versions import Served, Versions
+
+
+def _brief(run: Record) -> Record:
+    """A record for a page that polls: no curves, and a link to Dask only if it leads to a web page."""
+    result, progress = run.get("result"), run.get("progress")
+    result = result and {name: value for name, value in result.items() if not isinstance(value, list | dict)}
+    if progress and not re.match("https?://", str(progress.get("dashboard"))):
+        progress = progress | {"dashboard": None}
+    return run | {"result": result, "progress": progress}
+
+
+def _summary(served: Served) -> dict[str, Any] | None:
+    """The status without its long lists."""
+    status, collection = served
+    if status is None:
+        return None
+    summary = {name: value for name, value in vars(status).items() if name not in ("failed", "last_run")}
+    distances = [] if collection is None else list(collection.profile.distances)
+    return summary | {"sources": status.sources[:20], "source_count": len(status.sources), "distances": distances}
+
+
+class Monitor:
+    def __init__(self, versions: Versions, metrics: Metrics, token: bool) -> None:
+        self._versions, self._metrics, self._token = versions, metrics, token
+        self._history, self._statuses = History(versions.store), Lane("status requests", 1, 128)
+
+    async def health(self, request: Request) -> Response:
+        """200 once the kernels are warm, or while the store has no version yet. It needs no token."""
+        state = self._versions.state
+        return Json({"status": state}, 200 if state in ("ok", "empty") else 503)
+
+    async def metrics(self, request: Request) -> Response:
+        """Metrics, in Prometheus's text format."""
+        return Response(self._metrics.text(await self._history.runs()), media_type="text/plain; version=0.0.4")
+
+    async def status(self, request: Request) -> Response:
+        """What `regionmatch status --json` prints, for the version that is served."""
+        with self._statuses:
+            runs = await self._history.runs()
+            fresh = {"last_run": runs.begun.get("index"), "problem": self._versions.problem or None}
+            status = vars(self._versions.status()) | fresh
+            return await self._statuses.run(lambda: Json(status))  # It lists every failure.
+
+    async def overview(self, request: Request) -> Response:
+        """The store and its newest runs, in brief. It answers whatever state the store is in."""
+        runs, versions = await self._history.runs(), self._versions
+        status = (served := versions.served).status
+        return Json(
+            {
+                "status": versions.state,
+                "store": _summary(served),
+                "failed_images": len(status.failed) if status else 0,
+                "problem": versions.problem or runs.problem or None,
+                "runs": [_brief(run) for run in runs.recent],
+                "indexed": runs.done["index"]["updated"] if "index" in runs.done else None,
+                "evaluated": next((run["id"] for run in runs.evaluations), None),
+                "token": self._token,
+            }
+        )
+
+    async def failures(self, request: Request) -> Response:
+        """A page of the images that could not be indexed, with the reasons."""
+        span, failed = parameters.parse(parameters.Page, request).span, self._versions.status().failed
+        return Json({"total": len(failed), "failed": failed[span]})
+
+    async def evaluations(self, request: Request) -> Response:
+        """The records of the newest finished evaluations, with their precision-recall curves."""
+        return Json({"evaluations": (await self._history.runs()).evaluations})

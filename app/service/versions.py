@@ -1,0 +1,114 @@
+"""The version that the service answers from. A thread opens and warms each new one before any request sees it."""
+
+import logging
+import threading
+import time
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+import regionmatch as rm
+from regionmatch.index.errors import Error, StoreError, UsageError
+from regionmatch.index.images import decode
+from regionmatch.index.search.collection import Collection
+from regionmatch.index.search.previews import jpeg
+from regionmatch.index.sources.locations import Roots
+from regionmatch.index.store.manifest import FORMAT
+from regionmatch.index.store.status import Status
+from regionmatch.index.store.store import Store
+
+_RETRY_SECONDS = 5.0
+
+_log = logging.getLogger("regionmatch")
+
+
+def _warm_kernels(collection: Collection, image: np.ndarray, hit: str) -> None:
+    """Run every kind of query once, on one stored image."""
+    clear = np.dstack([image, np.tri(*image.shape[:2], dtype=np.uint8) * 255])
+    queries = [
+        lambda: jpeg(decode(clear, 64)),
+        lambda: collection.similar(hit, expand=True),
+        lambda: collection.search(image, box=(0, 0, 99, 99), within=[hit]),
+        lambda: collection.search_palette("gold", within=[hit]),
+        lambda: collection.explain(image, hit).json(),
+        *(partial(collection.search, image, distance=name, within=[hit]) for name in collection.profile.distances),
+    ]
+    for query in queries:
+        with suppress(UsageError):  # Not every profile has every kind.
+            query()
+
+
+def _warm(collection: Collection, kernels: bool) -> None:
+    """Load what a version's first search would have to."""
+    image = np.random.default_rng(0).integers(0, 256, (4, 4, 3), np.uint8).repeat(100, 0).repeat(100, 1)
+    if (hits := collection.search(image)) and kernels:
+        _warm_kernels(collection, image, hits[0].key)
+
+
+class Served(NamedTuple):
+    """One consistent state. Before the store's first version there is a status, and no collection."""
+
+    status: Status | None = None
+    collection: Collection | None = None
+
+
+class Versions:
+    """`served` is replaced whole. `problem` says why the store's newest version is not the one served."""
+
+    def __init__(self, store: Store, roots: Roots, refresh: float) -> None:
+        self.store, self.served, self.problem = store, Served(), ""
+        self._roots, self._refresh, self._seen = roots, refresh, -1
+
+    def start(self) -> None:
+        threading.Thread(target=self._follow, name="regionmatch-versions", daemon=True).start()
+
+    def _follow(self) -> None:
+        while True:
+            try:
+                self._update()
+                self.problem = ""
+            except Exception as error:
+                if (problem := str(error) or type(error).__name__) != self.problem:
+                    _log.warning("cannot open the newest version: %s", problem, exc_info=not isinstance(error, Error))
+                self.problem = problem
+            time.sleep(_RETRY_SECONDS if self.problem else self._refresh)
+
+    def _update(self) -> None:
+        version, before = self.store.version(), self.served.collection
+        if version == self._seen:
+            return
+        if not version and before is not None:
+            self._seen = -1  # A store that is made anew may reach the same number.
+            raise StoreError(f"the store at {self.store.location} is gone; mount it, or index again")
+        if not version:
+            empty = Status(self.store.location, FORMAT, 0, 0, None, {}, 0, 0, [], [], None, None)
+            self.served, self._seen = Served(empty), 0
+            return
+        status, collection = rm.status(self.store.location), rm.open(self.store.location, root=self._roots)
+        _warm(collection, before is None or not len(before) or before.profile != collection.profile)
+        # If a run published between the two reads, the status is the older, and the next turn mends it.
+        self.served, self._seen = Served(status, collection), status.version
+        _log.info("serving version %d, with %s images", collection.version, f"{len(collection):,}")
+
+    @property
+    def state(self) -> str:
+        """`ok` while searches are answered, and otherwise `failed`, `empty` or `starting`."""
+        if self.served.collection is not None:
+            return "ok"
+        return "failed" if self.problem else "empty" if self.served.status else "starting"
+
+    def _unready(self) -> StoreError:
+        waiting = "the store has no finished run yet; run `regionmatch index`"
+        return StoreError(self.problem or (waiting if self.served.status else "the service is starting; try again"))
+
+    def collection(self) -> Collection:
+        if (collection := self.served.collection) is None:
+            raise self._unready()
+        return collection
+
+    def status(self) -> Status:
+        if self.state in ("failed", "starting") or self.served.status is None:
+            raise self._unready()
+        return self.served.status
