@@ -49,8 +49,9 @@ def bare_decode(data: bytes) -> Image.Image:
 
 def histogram(pixels: np.ndarray) -> np.ndarray:
     """The square roots of the shares of 18×3×3 HSV bins, float32, to be compared by Euclidean distance."""
-    bins = np.asarray(Image.fromarray(pixels).convert("HSV")).reshape(-1, 3) * np.array([18, 3, 3]) // 256
-    return np.sqrt(np.bincount(bins @ [9, 3, 1], minlength=162) / len(bins)).astype(np.float32)
+    hue, saturation, value = (np.asarray(band, np.uint16) for band in Image.fromarray(pixels).convert("HSV").split())
+    bins = (hue * 18 >> 8) * 9 + (saturation * 3 >> 8) * 3 + (value * 3 >> 8)
+    return np.sqrt(np.bincount(bins.ravel(), minlength=162) / bins.size).astype(np.float32)
 
 
 def core_seconds(rivals: Sequence[Callable[[Any], object]], items: Sequence[Any], rounds: int = 3) -> np.ndarray:

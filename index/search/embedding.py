@@ -34,7 +34,9 @@ def _pool(points: np.ndarray, weights: np.ndarray, offsets: np.ndarray, words: n
         start, stop = offsets[image], offsets[image + 1]
         shares = np.empty((stop - start, count), np.float32)
         fill_euclidean(words, axes, points[start:stop], np.float32(0), shares)
-        whole = weights[start:stop].sum()
+        whole = 0.0
+        for region in range(start, stop):
+            whole += weights[region]
         for region in range(stop - start):
             least, squares = splat(np.inf), splat(0.0)
             for at in range(region * count, (region + 1) * count, LANES):
