@@ -8,6 +8,7 @@ from typing import Any
 from regionmatch.cluster.progress import Progress
 from regionmatch.cluster.tasks import Cluster, Result, Task
 from regionmatch.index.errors import DamageError, StoreError
+from regionmatch.index.store.manifest import ExpiredError
 from regionmatch.index.store.runs import Run
 from regionmatch.index.store.snapshot import Snapshot, shared_snapshot
 from regionmatch.index.store.store import Location, Store
@@ -42,35 +43,48 @@ class Job:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         try:
-            self.progress.close()
+            self._end_stage()
             self.cluster.__exit__()
             shared_snapshot.cache_clear()
         finally:
             self.run.end(error)
 
+    def _refuse_later_format(self) -> None:
+        """Before anything is written. Damage is left for the job to meet, so that its record tells of it."""
+        with suppress(DamageError, ExpiredError):
+            if self.store.exists():
+                self.store.newest()
+
     def watch(self) -> None:
         """Begin a job that changes nothing. It leaves a record, and holds its version, if it may write to the store."""
+        self._refuse_later_format()
         with suppress(StoreError):
             self.run.begin()
 
     def read(self) -> Snapshot:
         """`watch`, and open the newest version."""
-        self.store.latest()
+        self.store.require()
         self.watch()
         return Snapshot(self.store, self.store.latest())
 
     def write(self) -> None:
         """Begin a job that may publish, making the store if there is none."""
         if not self.run.begun:
-            with suppress(DamageError):
-                self.store.newest()  # A store of a later format is refused before anything is written to it.
+            self._refuse_later_format()
             self.store.prepare()
             self.run.begin()
 
     def stage(self, name: str, total: int = 0, unit: str = "images") -> None:
-        self.progress.close()
+        self._end_stage()
         self.progress = Progress(name, total, unit, self.show)
         self.advance(0)
+
+    def _end_stage(self) -> None:
+        """Put the stage's seconds in the record, which tells an operator where a run's time went."""
+        self.progress.close()
+        stages, name = self.run.record["stages"], self.progress.stage
+        before = sum(seconds for other, seconds in stages.items() if other != name)
+        self.run.record["stages"] = stages | {name: round(self.run.seconds - before, 3)}
 
     def advance(self, count: int) -> None:
         self.progress.advance(count)

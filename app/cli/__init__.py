@@ -1,5 +1,6 @@
 """The command. It only parses, calls the Python API, and prints."""
 
+import gc
 import os
 import signal
 import sys
@@ -7,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from regionmatch.cli import demo, evaluate, index, query, serve, upkeep
+from regionmatch.cli import demo, duplicates, evaluate, index, query, serve, upkeep
 from regionmatch.cli.output import warn
 from regionmatch.index.errors import Error, UsageError
 from regionmatch.index.version import __version__
@@ -16,6 +17,7 @@ COMMANDS = (
     index.index,
     query.query,
     evaluate.evaluate,
+    duplicates.duplicates,
     upkeep.status,
     upkeep.verify,
     upkeep.compact,
@@ -67,4 +69,7 @@ def main() -> None:
         os.environ.setdefault(name, "1")
     sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, _terminated)
-    sys.exit(run(sys.argv[1:]))
+    gc.set_threshold(100_000)  # Imports make few cycles and many objects; collecting among them is a tenth of a query.
+    status = run(sys.argv[1:])
+    gc.freeze()  # Nor need they be searched on the way out.
+    sys.exit(status)

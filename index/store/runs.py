@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from regionmatch.index.errors import DamageError, Error, StoreError
+from regionmatch.index.store.checksums import seal, unseal
 from regionmatch.index.store.store import Store
 
 HEARTBEAT_SECONDS = 1.0
@@ -20,6 +21,7 @@ SILENT_SECONDS = 60.0
 """A run that has written nothing for this long is shown as dead."""
 
 Record = dict[str, Any]
+_FIELDS = "id job state host machine pid started updated finished seconds base published progress result error".split()  # noqa: SIM905
 
 
 def timestamp(seconds: float | None = None) -> str:
@@ -37,18 +39,19 @@ class Run:
     """A job's record, written again and again by a thread until the job ends.
 
     Its fields: id, job, state (running, done or failed), host, pid, started, updated, finished, seconds, progress,
-    result, error, and `base`, the oldest version that the run may still be reading.
+    stages (the seconds of each), result, error, `base`, the oldest version that the run may still be reading, and
+    `published`, the one it made.
     """
 
     def __init__(self, store: Store, job: str) -> None:
         self.id = f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{secrets.token_hex(3)}-{job}"
         self.name = f"runs/{self.id}.json"
-        self.record: Record = {"id": self.id, "job": job, "state": "running", "host": socket.gethostname()}
-        self.record |= {"machine": _machine(), "pid": os.getpid(), "started": timestamp()}
-        self.record |= dict.fromkeys(("updated", "finished", "seconds", "base", "progress", "result", "error"))
+        self.record: Record = dict.fromkeys(_FIELDS)
+        self.record |= {"id": self.id, "job": job, "state": "running", "host": socket.gethostname()}
+        self.record |= {"machine": _machine(), "pid": os.getpid(), "started": timestamp(), "stages": {}}
         self._store, self._started = store, time.time()
         self._renewed, self._lapsed = 0.0, False
-        self._lock, self._stop = threading.Lock(), threading.Event()
+        self._lock, self._stop = threading.RLock(), threading.Event()
 
     @property
     def begun(self) -> bool:
@@ -66,14 +69,15 @@ class Run:
 
     def _beat(self) -> None:
         while not self._stop.wait(HEARTBEAT_SECONDS):
-            with suppress(StoreError):  # `renew` tells the run if the store stays away for too long.
-                self.save()
+            with self._lock, suppress(StoreError):  # `renew` tells the run if the store stays away for too long.
+                if not self._stop.is_set():
+                    self.save()
 
     def save(self) -> None:
         with self._lock:
             now = time.time()  # The wall clock, since the monotonic one stops while a machine sleeps.
             self.record |= {"updated": timestamp(now), "seconds": self.seconds}
-            self._store.files.replace(self.name, json.dumps(self.record).encode())
+            self._store.files.replace(self.name, seal(self.record))
             self._lapsed |= self.begun and time.time() - self._renewed > LEASE_SECONDS / 2
             self._renewed = now
 
@@ -88,10 +92,16 @@ class Run:
     def end(self, error: BaseException | None = None) -> None:
         self._stop.set()
         if self.begun:
-            reason = str(error) if isinstance(error, Error) else error and f"{type(error).__name__} {error}".strip()
+            reason = error and _reason(error)
             self.record |= {"state": "failed" if error else "done", "finished": timestamp(), "error": reason}
             with suppress(StoreError):  # The job's own outcome stands, whatever becomes of its record.
                 self.save()
+
+
+def _reason(error: BaseException) -> str:
+    if not isinstance(error, Exception):
+        return "it was interrupted"
+    return str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
 
 
 def _has_died(record: Record) -> bool:
@@ -109,8 +119,10 @@ def _has_died(record: Record) -> bool:
 
 def read_record(store: Store, run: str) -> Record | None:
     """A run's record as it was written, or None if it is gone or spoilt: records are only a log."""
-    with suppress(DamageError, ValueError):
-        return json.loads(store.files.read(f"runs/{run}.json"))
+    with suppress(DamageError, ValueError, KeyError, TypeError):
+        written = {"published": None} | json.loads(store.files.read(f"runs/{run}.json"))
+        datetime.fromisoformat(written["updated"])
+        return {name: written[name] for name in _FIELDS}
     return None
 
 
@@ -134,3 +146,14 @@ def read_run(store: Store, run: str) -> Record | None:
 def read_runs(store: Store, job: str | None = None, limit: int | None = None) -> list[Record]:
     """The records of one job or of all, the newest first."""
     return [record for run in run_ids(store, job)[:limit] if (record := read_run(store, run))]
+
+
+def witnessed_version(store: Store) -> int:
+    """The newest version that the last few runs of each job saw or made. It tells when a manifest has gone missing."""
+    runs, versions = run_ids(store), [0]
+    for job in {run.rpartition("-")[2] for run in runs}:
+        for name in [f"runs/{run}.json" for run in runs if run.endswith(f"-{job}")][:5]:
+            with suppress(DamageError):
+                record = unseal(name, store.files.read(name))
+                versions.append(record["published"] or record["base"])
+    return max(versions)
