@@ -1,0 +1,93 @@
+"""`regionmatch index` as a whole process: its rate against one core's, updates, and growth with the collection."""
+
+import shutil
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.derived import FOLDER, PART, derived
+from benchmarks.measure import print_ratio
+from benchmarks.sources import bare_walk
+from benchmarks.timing import MIB, Timed, best, command, seconds_each, show
+from regionmatch.cluster.tasks import Cluster
+from regionmatch.index.images import decode
+from regionmatch.index.profiles import get_profile
+from regionmatch.index.store.status import status
+
+
+class Built(NamedTuple):
+    store: Path
+    images: int
+    run: Timed
+
+
+def build(count: int, store: Path) -> Built:
+    """Index the derived collection's first `count` images with two workers."""
+    shutil.rmtree(store, ignore_errors=True)
+    run = command("index", *derived(count), "--store", store, "--workers", 2)
+    show(f"index, {count:,} derived images", run.seconds, run.peak, f"{count / run.seconds:,.0f} a second")
+    state = status(store)
+    stages = ", ".join(f"{name} {seconds:.1f}" for name, seconds in state.last_run["stages"].items())
+    print(f"  seconds by stage: {stages}\n  prefilter: {state.prefilter}")
+    size = sum(path.stat().st_size for path in store.rglob("*") if path.is_file())
+    print_ratio("  bytes of store, against the number of images", size / count, at_most=700)
+    return Built(store, count, run)
+
+
+def one_core_rate() -> float:
+    """Images read, decoded and encoded in a second by a plain loop."""
+    profile = get_profile()
+    paths = [path for folder in derived(3 * FOLDER) for path in folder.iterdir()]
+    return 1 / seconds_each(
+        lambda path: profile.segment(decode(path.read_bytes(), profile.size), profile.parameters), paths
+    )
+
+
+def updates(built: Built, scratch: Path) -> None:
+    """A run with nothing to do, and one that adds a hundredth, on a copy of the store of the first part."""
+    [source], store = derived(PART), shutil.copytree(built.store, scratch / "updated.rm")
+    tiny = [sorted(derived(FOLDER)[0].iterdir())[0], "--store", scratch / "tiny.rm"]
+    command("index", *tiny)
+    walk = seconds_each(bare_walk, [source])
+    start, idle = best([lambda: command("index", *tiny), lambda: command("index", source, "--store", store)], 3)
+    show("index, no change", idle.seconds, idle.peak, f"start-up {start.seconds:.2f} s, bare walk {walk:.2f} s")
+    print_ratio("  less start-up, against a bare walk", (idle.seconds - start.seconds) / walk, at_most=3)
+
+    added = scratch / "added"
+    added.mkdir()
+    for path in derived(FOLDER)[0].iterdir():
+        (added / path.name).write_bytes(path.read_bytes() + b"\0")  # Other bytes, so that each is decoded.
+    run = command("index", source, added, "--store", store, "--workers", 2)
+    assert run.json["encoded"] == FOLDER
+    show("index, 1% added", run.seconds, run.peak)
+    print_ratio(
+        "  less start-up, against the full build", (run.seconds - start.seconds) / built.run.seconds, at_most=0.05
+    )
+
+
+def scheduler_cost() -> None:
+    with Cluster(workers=2) as cluster:
+        list(cluster.map(abs, range(10)))
+        start = time.perf_counter()
+        list(cluster.map(abs, range(500)))
+        show("Dask's cost for each task: client, scheduler and worker together", (time.perf_counter() - start) / 500)
+
+
+def main(scratch: Path, stores: list[Path]) -> None:
+    """Build the first store from 100,000 images, and a second one from 1,000,000."""
+    built = [build(PART, stores[0])]
+    print_ratio(
+        "  its rate, against twice one core's", PART / built[0].run.seconds / (2 * one_core_rate()), at_least=0.8
+    )
+    updates(built[0], scratch)
+    scheduler_cost()
+    if len(stores) > 1:
+        built.append(build(10 * PART, stores[1]))
+        small, large = (item.run for item in built)
+        print_ratio("index, 1,000,000 against 100,000: time", large.seconds / small.seconds, at_most=12)
+        print_ratio(
+            f"  an encoding process's memory ({large.child_peak / MIB:.0f} MiB)",
+            large.child_peak / small.child_peak,
+            at_most=1.1,
+        )
+        print_ratio("  the largest process, against 2 GiB", large.peak / 2048 / MIB, at_most=1)
