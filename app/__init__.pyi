@@ -21,6 +21,8 @@ from .index.version import __version__ as __version__
 from .jobs.build.build import BuildReport as BuildReport
 from .jobs.build.build import build as build
 from .jobs.compact import compact as compact
+from .jobs.duplicates.duplicates import Duplicates as Duplicates
+from .jobs.duplicates.duplicates import duplicates as duplicates
 from .jobs.evaluate.evaluate import evaluate as evaluate
 from .jobs.evaluate.results import Evaluation as Evaluation
 from .jobs.forget import forget as forget

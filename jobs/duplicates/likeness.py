@@ -1,0 +1,117 @@
+"""What makes two pictures copies: their grey thumbnails agree, and so do their colours and their regions."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from regionmatch.index.kernels import inline
+from regionmatch.index.profiles.default import DEFAULT
+from regionmatch.index.profiles.profile import Profile
+from regionmatch.index.search.query import whole_matcher
+from regionmatch.index.signatures import AREA, VALUES, Signatures
+from regionmatch.index.store.snapshot import Snapshot
+
+HUES = 8
+LEAST_CONTRAST = 2.5
+"""A thumbnail whose grey levels spread less than this cannot tell one picture from another."""
+
+# Grey levels by which two thumbnails may differ: rounding, a share of the contrast, and the most in all.
+_ROUNDING, _CONTRAST_SHARE, _MOST_RESIDUAL = 0.45, 0.05, 2.6
+_ONE_CELL = 5.0  # One cell may differ by this many times as much.
+_MOST_GAIN, _MOST_OFFSET = 1.15, 4.0
+_MOST_FADING = 1.05  # Scaling and compression clip thin black lines, and so take a little contrast.
+
+# In the stored units of the default profile.
+_NOISY_CHROMA, _FAINT_TINT, _TINT_SHARE = 5.0, 12.0, 0.24
+_MOST_IRM = 0.75
+
+_ANGLES = np.arange(HUES) * 2 * np.pi / HUES
+_DIRECTIONS = np.array([np.cos(_ANGLES), np.sin(_ANGLES)], np.float32)
+
+
+def _chroma(colours: np.ndarray) -> np.ndarray:
+    return DEFAULT.colours(colours, DEFAULT.parameters)[:, 1:]
+
+
+@lru_cache(maxsize=1)
+def _lookup(profile: Profile) -> tuple[Any, np.ndarray]:
+    """A tree of an sRGB grid as another profile describes it, and the grid's chroma in the default profile."""
+    from scipy.spatial import KDTree
+
+    grid = (np.indices((52, 52, 52)).reshape(3, -1).T * 5).astype(np.uint8, order="C")
+    return KDTree(profile.colours(grid, profile.parameters)), _chroma(grid)
+
+
+def tints(profile: Profile, signatures: Signatures) -> np.ndarray:
+    """(images, HUES) uint8: how far each picture's regions reach towards each hue.
+
+    It is the cubic mean over the area. So a small, vivid thing counts, and how the regions were cut hardly does.
+    """
+    regions, firsts = signatures.regions, signatures.offsets[:-1]
+    chroma = regions[:, VALUES + 1 : VALUES + 3]
+    if profile.name != DEFAULT.name:
+        tree, table = _lookup(profile)
+        chroma = table[tree.query(regions[:, VALUES : VALUES + 3])[1]]
+    chroma = chroma - _chroma(np.zeros((1, 3), np.uint8))
+    chroma *= 1 - _NOISY_CHROMA / np.maximum(np.hypot(chroma[:, :1], chroma[:, 1:]), _NOISY_CHROMA)
+    reach, areas = np.maximum(chroma @ _DIRECTIONS, 0), regions[:, AREA, None].astype(np.float32)
+    means = np.add.reduceat(reach * reach * reach * areas, firsts) / np.add.reduceat(areas, firsts)
+    return np.rint(np.cbrt(means)).astype(np.uint8)
+
+
+@inline
+def _grey_gap(a: np.ndarray, b: np.ndarray) -> float:
+    """The residual between two uint8 (64,) thumbnails at equal exposure, as a share of what is allowed.
+
+    Exposure is a gain about black. A grey and a black shirt on white correlate perfectly, but no such gain joins them.
+    """
+    cells = len(a)
+    sum_a = sum_b = squares_a = squares_b = products = np.int32(0)
+    for at in range(cells):
+        x, y = np.int32(a[at]), np.int32(b[at])
+        sum_a, sum_b, products = np.int32(sum_a + x), np.int32(sum_b + y), np.int32(products + x * y)
+        squares_a, squares_b = np.int32(squares_a + x * x), np.int32(squares_b + y * y)
+    mean_a, mean_b = sum_a / cells, sum_b / cells
+    spread_a, spread_b = squares_a / cells - mean_a**2, squares_b / cells - mean_b**2
+    shared = products / cells - mean_a * mean_b
+    if shared <= 0 or shared * shared < 0.9 * spread_a * spread_b:  # Most pairs end here.
+        return np.inf
+    gain = mean_b / mean_a
+    if abs(mean_a - mean_b) <= _MOST_OFFSET:
+        gain = min(max(np.sqrt(spread_b / spread_a), 1 / _MOST_FADING), _MOST_FADING)
+    elif not 1 / _MOST_GAIN <= gain <= _MOST_GAIN:
+        return np.inf
+    scale, squares, worst, varied = np.sqrt(gain), 0.0, 0.0, 0
+    for at in range(cells):
+        residual = (a[at] - mean_a) * scale - (b[at] - mean_b) / scale
+        squares, worst = squares + residual**2, max(worst, abs(residual))
+        varied += a[at] != a[at - 1] or b[at] != b[at - 1]  # A plain background is rounded alike everywhere.
+    allowed = _ROUNDING * np.sqrt(varied / cells) + _CONTRAST_SHARE * (spread_a * spread_b) ** 0.25
+    return max(np.sqrt(squares / cells), worst / _ONE_CELL) / min(allowed, _MOST_RESIDUAL)
+
+
+@inline
+def gap(thumbnails: np.ndarray, tints: np.ndarray, a: int, b: int) -> float:
+    """How far apart two images are, from uint8 (images, 64) and (images, HUES). Up to 1, they pass for copies."""
+    worst = _grey_gap(thumbnails[a], thumbnails[b])
+    if worst <= 1:
+        strongest = 0.0
+        for hue in range(HUES):
+            strongest = max(strongest, tints[a, hue], tints[b, hue])
+        for hue in range(HUES):
+            x, y = np.float64(tints[a, hue]), np.float64(tints[b, hue])
+            worst = max(worst, abs(x - y) / (_TINT_SHARE * ((strongest + max(x, y)) / 2 + _FAINT_TINT)))
+    return worst
+
+
+def regions_agree(snapshot: Snapshot, pairs: np.ndarray) -> np.ndarray:
+    """For (pairs, 2) rows, whether IRM allows that they are copies. Only the default profile's IRM has a scale."""
+    if snapshot.profile.name != DEFAULT.name:
+        return np.ones(len(pairs), bool)
+    both = snapshot.signatures(pairs.ravel())
+    distances = (
+        whole_matcher(snapshot.profile, both.image(at)).distances(Signatures.of([both.image(at + 1)]))[0]
+        for at in range(0, both.images, 2)
+    )
+    return np.fromiter(distances, np.float32) <= _MOST_IRM
