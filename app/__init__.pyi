@@ -27,4 +27,6 @@ from .jobs.evaluate.evaluate import evaluate as evaluate
 from .jobs.evaluate.results import Evaluation as Evaluation
 from .jobs.forget import forget as forget
 from .jobs.forget import relocate as relocate
+from .jobs.reproduce.reproduce import Reproduction as Reproduction
+from .jobs.reproduce.reproduce import reproduce as reproduce
 from .jobs.verify import verify as verify

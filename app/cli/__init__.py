@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from regionmatch.cli import demo, duplicates, evaluate, index, query, serve, upkeep
+from regionmatch.cli import demo, duplicates, evaluate, index, query, reproduce, serve, upkeep
 from regionmatch.cli.output import warn
 from regionmatch.index.errors import Error, UsageError
 from regionmatch.index.version import __version__
@@ -18,6 +18,7 @@ COMMANDS = (
     query.query,
     evaluate.evaluate,
     duplicates.duplicates,
+    reproduce.reproduce,
     upkeep.status,
     upkeep.verify,
     upkeep.compact,
