@@ -5,7 +5,8 @@ import io
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import islice
+from functools import partial
+from itertools import count, islice
 
 from regionmatch.index.errors import UsageError
 from regionmatch.index.sources.locations import Roots
@@ -25,18 +26,20 @@ def read_table(
     *,
     paths: Collection[str] = (),
     roots: Roots = (),
+    headless: bool = False,
 ) -> Iterator[Row]:
     """Each row of a CSV or Parquet file that holds anything, as its line number and its cells by column name.
 
     `columns` gives each name's accepted headers, the best first; case, spaces and punctuation do not count. Cells are
     stripped, and are "" where empty or where an `optional` column is absent. In the columns named in `paths`, Windows
-    separators become "/". Raises `ReadError` for a file that cannot be read and `UsageError` for a bad table.
+    separators become "/". With `headless`, a CSV that has just those columns, in order, needs no header.
+    Raises `ReadError` for a file that cannot be read and `UsageError` for a bad table.
     """
     name = os.fsdecode(location)
     data = read_location(name, roots, MAX_TABLE_BYTES)
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise UsageError(f"{name} is a workbook; save it as CSV UTF-8")
-    read = _parquet if data.startswith(b"PAR1") else _csv
+    read = _parquet if data.startswith(b"PAR1") else partial(_csv, headless=headless)
     for line, cells in read(name, data, columns, optional):
         row = dict.fromkeys(columns, "") | cells
         for column in paths:
@@ -68,7 +71,7 @@ def _no_header(name: str, columns: Columns, optional: Collection[str], first: st
     )
 
 
-def _csv(name: str, data: bytes, columns: Columns, optional: Collection[str]) -> Iterator[Row]:
+def _csv(name: str, data: bytes, columns: Columns, optional: Collection[str], headless: bool) -> Iterator[Row]:
     # Bytes that are not UTF-8 are kept, as they are in the names of files.
     text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "surrogateescape", newline="")
     if b"\0" in data[:1024]:
@@ -82,6 +85,8 @@ def _csv(name: str, data: bytes, columns: Columns, optional: Collection[str]) ->
             places = _places(name, header, columns)
             if places and all(column in places or column in optional for column in columns):
                 headers.append((number, separator, header, places))
+            elif headless and number == top[-1][0] and len(columns) == len(header) and not headers:
+                headers.append((top[0][0] if stated else 0, separator, [*columns], dict(zip(columns, count()))))
     if not headers:
         raise _no_header(name, columns, optional, top[0][1].strip() if top else "")
     # A title such as "Images" can pass for a header, but the real one names more columns.

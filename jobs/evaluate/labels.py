@@ -56,7 +56,7 @@ def _from_rows(images: Images, rows: list[tuple[Name, str]], file: str) -> tuple
 def _table(images: Images, file: str) -> list[tuple[Name, str]]:
     columns = {"image": IMAGE_HEADERS, "label": _LABEL_HEADERS}
     try:
-        rows = read_table(file, columns, paths=["image"], roots=images.roots)
+        rows = read_table(file, columns, paths=["image"], roots=images.roots, headless=True)
         return [(Name(row["image"], line), row["label"]) for line, row in rows]
     except ReadError as error:
         raise UsageError(f"--labels takes folder, regex:PATTERN or a CSV file; cannot read {file}: {error}") from None
@@ -97,7 +97,7 @@ def read_gallery(images: Images, source: GallerySource) -> tuple[np.ndarray, lis
     if isinstance(source, str | os.PathLike):
         file = os.fspath(source)
         try:
-            rows = read_table(file, {"image": IMAGE_HEADERS}, paths=["image"], roots=images.roots)
+            rows = read_table(file, {"image": IMAGE_HEADERS}, paths=["image"], roots=images.roots, headless=True)
             names = [Name(row["image"], line) for line, row in rows]
         except ReadError as error:
             raise UsageError(f"--gallery takes a file that lists images; cannot read {file}: {error}") from None

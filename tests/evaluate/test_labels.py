@@ -33,6 +33,7 @@ def test_labels_come_from_the_folder_or_from_the_file_name():
         "image,label\na/1.jpg,x\n11.jpg,y\n",
         "\ufeffMy labels;\r\n;\r\nClass;File Name\r\nx;a\\1.jpg\r\n;\r\ny;.\\a\\11.jpg\r\n",
         "ID\tPATH\tLABEL\n7\t/p/a/1.jpg\t x \n8\t/mnt/q/a/11.jpg\ty\n9\tb/1.jpg\t\n",
+        "a/1.jpg;x\r\n11.jpg;y\r\n",
         "image,label\n../p/a/1.jpg,x\na/1.jpg,x\n11.jpg,y",
     ],
 )
@@ -51,8 +52,9 @@ def test_rows_that_match_no_image_or_several_are_named(saved):
     assert labels.notes == ["the labels 'X' and 'x' count as two classes"]
 
 
-def test_a_gallery_is_a_column_of_images(saved):
-    chosen, misses = read_gallery(IMAGES, saved("Image\r\nb\\1.jpg\r\ngone.jpg\r\nsku-2\r\n"))
+@pytest.mark.parametrize("header", ["Image\r\n", ""])
+def test_a_gallery_is_a_column_of_images(saved, header):
+    chosen, misses = read_gallery(IMAGES, saved(header + "b\\1.jpg\r\ngone.jpg\r\nsku-2\r\n"))
     assert (chosen.tolist(), [miss.image for miss in misses]) == ([False, False, True, False, True], ["gone.jpg"])
 
 
