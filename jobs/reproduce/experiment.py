@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from regionmatch.jobs.build.build import build
+from regionmatch.jobs.build.build import UnreadableSourceError, build
 from regionmatch.jobs.evaluate.evaluate import Evaluation, evaluate
 from regionmatch.jobs.reports import pages
 
@@ -28,7 +28,13 @@ class Experiment:
     def index(self, keys: Iterable[str], profile: str) -> Path:
         """A new store of those images under a profile's default parameters."""
         store = self.scratch / profile
-        self.failed.update(build(list(keys), store, profile=profile, **self.options).failed)
+        try:
+            report = build(list(keys), store, profile=profile, **self.options)
+        except UnreadableSourceError as error:  # Each image is a source of its own, and the rest were indexed.
+            if not (error.report and error.report.images):
+                raise
+            report = error.report
+        self.failed.update(report.failed)
         return store
 
     def readable(self, labels: dict[str, str]) -> dict[str, str]:
