@@ -6,6 +6,7 @@ each get a core of their own. A child serves one job, and is started as `python 
 
 import os
 import pickle
+import resource
 import signal
 import subprocess
 import sys
@@ -26,9 +27,16 @@ Work = Callable[[int, int], Iterator[Any]]
 
 
 class Died(NamedTuple):
-    """In place of the result of an item that ended each child that tried it."""
+    """In place of the result of an item that ended each child that tried it. `status` is the last one's."""
 
-    reason: str
+    status: int
+
+    @property
+    def hung(self) -> bool:
+        return self.status == -signal.SIGALRM
+
+    def __str__(self) -> str:
+        return f"exit status {self.status}" if self.status >= 0 else f"{signal.strsignal(-self.status)}".lower()
 
 
 _lock = threading.Lock()
@@ -40,7 +48,8 @@ _ended: set[str] = set()
 def _start(job: str) -> subprocess.Popen[bytes]:
     command = [sys.executable, "-P", "-m", __name__]
     environment = os.environ | _SINGLE_THREADED | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-    child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
+    # In a group of its own it gets no Ctrl-C, which is for the job to act on.
+    child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, process_group=0)
     _children[job].append(child)
     return child
 
@@ -49,7 +58,10 @@ def _take(job: str) -> subprocess.Popen[bytes]:
     with _lock:
         if job in _ended:
             raise ClusterError("the job has ended")
-        return _idle[job].pop() if _idle[job] else _start(job)
+        while _idle[job]:
+            if (child := _idle[job].pop()).poll() is None:
+                return child
+        return _start(job)
 
 
 def _send(child: subprocess.Popen[bytes], request: tuple[Work, int, int, float]) -> None:
@@ -86,44 +98,51 @@ def end_children(job: str) -> None:
         _stop(child)
 
 
+def _ask(job: str, request: tuple[Work, int, int, float]) -> tuple[list[Any] | None, Died | None]:
+    """The results that one child gave, or None if it never got ready, and its death if it came to that."""
+    results: list[Any] | None = None
+    child = _take(job)
+    assert child.stdout
+    try:
+        _send(child, request)
+        if not (refusal := pickle.load(child.stdout)):
+            results = []
+            while len(results) < request[2] - request[1]:
+                results.append(pickle.load(child.stdout))
+    except (EOFError, ValueError, pickle.UnpicklingError):
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(5)
+        return results, Died(_stop(child))
+    with _lock:
+        _idle[job].append(child)
+    if refusal:
+        raise refusal
+    return results, None
+
+
 def guarded(job: str, work: Work, count: int, seconds: float) -> list[Any]:
     """The results of items 0 to `count`, with `Died` for each that crashes its process or takes over `seconds`."""
     results: list[Any] = []
-    deaths = 0
+    deaths = false_starts = 0
     while len(results) < count:
-        child, ready = _take(job), False
-        assert child.stdout
         # After a death the item is tried alone, so that nothing which was fetched ahead can be the cause.
-        stop = len(results) + 1 if deaths else count
-        try:
-            _send(child, (work, len(results), stop, seconds))
-            if error := pickle.load(child.stdout):
-                raise error
-            ready = True
-            while len(results) < stop:
-                results.append(pickle.load(child.stdout))
-                deaths = 0
-        except (EOFError, ValueError, pickle.UnpicklingError) as fault:
-            with suppress(subprocess.TimeoutExpired):
-                child.wait(5)
-            status, deaths = _stop(child), deaths + 1
-            how = signal.Signals(-status).name if status < 0 else f"exit status {status}"
-            if not ready and deaths > ATTEMPTS:
-                raise ClusterError(f"a worker cannot start its encoding process ({how}); see its log") from fault
-            if ready and deaths >= ATTEMPTS:
-                hung = status == -signal.SIGALRM
-                results.append(Died(f"hung its decoder for {seconds:g} s" if hung else f"crashed its decoder ({how})"))
-                deaths = 0
-        else:
-            with _lock:
-                _idle[job].append(child)
+        given, death = _ask(job, (work, len(results), len(results) + 1 if deaths else count, seconds))
+        if given is None:
+            if (false_starts := false_starts + 1) > ATTEMPTS:
+                raise ClusterError(f"a worker cannot start its encoding process ({death}); see its log")
+            continue
+        results += given
+        deaths, false_starts = (0 if given else deaths) + (death is not None), 0
+        if deaths == ATTEMPTS:
+            results.append(death)
+            deaths = 0
     return results
 
 
 def _serve() -> None:
     """Answer requests until the parent goes. The alarm ends this process even from inside a decoder's own code."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A bad image would leave a dump in the working folder.
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a library prints must not get among the answers.
 

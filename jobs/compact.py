@@ -34,10 +34,11 @@ def compact(store: Location, *, grace_days: float = GRACE_DAYS, root: Any = None
     with Job("compact", store, **where) as job:
         before = job.store.latest()
         job.write()
+        deleted = sweep(job, grace_days)  # First too, since merging needs room on what may be a full disk.
         after = publish(job, lambda base: merged(job, base or before, eager=True))
-        swept = sweep(job, grace_days)
-        report = CompactReport(
-            after.version, after.images, len(before.shards), len(after.shards), *swept, job.run.seconds
-        )
+        if after != before:
+            deleted += sweep(job, grace_days)
+        shards, freed = (len(before.shards), len(after.shards)), (len(deleted), sum(file.size for file in deleted))
+        report = CompactReport(after.version, after.images, *shards, *freed, job.run.seconds)
         job.report(report.json())
         return report

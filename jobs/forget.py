@@ -2,17 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from itertools import chain
+from operator import ne
 from typing import Any
 
 import numpy as np
 
 from regionmatch.index.errors import SourceError
-from regionmatch.index.sources.locations import locate, normalise, parse_roots, under
+from regionmatch.index.sources.locations import is_s3, locate, normalise, parse_roots, under
 from regionmatch.index.store.checksums import damage
 from regionmatch.index.store.manifest import Manifest, Source
 from regionmatch.index.store.snapshot import Snapshot
 from regionmatch.index.store.store import Location
-from regionmatch.jobs.build.plan import Images, Scope, hand_over
+from regionmatch.jobs.build.plan import Images, hand_over
+from regionmatch.jobs.build.scope import Scope
 from regionmatch.jobs.build.stored import stored_images
 from regionmatch.jobs.copying import copy_rows
 from regionmatch.jobs.job import Job
@@ -22,9 +25,12 @@ from regionmatch.jobs.sweep import sweep_if_possible
 
 @dataclass
 class SourceReport:
+    """`kept` counts the images of a forgotten source that stay because they lie in another."""
+
     version: int = 0
     images: int = 0
     removed: int = 0
+    kept: int = 0
     moved: int = 0
 
     def json(self) -> dict[str, Any]:
@@ -54,10 +60,11 @@ def _run(name: str, store: Location, where: Any, change: Callable[..., Manifest]
         return report
 
 
-def _spelling(given: Location, base: Manifest, root: Any) -> str:
+def _spelling(given: Location, base: Manifest, stored: Images, root: Any) -> str:
     """A location as the store spells it. One that has become a link since is not followed."""
     [(literal, _)] = parse_roots({given: given})
-    return literal if any(under(source, literal) for source in base.sources) else normalise(given, parse_roots(root))
+    held = any(under(location, literal) for location in chain(base.sources, stored.entries.keys))
+    return literal if held else normalise(given, parse_roots(root))
 
 
 def _unknown(location: str, base: Manifest) -> SourceError:
@@ -72,19 +79,43 @@ def forget(source: Location, store: Location, *, root: Any = None, **where: Any)
     """
 
     def change(job: Job, base: Manifest, stored: Images, report: SourceReport) -> Manifest:
-        location = _spelling(source, base, root)
+        location = _spelling(source, base, stored, root)
         if location not in base.sources:
             raise _unknown(location, base)
         sources = {other: kind for other, kind in base.sources.items() if other != location}
-        scope = Scope([], sources)
-        gone, kept = hand_over(
-            stored.take(np.array([owner == location for owner in stored.sources], bool)), scope, False
-        )
-        report.removed = gone.number
+        own = stored.take(np.array([owner == location for owner in stored.sources], bool))
+        gone, kept = hand_over(own, Scope([], sources))
+        report.removed, report.kept = gone.number, kept.number
         failures = [failure for failure in base.failures if failure.source != location]
         return replace(_renamed(job, base, kept, gone.rows), sources=sources, failures=failures)
 
     return _run("forget", store, where, change)
+
+
+def relocated(base: Manifest, stored: Images, before: str, after: str) -> tuple[Manifest, Images]:
+    """The base with its sources and failures moved, and the images whose key or source changes, as they are to be."""
+
+    def move(location: str) -> str:
+        return locate(location, ((before, after),))
+
+    sources = {move(at): Source(it.kind, list(map(move, it.mounts))) for at, it in base.sources.items()}
+    scope, owners = Scope([], sources), {at: move(at) for at in base.sources}
+
+    def owner(key: str, source: str) -> str:
+        """A folder that is moved out of its source joins the one that it lands in, or becomes one."""
+        source = owners.get(source, source)
+        if not (scope.is_list(source) or under(key, source)):
+            source = scope.heir(key) or after
+            sources.setdefault(source, Source("prefix" if is_s3(after) else "folder", []))
+        return source
+
+    keys = list(map(move, stored.entries.keys))
+    if len(set(keys)) < len(keys):
+        raise SourceError(f"the store has images at {after} already; forget that source first, or {before}")
+    images = Images(stored.entries._replace(keys=keys), list(map(owner, keys, stored.sources)), stored.rows)
+    renamed = [*map(ne, zip(keys, images.sources, strict=True), zip(stored.entries.keys, stored.sources, strict=True))]
+    failures = sorted(it._replace(key=move(it.key), source=owner(move(it.key), it.source)) for it in base.failures)
+    return replace(base, sources=sources, failures=failures), images.take(np.array(renamed, bool))
 
 
 def relocate(old: Location, new: Location, store: Location, *, root: Any = None, **where: Any) -> SourceReport:
@@ -94,26 +125,11 @@ def relocate(old: Location, new: Location, store: Location, *, root: Any = None,
     """
 
     def change(job: Job, base: Manifest, stored: Images, report: SourceReport) -> Manifest:
-        before, after = _spelling(old, base, root), normalise(new, parse_roots(root))
-
-        def move(location: str) -> str:
-            return locate(location, ((before, after),))
-
-        owners = {source: move(source) for source in {*base.sources, *stored.sources}}
-        keys, sources = list(map(move, stored.entries.keys)), [owners[source] for source in stored.sources]
-        moved = np.array([under(key, before) for key in stored.entries.keys], bool)
-        renamed = moved | np.array([owners[source] != source for source in stored.sources], bool)
-        if not renamed.any() and not any(under(source, before) for source in base.sources):
+        before = _spelling(old, base, stored, root)
+        after = normalise(new, tuple(pair for pair in parse_roots(root) if not under(pair[0], before)))
+        report.moved = sum(under(key, before) for key in stored.entries.keys)
+        if not report.moved and not any(under(source, before) for source in base.sources):
             raise _unknown(before, base)
-        if len(set(keys)) < len(keys):
-            raise SourceError(f"the store has images at {after} already; forget that source first, or {before}")
-        report.moved = int(moved.sum())
-        images = Images(stored.entries._replace(keys=keys), sources, stored.rows).take(renamed)
-        return replace(
-            _renamed(job, base, images, np.arange(0)),
-            # Whether the new place is a mount point is for the next run to see.
-            sources={owners[at]: it if owners[at] == at else Source(it.kind, []) for at, it in base.sources.items()},
-            failures=sorted(it._replace(key=move(it.key), source=move(it.source)) for it in base.failures),
-        )
+        return _renamed(job, *relocated(base, stored, before, after), np.arange(0))
 
     return _run("relocate", store, where, change)

@@ -6,7 +6,7 @@ from typing import TypeVar, cast
 
 import numpy as np
 
-from regionmatch.index.errors import StoreError
+from regionmatch.index.errors import DamageError, StoreError
 from regionmatch.index.store.manifest import Manifest, ShardEntry
 from regionmatch.jobs.copying import SHARD_ROWS, copy_rows
 from regionmatch.jobs.job import Job
@@ -48,11 +48,20 @@ def merged(job: Job, draft: Manifest, eager: bool) -> Manifest:
 
 def publish_draft(job: Job, draft: Manifest) -> Manifest | None:
     """Finish a draft and publish it as the version after its own, or give None if another run was first."""
-    draft = with_prefilter(job, merged(job, draft, eager=False))
+    draft = merged(job, draft, eager=False)
+    try:
+        draft = with_prefilter(job, draft)
+    except DamageError:
+        if not draft.prefilter:
+            raise
+        draft = with_prefilter(job, replace(draft, prefilter=None))  # It is derived, so damage to it loses nothing.
     draft = replace(draft, version=draft.version + 1, run=job.run.id)
     job.stage("publishing")
     job.run.renew()
-    return draft if job.store.publish(draft) else None
+    if not job.store.publish(draft):
+        return None
+    job.run.record["published"] = draft.version
+    return draft
 
 
 def publish(job: Job, change: Callable[[Manifest | None], Draft]) -> Draft:

@@ -7,13 +7,16 @@ from typing import Any
 
 from regionmatch.index.errors import DamageError, StoreError
 from regionmatch.index.profiles import recorded_profile
-from regionmatch.index.store.checksums import File
-from regionmatch.index.store.manifest import Manifest, ShardEntry
-from regionmatch.index.store.shard import Shard
+from regionmatch.index.store.checksums import File, damage
+from regionmatch.index.store.manifest import ExpiredError, Manifest, ShardEntry
+from regionmatch.index.store.runs import witnessed_version
+from regionmatch.index.store.shard import RECORD, Shard
 from regionmatch.index.store.store import Location, Store, manifest_name
-from regionmatch.index.store.writer import finished_shard
+from regionmatch.index.store.writer import finished_shards, read_finished
 from regionmatch.jobs.job import Job
 from regionmatch.jobs.publish import publish_draft
+
+Unit = ShardEntry | File
 
 
 @dataclass
@@ -21,6 +24,7 @@ class VerifyReport:
     """`damaged` names each bad file with its fault, and `dropped` the keys that a repair removed.
 
     `unnamed` counts dropped images whose keys were themselves damaged. The next `index` finds those too.
+    `went_back_to` is the version that was checked in place of a damaged manifest's, or 0 if none is whole.
     """
 
     version: int
@@ -29,6 +33,7 @@ class VerifyReport:
     repaired: bool = False
     dropped: list[str] = field(default_factory=list)
     unnamed: int = 0
+    went_back_to: int | None = None
 
     @property
     def ok(self) -> bool:
@@ -43,7 +48,7 @@ def _fault(name: str, error: DamageError) -> dict[str, str]:
     return {"file": name, "reason": str(error).partition(f"{name} ")[2].partition(";")[0]}
 
 
-def _check(store: Store, profile: dict[str, Any], unit: ShardEntry | File) -> list[dict[str, str]]:
+def _check(store: Store, unit: Unit) -> list[dict[str, str]]:
     """The faults of a shard or of one file, read from the store itself and never from a cache."""
     faults = []
     for file in [unit] if isinstance(unit, File) else unit.files():
@@ -52,24 +57,46 @@ def _check(store: Store, profile: dict[str, Any], unit: ShardEntry | File) -> li
         except DamageError as error:
             faults.append(_fault(file.name, error))
     if isinstance(unit, ShardEntry):
+        record = f"{unit.folder}/{RECORD}"
         try:
-            finished_shard(store.files, unit.name, recorded_profile(profile))
+            if read_finished(store.files, unit.name)[1].sums != unit.sums:
+                raise damage(record, "has other checksums than the manifest")
         except DamageError as error:
-            faults.append(_fault(f"{unit.folder}/finished.json", error))
+            faults.append(_fault(record, error))
     return faults
 
 
-def _sound_manifest(store: Store, report: VerifyReport) -> Manifest:
-    """The newest manifest that is whole, under the newest number."""
+def _sound_manifest(store: Store, report: VerifyReport) -> Manifest | None:
+    """The newest manifest that is whole."""
     for version in range(report.version, 0, -1):
         try:
-            return replace(store.manifest(version), version=report.version)
+            return store.manifest(version)
         except DamageError as error:
             report.damaged.append(_fault(manifest_name(version), error))
-    raise StoreError(f"{manifest_name(report.version)} is damaged, and no earlier one is whole; index into a new store")
+        except ExpiredError:
+            if version == report.version:  # Only a version that was replaced expires.
+                report.damaged.append({"file": manifest_name(version + 1), "reason": "is missing"})
+            break
+    return None
 
 
-def _without(job: Job, manifest: Manifest, bad: list[ShardEntry | File], report: VerifyReport) -> Manifest:
+def _empty_manifest(store: Store) -> Manifest:
+    """What a store starts again from when no manifest is whole. Its shards then spare the next run its decoding."""
+    for profile, _ in finished_shards(store.files):
+        return Manifest(profile)
+    raise StoreError(f"{store.location} has no manifest or shard that is whole; index into a new store")
+
+
+def _damaged_units(job: Job, manifest: Manifest, report: VerifyReport) -> list[Unit]:
+    units: list[Unit] = [*manifest.shards, *(manifest.prefilter.files() if manifest.prefilter else ())]
+    job.stage("verifying", len(units), "parts")
+    found = {unit.name: faults for unit, faults in job.map(partial(_check, job.store), units, lambda _: 1)}
+    report.files = 1 + len(manifest.shards) + len(list(manifest.files()))
+    report.damaged += [fault for unit in units for fault in found[unit.name]]
+    return [unit for unit in units if found[unit.name]]
+
+
+def _without(job: Job, manifest: Manifest, bad: list[Unit], report: VerifyReport) -> Manifest:
     for entry in bad:
         if isinstance(entry, ShardEntry):
             report.unnamed += entry.images
@@ -81,6 +108,25 @@ def _without(job: Job, manifest: Manifest, bad: list[ShardEntry | File], report:
     return replace(manifest, shards=[shard for shard in manifest.shards if shard not in bad], prefilter=prefilter)
 
 
+def _attempt(job: Job, repair: bool) -> VerifyReport | None:
+    """Check the newest version, and perhaps repair it. None means that another run has replaced it meanwhile."""
+    store = job.store
+    witnessed, listed = witnessed_version(store), store.version()
+    report = VerifyReport(max(witnessed, listed))
+    manifest = _sound_manifest(store, report)
+    if report.damaged:
+        report.went_back_to = manifest.version if manifest else 0
+    bad = _damaged_units(job, manifest, report) if manifest else []
+    if report.damaged and store.require().version() != listed:
+        return None  # A compaction may have deleted what we were reading.
+    if report.damaged and repair:
+        draft = _without(job, manifest or _empty_manifest(store), bad, report)
+        if not (published := publish_draft(job, replace(draft, version=report.version))):
+            return None
+        report.version, report.repaired = published.version, True
+    return report
+
+
 def verify(store: Location, *, repair: bool = False, root: Any = None, **where: Any) -> VerifyReport:
     """Check every checksum. Only a wrong one or a confirmed absence is damage; any other fault raises.
 
@@ -90,26 +136,7 @@ def verify(store: Location, *, repair: bool = False, root: Any = None, **where: 
     with Job("verify", store, **where) as job:
         job.store.require()
         job.write() if repair else job.watch()
-        while (report := VerifyReport(job.store.version())).version:
-            manifest = _sound_manifest(job.store, report)
-            units: list[ShardEntry | File] = [
-                *manifest.shards,
-                *(manifest.prefilter.files() if manifest.prefilter else ()),
-            ]
-            job.stage("verifying", len(units), "parts")
-            found = list(job.map(partial(_check, job.store, manifest.profile), units, lambda _: 1))
-            report.files = 1 + len(manifest.shards) + len(list(manifest.files()))
-            report.damaged += sorted(
-                (fault for _, faults in found for fault in faults), key=lambda fault: fault["file"]
-            )
-            if report.damaged and job.store.version() != report.version:
-                continue  # A compaction may have deleted what we were reading.
-            if not (repair and report.damaged):
-                break
-            if published := publish_draft(
-                job, _without(job, manifest, [unit for unit, faults in found if faults], report)
-            ):
-                report.version, report.repaired = published.version, True
-                break
+        while not (report := _attempt(job, repair)):
+            pass
         job.report({"version": report.version, "ok": report.ok, "damaged": len(report.damaged)})
         return report

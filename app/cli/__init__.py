@@ -43,14 +43,22 @@ def _start(
         raise typer.Exit(0 if version else 2)
 
 
-def _terminated(number: int, frame: object) -> None:
-    raise Error("stopped by a signal; the store is as it was, and the next run reuses the finished shards")
+class _Stopped(BaseException):
+    """Ctrl-C or SIGTERM. No `except Exception` on the way may take it for a fault of its own."""
+
+
+def _stop(number: int, frame: object) -> None:
+    signal.signal(number, signal.SIG_DFL)  # A second one does not wait for the cleaning up.
+    raise _Stopped
 
 
 def run(arguments: list[str]) -> int:
     """Run a command, and give its exit status: 0 done, 1 failed, 2 wrong usage."""
     try:
         return app(arguments, prog_name="regionmatch", standalone_mode=False) or 0
+    except _Stopped:
+        warn("regionmatch: interrupted; nothing is lost, and an `index` that is run again reuses the finished shards")
+        return 1
     except Error as error:
         warn(f"regionmatch: {error}")
         return 2 if isinstance(error, UsageError) else 1
@@ -69,7 +77,9 @@ def main() -> None:
     for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
         os.environ.setdefault(name, "1")
     sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
-    signal.signal(signal.SIGTERM, _terminated)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _stop)
     gc.set_threshold(100_000)  # Imports make few cycles and many objects; collecting among them is a tenth of a query.
     status = run(sys.argv[1:])
     gc.freeze()  # Nor need they be searched on the way out.

@@ -47,7 +47,10 @@ def verify(
             say(f"damaged: {fault['file']} {fault['reason']}")
         for key in report.dropped:
             say(f"dropped: {key}")
-        if report.repaired:
+        if report.repaired and report.went_back_to is not None:
+            state = f"as version {report.went_back_to} was" if report.went_back_to else "empty"
+            say(f"version {report.version}: repaired, {state}; run `regionmatch index` on each source to restore it")
+        elif report.repaired:
             dropped = counted(len(report.dropped) + report.unnamed, "image")
             say(f"version {report.version}: repaired, {dropped} dropped; run `regionmatch index` to restore them")
         elif report.ok:
@@ -84,7 +87,8 @@ def forget(
     report = rm.forget(source, store, root=root, workers=workers, scheduler=scheduler)
     if json:
         return print_json(report.json())
-    say(f"version {report.version}: {counted(report.images, 'image')} ({report.removed:,} removed)")
+    kept = f", {report.kept:,} kept because they lie in another source" if report.kept else ""
+    say(f"version {report.version}: {counted(report.images, 'image')} ({report.removed:,} removed{kept})")
 
 
 def relocate(

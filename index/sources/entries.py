@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -61,6 +61,7 @@ class Listing(NamedTuple):
     ignored: the other files, counted by lower-case extension with its dot; "(none)" for those without.
     passed:  the folders passed over because they are hidden, a NAS's own, or stores.
     mounts:  where images hang on another file system: mount points, and links to folders, which end in "/".
+    excludes: whether `--exclude` names a key.
     """
 
     location: str
@@ -69,6 +70,7 @@ class Listing(NamedTuple):
     ignored: Counter[str]
     passed: list[str]
     mounts: list[str]
+    excludes: Callable[[str], bool] = lambda key: False
 
 
 def text_stamp(text: str | None) -> int:

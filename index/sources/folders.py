@@ -13,7 +13,8 @@ from regionmatch.index.errors import SourceError
 from regionmatch.index.sources.disk import cause
 from regionmatch.index.sources.entries import Entries, Row, time_stamp
 from regionmatch.index.sources.locations import is_s3, locate, under
-from regionmatch.index.sources.rules import STORE_MARKER, Rules
+from regionmatch.index.sources.rules import Rules
+from regionmatch.index.store.files import MARKER
 
 
 class Walk:
@@ -62,7 +63,7 @@ class Walk:
                     device = os.fstat(descriptor).st_dev
                     if above is not None and (device != above or path in self._mounted):
                         self.mounts.append(key)
-                    if path == self._store or os.access(STORE_MARKER, os.F_OK, dir_fd=descriptor):
+                    if path == self._store or os.access(MARKER, os.F_OK, dir_fd=descriptor):
                         self.rules.passed.add(key)
                     else:
                         folders = self._folder(descriptor, key.rstrip("/") + "/", path.rstrip("/") + "/")

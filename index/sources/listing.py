@@ -15,7 +15,8 @@ from regionmatch.index.sources.lists import LIST_EXTENSIONS, list_named
 from regionmatch.index.sources.locations import Roots, is_s3, locate, normalise
 from regionmatch.index.sources.lookup import look_up, stat_key
 from regionmatch.index.sources.mounts import checked_mounts
-from regionmatch.index.sources.rules import ARCHIVE_EXTENSION, STORE_MARKER, Rules, extension
+from regionmatch.index.sources.rules import ARCHIVE_EXTENSION, Rules, extension
+from regionmatch.index.store.files import MARKER
 
 _PACKED = dict.fromkeys((".zip", ".gz", ".tgz", ".bz2", ".xz", ".zst", ".7z", ".rar"), "unpack it first")
 _UNREADABLE = _PACKED | dict.fromkeys((".xlsx", ".xls", ".ods", ".numbers"), "save it as CSV UTF-8")
@@ -64,7 +65,7 @@ def list_source(
         entries = Entries.join([entries, *list_archives(archives, rules)])
     entries = entries.in_key_order()
     mounted = checked_mounts(mounts, mounted, entries.keys, known, rules)
-    return Listing(rules.location, kind, entries, rules.ignored, sorted(rules.passed), mounted)
+    return Listing(rules.location, kind, entries, rules.ignored, sorted(rules.passed), mounted, rules.excludes)
 
 
 def _single(key: str, roots: Roots) -> Row | None:
@@ -90,7 +91,7 @@ def _list_prefix(rules: Rules, archives: list[Row]) -> Entries:
     found = objects.list_objects(place)
     if not found and s3.split(place)[1]:
         raise SourceError(f"the source {place} does not exist: no object is there or below it; check the URL")
-    marker = "/" + STORE_MARKER
+    marker = "/" + MARKER
     rules.stores |= {top + url[len(place) : -len(marker)] for url, *_ in found if url.endswith(marker)}
     if top in rules.stores:
         rules.passed.add(top)

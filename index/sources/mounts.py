@@ -23,12 +23,13 @@ def checked_mounts(
     container's view does. A few files that were written to the bare mount point do not pass for the disk.
     """
     for mount in before:
-        folder, present = mount.rstrip("/") or "/", set(_below(mount, keys))
+        folder = mount.rstrip("/") or "/"
         place, link = locate(folder, rules.roots), mount.endswith("/") and mount != "/"
         if not under(folder, rules.location) or rules.excludes(folder + "/"):
             continue
-        if _link_is_whole(place) if link else mount in now:
+        if (_link_is_whole(place) if link else mount in now) or any(under(folder, other) for other in rules.passed):
             continue
+        present = set(_below(mount, keys))
         if known is None:
             if present:
                 continue

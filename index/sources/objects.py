@@ -2,11 +2,10 @@
 
 import contextlib
 import errno
-import functools
 import io
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from regionmatch.index import s3
@@ -23,70 +22,54 @@ _ODD = re.compile(r"(?:^|/)\.{0,2}/|[\x00-\x1f\x7f]")
 def _failures() -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # obstore's errors, botocore's and the built-in ones that obstore raises
+    except Exception as error:  # obstore's own errors, and the built-in ones that it raises
         code = errno.EIO
-        if isinstance(error, FileNotFoundError) or re.search(r"\((NoSuchKey|404)\)", str(error)):
+        if isinstance(error, FileNotFoundError):
             code = errno.ENOENT
-        elif re.search(r"403 Forbidden|\((AccessDenied|403)\)", str(error)):
+        elif "403 Forbidden" in str(error):
             code = errno.EACCES
         raise OSError(code, s3.reason(error)) from error
 
 
-@functools.lru_cache(maxsize=4)
-def _boto3(endpoint: str | None, region: str | None) -> Any:
-    import boto3
-    from botocore.config import Config
-
-    limits = Config(connect_timeout=s3.CONNECT_SECONDS, read_timeout=s3.SILENCE_SECONDS, retries={"max_attempts": 1})
-    return boto3.Session().client("s3", endpoint_url=endpoint, region_name=region, config=limits)
+def _client(url: str) -> tuple[Any, str]:
+    name, path = s3.split(url)
+    return s3.bucket(name, any_key=bool(_ODD.search(path))), path
 
 
-def _odd_client(name: str) -> Any:
-    config = s3.bucket(name).config
-    return _boto3(config.get("endpoint"), config.get("region"))
+def _row(url: str, meta: Any) -> Row:
+    return url, meta["size"], text_stamp(meta["e_tag"]), -1
 
 
 def list_objects(url: str, most: int | None = None) -> list[Row]:
     """The objects below a prefix: all, or the first `most`."""
     name, path = s3.split(url)
+
+    def listed(any_key: bool) -> list[Row]:
+        items = chain.from_iterable(s3.bucket(name, any_key=any_key).list(path or None, chunk_size=1000))
+        return [_row(f"s3://{name}/{item['path']}", item) for item in islice(items, most)]
+
     with _failures():
         try:
-            items = (item for page in s3.bucket(name).list(path or None, chunk_size=1000) for item in page)
-            rows = ((f"s3://{name}/{item['path']}", item["size"], text_stamp(item["e_tag"]), -1) for item in items)
-            return list(islice(rows, most))
+            return listed(any_key=False)
         except Exception as error:
             if not re.search("InvalidPath|EmptySegment|BadSegment|Could not parse path", f"{error!r}"):
                 raise
-        pages = _odd_client(name).get_paginator("list_objects_v2").paginate(Bucket=name, Prefix=path and path + "/")
-        found = islice((item for page in pages for item in page.get("Contents", ())), most)
-        return [(f"s3://{name}/{item['Key']}", item["Size"], text_stamp(item["ETag"]), -1) for item in found]
+        return listed(any_key=True)
 
 
 def stat_object(url: str) -> Row:
-    name, path = s3.split(url)
     with _failures():
-        if _ODD.search(path):
-            head = _odd_client(name).head_object(Bucket=name, Key=path)
-            return url, head["ContentLength"], text_stamp(head["ETag"]), -1
-        meta = s3.bucket(name).head(path)
-        return url, meta["size"], text_stamp(meta["e_tag"]), -1
+        client, path = _client(url)
+        return _row(url, client.head(path))
 
 
 def fetch(url: str, limit: int, start: int | None = None) -> tuple[bytes | None, Row]:
     """An object's bytes (None if more than `limit`) and its row. From `start`, they are the next `limit`."""
-    name, path = s3.split(url)
     with _failures():
-        if _ODD.search(path):
-            part = {} if start is None else {"Range": f"bytes={start}-{start + limit - 1}"}
-            answer = _odd_client(name).get_object(Bucket=name, Key=path, **part)
-            size = int(answer.get("ContentRange", "").rpartition("/")[2] or answer["ContentLength"])
-            with answer["Body"] as body:
-                data = body.read() if answer["ContentLength"] <= limit else None
-            return data, (url, size, text_stamp(answer["ETag"]), -1)
-        result = s3.bucket(name).get(path, options={} if start is None else {"range": (start, start + limit)})
-        meta = result.meta
-        data = bytes(result.bytes()) if start is not None or meta["size"] <= limit else None
-        return data, (url, meta["size"], text_stamp(meta["e_tag"]), -1)
+        client, path = _client(url)
+        result = client.get(path, options={} if start is None else {"range": (start, start + limit)})
+        row = _row(url, result.meta)
+        return bytes(result.bytes()) if start is not None or row[1] <= limit else None, row
 
 
 class ObjectFile(io.RawIOBase):

@@ -12,7 +12,6 @@ IMAGE_EXTENSIONS = frozenset(
     ".jpg .jpeg .jpe .jfif .mpo .png .apng .webp .tif .tiff .gif .bmp .avif .heic .heif .hif".split()  # noqa: SIM905
 )
 ARCHIVE_EXTENSION = ".tar"
-STORE_MARKER = "regionmatch.json"
 _SYSTEM_FOLDERS = frozenset(
     "@eadir|#recycle|#snapshot|@recycle|@recently-snapshot|$recycle.bin|system volume information|"  # noqa: SIM905
     "lost+found|__macosx".split("|")
@@ -24,6 +23,11 @@ def extension(name: str) -> str:
     """The lower-case extension of a file's name, with its dot, or ""."""
     dot = name.rfind(".")
     return name[dot:].lower() if dot >= 0 else ""
+
+
+def is_hidden(name: str) -> bool:
+    """Whether a folder of this name is passed over, as a hidden one or a system's own."""
+    return (name.startswith(".") and name not in (".", "..")) or name.lower() in _SYSTEM_FOLDERS
 
 
 class Rules:
@@ -58,11 +62,9 @@ class Rules:
 
     def enters(self, folder: str) -> bool:
         """Whether to look into a folder whose parent is looked into."""
-        name = folder.rpartition("/")[2]
         if self.excludes(folder + "/"):
             return False
-        hidden = name.startswith(".") and name not in (".", "..")
-        if hidden or name.lower() in _SYSTEM_FOLDERS or folder in self.stores:
+        if is_hidden(folder.rpartition("/")[2]) or folder in self.stores:
             self.passed.add(folder)
             return False
         return True

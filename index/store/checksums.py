@@ -41,12 +41,16 @@ def seal(fields: dict[str, Any]) -> bytes:
     return head + _tail(head)
 
 
+def is_sealed(data: bytes) -> bool:
+    head = data[: -len(_tail(b""))]
+    return bool(head) and data[len(head) :] == _tail(head)
+
+
 def unseal(name: str, data: bytes) -> dict[str, Any]:
     """The fields of a sealed file."""
-    head = data[: -len(_tail(b""))]
-    if not head or data[len(head) :] != _tail(head):
+    if not is_sealed(data):
         raise damage(name, "has a wrong checksum")
-    return json.loads(head + b"}")
+    return json.loads(data[: -len(_tail(b""))] + b"}")
 
 
 def _tail(head: bytes) -> bytes:

@@ -1,19 +1,18 @@
 """A store's files in a folder."""
 
+import errno
 import os
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import PurePosixPath
 
 import numpy as np
 
 from regionmatch.index.errors import StoreError
 from regionmatch.index.store.checksums import File, damage
-from regionmatch.index.store.files import Listed
+from regionmatch.index.store.files import MARKER, TEMPORARY, Listed
 from regionmatch.index.store.mapping import map_file
-
-TEMPORARY = ".partial-"
 
 
 def _sync(path: str) -> None:
@@ -41,14 +40,24 @@ class Disk:
     def _path(self, name: str) -> str:
         return os.path.join(self.location, name)
 
+    def _is_there(self) -> bool:
+        return os.path.exists(self._path(MARKER)) or os.path.isdir(self._path("manifests"))
+
+    def _require(self) -> None:
+        """What is written to a bare mount point, or on a worker that lacks the mount, would be lost."""
+        if not self._is_there():
+            raise StoreError(f"the store at {self.location} is not there; check that every machine has it mounted")
+
     @contextmanager
     def _trying(self, verb: str, name: str) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            if verb == "read" and isinstance(error, FileNotFoundError) and self.names(""):
-                raise damage(name, "is missing") from None  # An unmounted store has no names, and is not damaged.
-            raise StoreError(f"cannot {verb} {self._path(name)}: {error.strerror}") from error
+            if verb == "read" and isinstance(error, FileNotFoundError):
+                self._require()  # A store that is away is not damaged.
+                raise damage(name, "is missing") from None
+            advice = "; free some space, and run again" if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
+            raise StoreError(f"cannot {verb} {self._path(name)}: {error.strerror}{advice}") from error
 
     def read(self, name: str) -> bytes:
         with self._trying("read", name), open(self._path(name), "rb") as file:
@@ -65,20 +74,25 @@ class Disk:
 
     def write(self, contents: Mapping[str, bytes]) -> None:
         folders = sorted({str(folder) for name in contents for folder in PurePosixPath(name).parents})
-        with self._trying("write", os.path.commonpath(list(contents))):
+        self._require()
+        with self._trying("write", os.path.commonpath(list(contents))), ExitStack() as undo:
             for folder in folders:
                 os.makedirs(self._path(folder), exist_ok=True)
             for name, data in contents.items():
                 with open(self._path(name), "xb") as file:
+                    undo.callback(os.unlink, file.name)  # On a full disk, that leaves room for the run's record.
                     file.write(data)
             for name in [*contents, *reversed(folders)]:  # After all the writes, one journal commit serves most.
                 _sync(self._path(name))
+            undo.pop_all()
 
     @contextmanager
     def _staged(self, name: str, data: bytes) -> Iterator[str]:
         """A temporary file beside `name` that holds `data`."""
         folder = os.path.dirname(self._path(name))
         temporary = os.path.join(folder, TEMPORARY + secrets.token_hex(8))
+        if name != MARKER:
+            self._require()
         with self._trying("write", name):
             _make_folder(folder)
             try:
@@ -96,7 +110,9 @@ class Disk:
                 os.link(temporary, self._path(name))
             except FileExistsError:
                 return False
-            except PermissionError as error:
+            except OSError as error:
+                if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
+                    raise
                 raise StoreError(f"{self.location} is on a file system without hard links; choose another") from error
             _sync(os.path.dirname(temporary))
         return True
@@ -108,7 +124,7 @@ class Disk:
     def delete(self, names: Sequence[str]) -> None:
         for name in names:
             with self._trying("delete", name), suppress(FileNotFoundError):
-                os.unlink(self._path(name))
+                (os.rmdir if name.endswith("/") else os.unlink)(self._path(name))
             with suppress(OSError):  # Folders go once they are empty, but for the top ones, which writers share.
                 for folder in PurePosixPath(name).parents[:-2]:
                     os.rmdir(self._path(str(folder)))
@@ -126,9 +142,9 @@ class Disk:
         for entry in self._entries(folder):
             name = f"{folder}/{entry.name}"
             with self._trying("list", name), suppress(FileNotFoundError):
+                status = entry.stat(follow_symlinks=False)
                 if entry.is_dir(follow_symlinks=False):
-                    found += self.walk(name)
+                    found += self.walk(name) or [Listed(name + "/", 0, status.st_mtime)]
                 else:
-                    status = entry.stat(follow_symlinks=False)
                     found.append(Listed(name, status.st_size, status.st_mtime))
         return found

@@ -7,6 +7,12 @@ import numpy as np
 
 from regionmatch.index.store.checksums import File
 
+MARKER = "regionmatch.json"
+"""The file that makes a folder a store."""
+
+TEMPORARY = ".partial-"
+"""How the name of a file begins until it is whole."""
+
 
 class Listed(NamedTuple):
     """A file's name within the store, and when it was last written, in seconds by the store's own clock."""
@@ -43,7 +49,7 @@ class Files(Protocol):
         """The files and folders directly in a folder, or none if it is absent."""
 
     def walk(self, folder: str) -> list[Listed]:
-        """Every file below a folder."""
+        """Every file below a folder, and every empty folder, whose name ends in a slash."""
 
 
 def open_files(location: str) -> Files:

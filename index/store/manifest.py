@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import re
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -10,15 +11,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regionmatch.index.errors import StoreError
-from regionmatch.index.store.checksums import File, seal, unseal
+from regionmatch.index.errors import DamageError, StoreError
+from regionmatch.index.store.checksums import File, damage, is_sealed, seal, unseal
 
 FORMAT = 1
+
+
+class ExpiredError(StoreError):
+    """A version that was replaced, and whose files may have been deleted since."""
 
 
 def require_format(number: int) -> None:
     if number > FORMAT:
         raise StoreError(f"the store has format {number}, and this regionmatch reads up to {FORMAT}; upgrade it")
+
+
+def stated_format(data: bytes) -> int:
+    """The format number of a marker or a manifest, whatever else has become of it, or 0."""
+    return int(stated[1]) if (stated := re.search(rb'"format"\s*:\s*(\d{1,9})', data)) else 0
 
 
 class Source(NamedTuple):
@@ -161,10 +171,18 @@ class Manifest:
 
     @classmethod
     def load(cls, name: str, data: bytes) -> Manifest:
-        fields = unseal(name, data)
+        try:
+            fields = unseal(name, data)
+        except DamageError:
+            # A later format may be sealed in another way, and is then no damage that a repair could mend.
+            if (number := stated_format(data)) > FORMAT:
+                if is_sealed(data.replace(b"%d" % number, b"%d" % FORMAT, 1)):
+                    raise damage(name, f"says format {number}, but has the checksum of format {FORMAT}") from None
+                require_format(number)
+            raise
         require_format(fields.pop("format"))
         if "profile" not in fields:
-            raise StoreError(f"{name} has expired; open the store again")
+            raise ExpiredError(f"{name} has expired; open the store again")
         if prefilter := fields["prefilter"]:
             parts = [Part(File(*file), shards) for file, shards in prefilter["parts"]]
             fields["prefilter"] = PrefilterEntry(**prefilter | {"model": File(*prefilter["model"]), "parts": parts})

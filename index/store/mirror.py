@@ -57,12 +57,16 @@ def _kept(file: File) -> np.ndarray | None:
 def _keep(file: File, data: bytes) -> np.ndarray:
     file.check(data)
     path = _copy_path(file)
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as copy:
-        copy.write(data)
-        copy.flush()
-        view = map_file(f"/dev/fd/{copy.fileno()}")  # By descriptor, since another process may evict the name.
-    with suppress(FileNotFoundError):
-        os.replace(copy.name, path)
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent)
+    try:
+        with open(descriptor, "wb") as copy:
+            copy.write(data)
+            copy.flush()
+            view = map_file(f"/dev/fd/{descriptor}")  # By descriptor, since another process may evict the name.
+        with suppress(FileNotFoundError):
+            os.replace(temporary, path)
+    finally:
+        Path(temporary).unlink(missing_ok=True)
     return view
 
 

@@ -5,14 +5,13 @@ import os
 import re
 import secrets
 
-from regionmatch.index.errors import DamageError, StoreError
+from regionmatch.index.errors import StoreError
 from regionmatch.index.sources.locations import normalise
-from regionmatch.index.store.files import open_files
-from regionmatch.index.store.manifest import FORMAT, Manifest, require_format
+from regionmatch.index.store.files import MARKER, TEMPORARY, open_files
+from regionmatch.index.store.manifest import FORMAT, Manifest, require_format, stated_format
 
 Location = str | os.PathLike[str]
 
-MARKER = "regionmatch.json"
 _MANIFEST = re.compile(r"(?:manifests/)?(\d{8})\.json")
 
 
@@ -36,15 +35,16 @@ class Store:
         return Store, (self.location,)
 
     def exists(self) -> bool:
-        """True for a store, and False for nothing or an empty folder. Anything else is an error."""
+        """True for a store, and False for nothing or an empty folder. Anything else is an error, a later format too."""
         if os.path.isfile(self.location):
             raise StoreError(f"{self.location} is a file, not a store; give --store a store or a new folder")
         names = self.files.names("")
         if MARKER in names:
+            require_format(stated_format(self.files.read(MARKER)))
             return True
         if "manifests" in names and "shards" in names and self.version():  # Copied without its marker.
             return True
-        if any(not name.startswith(".partial-") and name not in (".DS_Store", "lost+found") for name in names):
+        if any(not name.startswith(TEMPORARY) and name not in (".DS_Store", "lost+found") for name in names):
             raise StoreError(
                 f"{self.location} holds something other than a store; give --store a store or a new folder"
             )
@@ -68,14 +68,7 @@ class Store:
 
     def manifest(self, version: int) -> Manifest:
         name = manifest_name(version)
-        data = self.files.read(name)
-        try:
-            return Manifest.load(name, data)
-        except DamageError:
-            # A later format may seal its manifests in another way, and is then no damage that a repair could mend.
-            if stated := re.match(rb'\s*\{\s*"format"\s*:\s*(\d+)', data):
-                require_format(int(stated[1]))
-            raise
+        return Manifest.load(name, self.files.read(name))
 
     def newest(self) -> Manifest | None:
         """The newest version, or None before the first."""

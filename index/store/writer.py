@@ -1,14 +1,18 @@
 """Writing a shard, and finding those that were finished."""
 
 import os
+import re
 import secrets
+from collections.abc import Container, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from regionmatch.index.errors import DamageError
 from regionmatch.index.profiles.profile import Profile
 from regionmatch.index.signatures import Signatures
-from regionmatch.index.store.checksums import checksum, seal, unseal
+from regionmatch.index.store.checksums import checksum, damage, seal, unseal
 from regionmatch.index.store.files import Files
 from regionmatch.index.store.gather import row_checks
 from regionmatch.index.store.manifest import FORMAT, ShardEntry
@@ -19,6 +23,11 @@ from regionmatch.index.store.shard import RECORD, TEXT, layout
 def unique_name(run: str) -> str:
     """A name that tells which run made a file, and that no retry of its task can collide with."""
     return f"{run}_{secrets.token_hex(6)}"
+
+
+def maker(name: str) -> str | None:
+    """The run in a `unique_name`, which may have an extension. None for a name that someone else gave."""
+    return made[1] if (made := re.fullmatch(r"(\d{8}T\d+-\w+-[a-z]+)_[0-9a-f]{12}(\.\w+)?", name)) else None
 
 
 def _texts(texts: list[str], skip: int = 0) -> np.ndarray:
@@ -79,9 +88,18 @@ def write_shard(files: Files, run: str, profile: Profile, rows: Rows) -> ShardEn
     return entry
 
 
-def finished_shard(files: Files, name: str, profile: Profile) -> ShardEntry | None:
-    """What a shard's record says, or None if it has another format or profile. An unfinished one is a `DamageError`."""
+def read_finished(files: Files, name: str) -> tuple[dict[str, Any], ShardEntry]:
+    """The profile and the entry in a shard's record. An unfinished shard is a `DamageError`."""
     path = f"shards/{name}/{RECORD}"
     record = unseal(path, files.read(path))
-    fits = record["format"] == FORMAT and record["profile"] == profile.record() and record["shard"]["name"] == name
-    return ShardEntry(**record["shard"]) if fits else None
+    if record["format"] != FORMAT or record["shard"]["name"] != name:
+        raise damage(path, "is that of another shard")
+    return record["profile"], ShardEntry(**record["shard"])
+
+
+def finished_shards(files: Files, but: Container[str] = ()) -> Iterator[tuple[dict[str, Any], ShardEntry]]:
+    """What `read_finished` gives for each finished shard in a store, the newest first."""
+    for name in sorted(files.names("shards"), reverse=True):
+        if name not in but and maker(name):
+            with suppress(DamageError):
+                yield read_finished(files, name)

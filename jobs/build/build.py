@@ -112,7 +112,6 @@ def build(
         if job.store.exists() and not dry_run:
             job.write()
         update = Update(job, locations, patterns, roots, max_removed, retry_failed, dry_run)
-        tally = update.tally
 
         def change(base: Manifest | None) -> Manifest | None:
             chosen = _profile(base, profile, set)
@@ -122,21 +121,18 @@ def build(
         manifest = publish(job, change) or Manifest({})
         if not dry_run:
             sweep_if_possible(job)
-        counts = {
-            name: getattr(tally, name) for name in ("added", "changed", "removed", "moved", "unchanged", "encoded")
-        }
+        tally = update.tally
         report = BuildReport(
-            version=manifest.version,
-            images=manifest.images + (tally.added - tally.removed if dry_run else 0),
+            manifest.version,
+            manifest.images + (tally.counts.added - tally.counts.removed if dry_run else 0),
+            *tally.counts,
+            encoded=update.encoded,
             failed=[Failed(failure.key, failure.reason) for failure in tally.failed],
-            ignored=dict(tally.ignored.most_common()),
+            ignored=tally.ignored,
             dry_run=dry_run,
             seconds=job.run.seconds,
-            **counts,
         )
         job.report(report.json() | {"failed": len(report.failed), "sources": locations[:20]})
-        if tally.unreadable:
-            source, key = tally.unreadable[0]
-            reason = next(failure.reason for failure in tally.failed if failure.key == key)
-            raise UnreadableSourceError(f"no image of {source} could be read; {key}: {reason}", report)
+        for source, failure in tally.unreadable.items():
+            raise UnreadableSourceError(f"no image of {source} could be read; {failure.key}: {failure.reason}", report)
         return report

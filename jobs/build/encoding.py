@@ -1,16 +1,14 @@
 """The tasks that read images: hashing them, and encoding them into a shard."""
 
+import signal
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
 from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
-from filelock import FileLock
 
 from regionmatch.cluster.guard import Died, guarded
-from regionmatch.index.cache import cache_folder
 from regionmatch.index.encode.thumbnail import grey_thumbnail
 from regionmatch.index.errors import Error, ImageError, ReadError
 from regionmatch.index.images import decode
@@ -51,11 +49,8 @@ def _describe(profile: Profile, image: Any) -> tuple[bytes, bytes, bytes]:
 
 @cache
 def _warm(profile: Profile) -> None:
-    """Load the kernels. The first process of an installation compiles them while the others wait."""
-    with ExitStack() as stack:
-        with suppress(OSError):
-            stack.enter_context(FileLock(cache_folder("kernels") / "compiling.lock", timeout=600))
-        _describe(profile, np.arange(16 * 16 * 3, dtype=np.uint8).reshape(16, 16, 3))
+    """Load or compile the kernels, which is not to count against the first image's time."""
+    _describe(profile, np.arange(16 * 16 * 3, dtype=np.uint8).reshape(16, 16, 3))
 
 
 def _encode_one(profile: Profile, data: bytes | Error) -> tuple[bytes, ...] | Error:
@@ -87,11 +82,24 @@ def _rows(profile: Profile, images: Images, results: list[tuple[bytes, ...]]) ->
     return Rows(images.entries, images.sources, *columns, signatures)
 
 
+def _read_files(roots: Roots, entries: Entries, start: int, stop: int) -> Iterator[bool]:
+    return (isinstance(data, bytes) for data in read_many(entries.take(np.arange(start, stop)), roots))
+
+
+def _blame(run: str, roots: Roots, seconds: float, entry: Entries, death: Died) -> Error:
+    """Why an image ended its child. Only what is the image's own fault keeps it from being tried on the next run."""
+    if death.status == -signal.SIGKILL:
+        return ReadError("its decoder was killed, most likely for want of memory")
+    if guarded(run, partial(_read_files, roots, entry), 1, seconds) != [True]:
+        return ReadError(f"it could not be read within {seconds:g} s")
+    return ImageError(f"hung its decoder for {seconds:g} s" if death.hung else f"crashed its decoder ({death})")
+
+
 def encode_shard(store: Store, run: str, profile: Profile, roots: Roots, seconds: float, images: Images) -> Encoded:
     """Encode images and write them as a shard. `seconds` is how long one image may take."""
     results = guarded(run, partial(encode_files, profile, roots, images.entries), images.number, seconds)
     errors = {
-        at: ImageError(result.reason) if isinstance(result, Died) else result
+        at: _blame(run, roots, seconds, images.entries.take([at]), result) if isinstance(result, Died) else result
         for at, result in enumerate(results)
         if isinstance(result, Died | Error)
     }

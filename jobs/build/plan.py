@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import repeat
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ import numpy as np
 from regionmatch.index.errors import SourceError
 from regionmatch.index.sources.entries import Entries, Listing
 from regionmatch.index.store.manifest import Failure, Source
+from regionmatch.jobs.build.scope import Scope
 
 
 class Images(NamedTuple):
@@ -40,51 +41,17 @@ class Plan(NamedTuple):
     """What makes a store agree with its sources.
 
     pending:  the images to write, with the rows that they replace.
+    handed:   the images that a list has let go and a folder still holds, to be written with that as their source.
     gone:     the stored images to remove.
     failures: the earlier failures that still stand.
     listed:   how many images the sources hold in all.
     """
 
     pending: Images
+    handed: Images
     gone: Images
     failures: list[Failure]
     listed: int
-
-
-def ancestors(key: str) -> Iterator[str]:
-    """A key, and then each folder above it."""
-    while key:
-        yield key
-        key = key.rpartition("/")[0]
-    yield "/"
-
-
-class Scope:
-    """Which stored images a run speaks for. A list speaks for those it brought, and a folder for what lies in it."""
-
-    def __init__(self, listings: Sequence[Listing], known: Mapping[str, Source]) -> None:
-        self.given = {listing.location: listing for listing in listings}
-        self.kinds = {at: source.kind for at, source in known.items()} | {it.location: it.kind for it in listings}
-        self._passed = {listing.location: set(listing.passed) for listing in listings}
-
-    def is_list(self, source: str) -> bool:
-        return self.kinds.get(source) == "list"
-
-    def holders(self, key: str) -> list[str]:
-        """The sources that a key lies in, the innermost first."""
-        return [place for place in ancestors(key) if self.kinds.get(place, "list") != "list"]
-
-    def speaker(self, key: str, source: str) -> str | None:
-        """The listed source whose silence about an image means that it is gone."""
-        if self.is_list(source):
-            return source if source in self.given else None
-        holders = self.holders(key)
-        for holder in holders:
-            if holder in self.given:
-                # A source of its own inside a folder that this one passes over, such as a hidden one, is not seen.
-                unseen = holder != holders[0] and not self._passed[holder].isdisjoint(ancestors(key))
-                return None if unseen else holder
-        return None
 
 
 def _found(listings: Sequence[Listing]) -> Images:
@@ -104,78 +71,71 @@ def make_plan(
     listings: Sequence[Listing],
     stored: Images,
     known: Mapping[str, Source],
-    failures: Iterable[Failure] = (),
-    decoders: str | None = None,
+    failures: Collection[Failure] = (),
+    settled: Iterable[Failure] = (),
 ) -> Plan:
-    """Compare listings with the store. A file that these very `decoders` refused is left alone until it changes."""
+    """Compare listings with what a store has of images, sources and failures.
+
+    A file with a failure among `settled` is left alone until it changes.
+    """
     scope, found = Scope(listings, known), _found(listings)
     places = dict(zip(stored.entries.keys, range(stored.number), strict=True))
     at = np.fromiter(map(places.get, found.entries.keys, repeat(-1)), np.int64, found.number)
     del places
     held = np.flatnonzero(at >= 0)
+    found.rows[held] = stored.rows[at[held]]
     same = np.zeros(found.number, bool)
     columns = zip(found.entries[2:], stored.entries[2:], strict=True)
     same[held] = np.logical_and.reduce([new[held] == old[at[held]] for new, old in columns])
-    rows = np.full(found.number, -1)
-    rows[held] = stored.rows[at[held]]
-
-    ids, sources = found.entries.ids, found.sources
     if "list" in scope.kinds.values():
-        ids, sources = list(ids), list(sources)
-        for new, old in zip(held.tolist(), at[held].tolist(), strict=True):
-            owner = stored.sources[old]
-            if scope.is_list(owner) and owner not in scope.given and not ids[new]:
-                ids[new], sources[new] = stored.entries.ids[old], owner
-            elif ids[new] != stored.entries.ids[old] or (owner != sources[new] and scope.is_list(owner)):
-                same[new] = False
-    pending = Images(found.entries._replace(ids=ids), sources, rows).take(~same)
+        found, renamed = _named(found, stored, zip(held.tolist(), at[held].tolist(), strict=True), scope)
+        same[renamed] = False
+    pending, standing = _unsettled(found.take(~same), settled)
 
     unlisted = np.ones(stored.number, bool)
     unlisted[at[held]] = False
     missing = stored.take(unlisted)
-    spoken = [bool(scope.speaker(*image)) for image in zip(missing.entries.keys, missing.sources, strict=True)]
-    gone, kept = hand_over(missing.take(np.array(spoken, bool)), scope, lists_only=True)
+    spoken = np.fromiter(map(scope.speaks_for, missing.entries.keys, missing.sources), bool, missing.number)
+    gone, handed = hand_over(missing.take(spoken), scope)
 
-    standing, tried = _sort_failures(
-        list(failures), pending, set(found.entries.keys) if failures else set(), scope, decoders
-    )
-    return Plan(Images.join([pending.take(tried), kept]), gone, standing, found.number)
+    listed = {failure.key for failure in failures}.intersection(found.entries.keys) if failures else set()
+    standing += [it for it in failures if it.key not in listed and not scope.speaks_for(it.key, it.source)]
+    return Plan(pending, handed, gone, standing, found.number)
 
 
-def hand_over(dropped: Images, scope: Scope, lists_only: bool) -> tuple[Images, Images]:
-    """Split dropped images into those that go, and those that an unlisted source holds too and now answers for."""
-    heirs = [
-        next((holder for holder in scope.holders(key) if holder not in scope.given), "")
-        if not lists_only or (scope.is_list(source) and scope.given.keys().isdisjoint(scope.holders(key)))
-        else ""
-        for key, source in zip(dropped.entries.keys, dropped.sources, strict=True)
-    ]
+def _named(found: Images, stored: Images, pairs: Iterable[tuple[int, int]], scope: Scope) -> tuple[Images, list[int]]:
+    """The found images with the ids and sources that they are to have, and the stored ones for which that is news."""
+    ids, sources, renamed = list(found.entries.ids), list(found.sources), []
+    for new, old in pairs:
+        name, owner = stored.entries.ids[old], stored.sources[old]
+        if scope.is_list(owner) and owner not in scope.given and ids[new] in ("", name):
+            ids[new], sources[new] = name, owner  # A list keeps its images through the runs that are not given it.
+        elif ids[new] != name or (owner != sources[new] and (scope.is_list(owner) or scope.is_list(sources[new]))):
+            renamed.append(new)
+    return Images(found.entries._replace(ids=ids), sources, found.rows), renamed
+
+
+def _unsettled(images: Images, settled: Iterable[Failure]) -> tuple[Images, list[Failure]]:
+    """The images that are worth a try, and the failures of the others."""
+    failures = {(failure.key, failure.size, failure.stamp): failure for failure in settled}
+    if not failures:
+        return images, []
+    keys, _, sizes, stamps, _ = images.entries
+    earlier = list(map(failures.get, zip(keys, sizes.tolist(), stamps.tolist(), strict=True)))
+    return images.take(np.array([failure is None for failure in earlier], bool)), list(filter(None, earlier))
+
+
+def hand_over(dropped: Images, scope: Scope) -> tuple[Images, Images]:
+    """Split the images that their source lets go: those that go, and those that pass to an heir, without their ids."""
+    heirs = list(map(scope.heir, dropped.entries.keys))
     stays = np.array(list(map(bool, heirs)), bool)
-    kept = Images(dropped.entries._replace(ids=[""] * dropped.number), heirs, dropped.rows).take(stays)
-    return dropped.take(~stays), kept
-
-
-def _sort_failures(
-    failures: list[Failure], pending: Images, listed: set[str], scope: Scope, decoders: str | None
-) -> tuple[list[Failure], np.ndarray]:
-    """The failures that stand without another try, and which pending images are tried."""
-    tried = np.ones(pending.number, bool)
-    places = dict(zip(pending.entries.keys, range(pending.number), strict=True)) if failures else {}
-    standing = []
-    for failure in failures:
-        if (at := places.get(failure.key)) is not None:
-            now = (pending.entries.sizes[at], pending.entries.stamps[at], decoders)
-            if (failure.size, failure.stamp, failure.decoders) == now:
-                tried[at] = False
-                standing.append(failure)
-        elif failure.key not in listed and not scope.speaker(failure.key, failure.source):
-            standing.append(failure)
-    return standing, tried
+    handed = Images(dropped.entries._replace(ids=[""] * dropped.number), heirs, dropped.rows)
+    return dropped.take(~stays), handed.take(stays)
 
 
 def check_removals(lost: Images, stored: Images, scope: Scope, most: float) -> None:
     """Refuse to remove more than the share `most` of any source's images. `lost` leaves out those that only moved."""
-    if not lost.number:
+    if not lost.number or most >= 1:
         return
 
     def by_source(images: Images) -> Counter[str]:
@@ -186,16 +146,33 @@ def check_removals(lost: Images, stored: Images, scope: Scope, most: float) -> N
         )
         counts: Counter[str] = Counter()
         for (place, source), count in groups.items():
-            counts[scope.speaker(place, source) or ""] += count
+            counts.update(dict.fromkeys(scope.given.keys() & {source, *scope.holders(place)}, count))
         return counts
 
     totals = by_source(stored)
-    for source, count in by_source(lost).items():
+    for source, count in sorted(by_source(lost).items()):
         if count > most * totals[source]:
             raise SourceError(
                 f"{count:,} of the {totals[source]:,} images of {source} are gone, so nothing was changed; "
                 "if that is right, run again with --max-removed 1"
             )
+
+
+def sources_to_record(listings: Sequence[Listing], known: Mapping[str, Source]) -> tuple[dict[str, Source], bool]:
+    """The store's sources after a run, and whether a new one, or a new mount inside one, is worth a version.
+
+    A source that is new and has no image is a mistake, unless it is a stray file among those of a shell pattern.
+    """
+    some = any(listing.entries.keys for listing in listings)
+    sources, news = dict(known), False
+    for listing in listings:
+        earlier = known.get(listing.location)
+        if earlier or listing.entries.keys:
+            sources[listing.location] = Source(listing.kind, listing.mounts)
+            news |= not (earlier and {listing.location, *earlier.mounts}.issuperset(listing.mounts))
+        elif not (some and listing.kind == "file"):
+            raise SourceError(f"there are no images in {listing.location}; check the path, and that it is mounted")
+    return sources, news
 
 
 def batches(sizes: np.ndarray, threads: int, most_images: int, most_bytes: int, fewest: int) -> list[np.ndarray]:

@@ -16,12 +16,15 @@ from regionmatch.index.errors import DamageError
 from regionmatch.index.sources.entries import Entries
 from regionmatch.index.sources.locations import Roots
 from regionmatch.index.store.manifest import Manifest, ShardEntry
-from regionmatch.index.store.shard import Shard
+from regionmatch.index.store.shard import Shard, map_arrays
 from regionmatch.index.store.snapshot import Snapshot
-from regionmatch.index.store.writer import finished_shard
+from regionmatch.index.store.writer import finished_shards
 from regionmatch.jobs.build.encoding import hash_files
 from regionmatch.jobs.build.plan import batches
 from regionmatch.jobs.job import Job
+
+_COLUMNS = ("files", "hashes", "keys")
+_HASH_BATCH = (16384, 4 << 30, 2048)  # The most files and bytes of a task, and the fewest files.
 
 
 class Donors(NamedTuple):
@@ -38,11 +41,10 @@ def as_digests(hashes: np.ndarray) -> np.ndarray:
 
 
 def _finished(snapshot: Snapshot) -> Iterator[ShardEntry]:
-    yield from snapshot.manifest.shards
-    for name in sorted(set(snapshot.store.files.names("shards")) - {shard.name for shard in snapshot.manifest.shards}):
-        with suppress(DamageError):
-            if entry := finished_shard(snapshot.store.files, name, snapshot.profile):
-                yield entry
+    named = snapshot.manifest.shards
+    yield from named
+    others = finished_shards(snapshot.store.files, but={shard.name for shard in named})
+    yield from (entry for profile, entry in others if profile == snapshot.manifest.profile)
 
 
 def _member(values: np.ndarray, ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -51,43 +53,56 @@ def _member(values: np.ndarray, ordered: np.ndarray) -> tuple[np.ndarray, np.nda
     return ordered[at] == values, at
 
 
+def _shards(snapshot: Snapshot) -> Iterator[Shard]:
+    """The donors, the newest version's first. One that is damaged or half deleted is left out."""
+    for entry in _finished(snapshot):
+        shard = Shard(snapshot.store.files, entry, snapshot.profile)
+        with suppress(DamageError):
+            map_arrays([shard], _COLUMNS)
+            for name in _COLUMNS:
+                shard.array(name)
+            yield shard
+
+
+def _same_files(shards: list[Shard], entries: Entries) -> np.ndarray:
+    """For each entry, the first row of the shards that has its key, size, stamp and position, or −1."""
+    rows, stamps = np.full(len(entries.keys), -1), np.sort(entries.stamps)
+    places, first = None, 0
+    for shard in shards:
+        files = shard.array("files")
+        alike = np.flatnonzero(_member(files[:, 1], stamps)[0])
+        if len(alike):
+            places = places or dict(zip(entries.keys, range(len(rows)), strict=True))
+            keys = shard.keys.all()
+            at = np.array([places.get(keys[row], -1) for row in alike.tolist()])
+            facts = np.column_stack([column[at] for column in entries[2:]])
+            same = (at >= 0) & (rows[at] < 0) & (files[alike] == facts).all(axis=1)
+            rows[at[same]] = first + alike[same]
+        first += shard.entry.rows
+    return rows
+
+
+def _hashed(job: Job, entries: Entries, roots: Roots) -> np.ndarray:
+    hashes = np.zeros(len(entries.keys), "S16")
+    job.stage("hashing", len(hashes))
+    tasks = ((group, entries.take(group)) for group in batches(entries.sizes, job.cluster.threads, *_HASH_BATCH))
+    for (group, _), found in job.map(partial(hash_files, roots), tasks, lambda task: len(task[0])):
+        hashes[group] = as_digests(found)
+    return hashes
+
+
 def find_donors(job: Job, snapshot: Snapshot, entries: Entries, roots: Roots) -> Donors:
     """Match images by key, size and stamp, and then, where some donor has their size, by reading and hashing them."""
-    count = len(entries.keys)
-    rows, hashes = np.full(count, -1), np.zeros(count, "S16")
-    shards: list[ShardEntry] = []
-    sizes, digests = [np.arange(0)], [np.zeros(0, "S16")]
-    places, stamps, first = None, np.sort(entries.stamps), 0
-    for entry in _finished(snapshot) if count else ():
-        with suppress(DamageError):  # It may be half deleted.
-            shard = Shard(snapshot.store.files, entry, snapshot.profile)
-            files, digest = shard.array("files"), as_digests(shard.array("hashes"))
-            alike = np.flatnonzero(_member(files[:, 1], stamps)[0])
-            keys = shard.keys.all() if len(alike) else []
-            shards.append(entry)
-            sizes.append(files[:, 0])
-            digests.append(digest)
-            for row, facts in zip(alike.tolist(), files[alike].tolist(), strict=True):
-                places = places or dict(zip(entries.keys, range(count), strict=True))
-                at = places.get(keys[row])
-                if at is not None and facts == [entries.sizes[at], entries.stamps[at], entries.positions[at]]:
-                    rows[at], hashes[at] = first + row, digest[row]
-            first += entry.rows
-
-    suspects = np.flatnonzero((rows < 0) & np.isin(entries.sizes, np.concatenate(sizes)))
-    if len(suspects):
-        job.stage("hashing", len(suspects))
-        groups = (
-            suspects[batch] for batch in batches(entries.sizes[suspects], job.cluster.threads, 16384, 4 << 30, 2048)
-        )
-        tasks = ((group, entries.take(group)) for group in groups)
-        for (group, _), found in job.map(partial(hash_files, roots), tasks, lambda task: len(task[0])):
-            hashes[group] = as_digests(found)
-        suspects = suspects[np.argsort(hashes[suspects])]
-        wanted, donated = hashes[suspects], np.concatenate(digests)
-        offered = np.flatnonzero(_member(donated, wanted)[0])
-        if len(offered):
-            offered = offered[np.argsort(donated[offered], kind="stable")]
-            known, where = _member(wanted, donated[offered])
-            rows[suspects[known]] = offered[where[known]]
-    return Donors(Manifest(snapshot.manifest.profile, shards=shards), rows, hashes)
+    shards = list(_shards(snapshot)) if entries.keys else []
+    rows, hashes = _same_files(shards, entries), np.zeros(len(entries.keys), "S16")
+    if shards:
+        donated = np.concatenate([as_digests(shard.array("hashes")) for shard in shards])
+        sizes = np.concatenate([shard.array("files")[:, 0] for shard in shards])
+        hashes[rows >= 0] = donated[rows[rows >= 0]]
+        if len(suspects := np.flatnonzero((rows < 0) & np.isin(entries.sizes, sizes))):
+            hashes[suspects] = _hashed(job, entries.take(suspects), roots)
+            if len(offered := np.flatnonzero(_member(donated, np.sort(hashes[suspects]))[0])):
+                offered = offered[np.argsort(donated[offered], kind="stable")]
+                known, where = _member(hashes[suspects], donated[offered])
+                rows[suspects[known]] = offered[where[known]]
+    return Donors(Manifest(snapshot.manifest.profile, shards=[shard.entry for shard in shards]), rows, hashes)

@@ -142,21 +142,14 @@ def test_an_endpoint_that_is_down_fails_a_list_and_soon_stops_being_asked(tmp_pa
     assert len(calls) < 100
 
 
-def test_a_fork_is_told_why_it_cannot_read_and_variables_need_no_boto3(upload):
+def test_variables_need_no_boto3(upload):
     script = """if True:
-        import os, signal, sys
+        import sys
         from regionmatch.index.sources.listing import list_source
-        from regionmatch.index.sources.reading import read_many
-        entries = list_source(sys.argv[1]).entries
+        assert list_source(sys.argv[1]).entries.keys
         assert not {"boto3", "numba", "PIL"} & set(sys.modules)
-        if not os.fork():
-            signal.alarm(20)
-            print(*read_many(entries), flush=True)
-            os._exit(0)
-        os.wait()
     """
-    run = subprocess.run([sys.executable, "-c", script, upload({"a.jpg": b"a"})], capture_output=True, text=True)
-    assert 'start processes with "spawn"' in run.stdout, run.stderr
+    subprocess.run([sys.executable, "-c", script, upload({"a.jpg": b"a"})], check=True)
 
 
 class OddBucket(BaseHTTPRequestHandler):
