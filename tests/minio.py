@@ -49,12 +49,9 @@ def new_bucket(endpoint):
     return f"s3://{name}"
 
 
-@contextlib.contextmanager
-def server(folder):
-    """Run MinIO over `folder`, and give its endpoint."""
-    with closed_port() as port:
-        address = f"127.0.0.1:{port}"
-    settings = {
+def settings(folder):
+    """MinIO's own variables."""
+    return {
         "PATH": os.environ["PATH"],
         "HOME": str(folder),
         "MINIO_ROOT_USER": ACCESS_KEY,
@@ -63,10 +60,18 @@ def server(folder):
         "MINIO_BROWSER": "off",
         "MINIO_CALLHOME_ENABLE": "off",
     }
+
+
+@contextlib.contextmanager
+def server(folder):
+    """Run MinIO over `folder`, and give its endpoint."""
+    with closed_port() as port:
+        address = f"127.0.0.1:{port}"
     os.makedirs(folder, exist_ok=True)
     log = os.path.join(folder, "log")
     command = ["minio", "server", os.path.join(folder, "data"), "--address", address]
-    with open(log, "w") as output, subprocess.Popen(command, env=settings, stdout=output, stderr=output) as process:
+    env = settings(folder)
+    with open(log, "w") as output, subprocess.Popen(command, env=env, stdout=output, stderr=output) as process:
         try:
             deadline = time.monotonic() + 60
             while not _ready(port):
