@@ -107,6 +107,16 @@ def dashboard_link(client: Any, local: bool) -> str | None:
     return None
 
 
+class _Joining(Client):
+    def start(self, **options: Any) -> None:
+        """Dask's own timeout ends once a port is open, and it would then wait for ever on a peer that says nothing."""
+        try:
+            super().start(callback_timeout=options["timeout"] + 1, **options)
+        except BaseException:
+            self.close(PARTING_SECONDS)
+            raise
+
+
 def _why_not(address: str, error: BaseException) -> str:
     """What kept a client from joining, and what to do."""
     cause = error
@@ -133,7 +143,7 @@ def remote_client(address: str) -> Iterator[Any]:
     with quiet_loop() as loop:
         try:
             with _starting, warnings.catch_warnings(action="ignore"):  # A table of versions; ours is checked later.
-                client = Client(address, timeout=seconds, set_as_default=False, loop=loop)
+                client = _Joining(address, timeout=seconds, set_as_default=False, loop=loop)
         except (OSError, RuntimeError, TypeError, ValueError) as error:
             raise ClusterError(f"cannot join the scheduler at {address}: {_why_not(address, error)}") from error
         try:

@@ -57,7 +57,7 @@ class Cluster:
         self._client: Any = None
         self._stack = ExitStack()
         self._endings: list[tuple[Any, ...]] = []
-        self._wait = self._recount = 0.0
+        self._recount = 0.0
         self._lost = False
 
     def __enter__(self) -> "Cluster":
@@ -95,7 +95,7 @@ class Cluster:
         if self._client is None:
             from regionmatch.cluster import connect, preflight
 
-            self._wait = connect.wait_seconds()
+            connect.wait_seconds()  # A wrong one is refused before anything starts.
             if self.local:
                 self._client = self._stack.enter_context(connect.local_client(self.workers, self.want_dashboard))
             else:
@@ -183,12 +183,13 @@ class Cluster:
     def _result(self, future: Any) -> Any:
         from distributed import KilledWorker
 
+        from regionmatch.cluster.connect import wait_seconds
         from regionmatch.cluster.preflight import unsealed
 
         while future.status != "error":
             with self._asking():
                 try:
-                    result = future.result(self._wait)
+                    result = future.result(wait_seconds())
                     break
                 except Exception as error:
                     if future.status != "error" and not isinstance(error, TimeoutError):
