@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regionmatch.index.errors import Error, UsageError
-from regionmatch.index.images import Decodable, Picture, decode
+from regionmatch.index.images import decode
 from regionmatch.index.search.explain import SIDE, Explanation, View, stored_view
 from regionmatch.index.search.hits import Hits
 from regionmatch.index.search.options import Options
 from regionmatch.index.search.pairs import AnyImage, name_of, named, signature_of, source_of
 from regionmatch.index.search.palette import Colours, palette_query, parse_palette
-from regionmatch.index.search.parts import chosen_part, part_query
+from regionmatch.index.search.parts import PartMatcher, chosen_part
 from regionmatch.index.search.query import Query
 from regionmatch.index.search.rerank import Ranking
 from regionmatch.index.search.searcher import Searcher
@@ -31,7 +31,7 @@ def answer(
     from regionmatch.index.search.expand import HEAD, expanded
 
     plain = searcher.rank(query, replace(options, k=options.k and max(options.k, HEAD)), allowed, threads)
-    return expanded(searcher, query, plain, allowed).take(slice(options.k))
+    return expanded(searcher, query, plain).take(slice(options.k))
 
 
 class Question(NamedTuple):
@@ -61,25 +61,20 @@ class Search:
         if isinstance(image, Signature):
             if self.part:
                 raise UsageError("a box or mask is cut from pixels; give the image, not its signature")
-            signature = signature_of(image, profile)
-            query = searcher.query(signature.regions, signature.moments, options.distance, options.weights)
+            query = self._whole(signature_of(image, profile))
             return Question(None, query, lambda: View(None, None, "The query is a signature, which has no picture."))
-        source = source_of(image, searcher.roots)
+        source, part = source_of(image, searcher.roots), self.part
         with named(image):
             picture = decode(source, profile.size)
-            query, labels = self._encode(source, picture)
+            if part:
+                matcher = PartMatcher(profile, part.cut(source, picture.size, profile.size), options)
+                query = Query(matcher.regions, matcher)
+                return Question(name_of(image), query, lambda: View(part.cut(source, picture.size, SIDE), None))
+            labels, signature = profile.encode(picture)
+        return Question(name_of(image), self._whole(signature), lambda: View(decode(source, SIDE), labels))
 
-        def view() -> View:
-            return View(self.part.cut(source, picture.size, SIDE) if self.part else decode(source, SIDE), labels)
-
-        return Question(name_of(image), query, view)
-
-    def _encode(self, source: Decodable, picture: Picture) -> tuple[Query, np.ndarray]:
-        if self.part:
-            return part_query(self.profile, source, picture.size, self.part, self.options)
-        labels, signature = self.profile.encode(picture)
-        query = self.searcher.query(signature.regions, signature.moments, self.options.distance, self.options.weights)
-        return query, labels
+    def _whole(self, signature: Signature) -> Query:
+        return self.searcher.query(signature.regions, signature.moments, self.options.distance, self.options.weights)
 
     def stored(self, key: Any) -> Question:
         searcher = self.searcher
@@ -126,6 +121,8 @@ class Search:
 
     def explanation(self, question: Question, row: int) -> Explanation:
         snapshot = self.searcher.snapshot
-        flows = question.query.matcher.flows(snapshot.regions(row))
-        views = question.view, stored_view(self.searcher, row)
-        return Explanation(snapshot.key(row), snapshot.manifest.version, flows, views)
+        matcher, regions = question.query.matcher, snapshot.regions(row)
+        own = {"labels": matcher.labels[matcher.scale_for(regions)]} if isinstance(matcher, PartMatcher) else {}
+        view = question.view
+        views = lambda: view()._replace(**own), stored_view(self.searcher, row)
+        return Explanation(snapshot.key(row), snapshot.manifest.version, matcher.flows(regions), views)

@@ -1,26 +1,81 @@
-"""Expansion: reordering the best hits by diffusion over their neighbour graph (Zhou and others, 2003)."""
+"""Expansion: reordering the best hits by diffusion over their neighbour graph (Zhou and others, 2003).
+
+The constants were chosen on the even-numbered classes of the three labelled sets; `benchmarks.expansion` checks them.
+"""
 
 import numpy as np
 
+from regionmatch.index.kernels import kernel
+from regionmatch.index.search.neighbours import nearest_neighbours
 from regionmatch.index.search.query import Query
-from regionmatch.index.search.rerank import Ranking, scan_many
+from regionmatch.index.search.rerank import Ranking
 from regionmatch.index.search.searcher import Searcher
+from regionmatch.index.signatures import Signatures
 
-HEAD = 400
+HEAD = 500  # The hits that are reordered.
+NEIGHBOURS = 20
+FALL = 10.0  # A neighbour a tenth further than the nearest has 1/e of its weight.
+COPY = 0.7  # The nearest counts as at least this share of the last one's distance, or a copy would take all weight.
+ONE_SIDED = 0.08  # What an edge counts for when the other end does not return it.
+DAMPING = 0.9
+SEEDS = 5  # The best plain hits, which are sources beside the query.
+SEED_WEIGHT = 0.3
+STEPS = 20
+
+
+@kernel
+def _diffuse(neighbours: np.ndarray, weights: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    """D^−¼ (I − `DAMPING` · D^−½ A D^−½)⁻¹ sources, by a series, where D holds the sums of A's rows.
+
+    `neighbours` and `weights` are (nodes, k), and give W. A is √(W ∘ Wᵀ) + `ONE_SIDED` · (W + Wᵀ).
+    """
+    ends, strengths = np.empty((neighbours.size, 2), np.uint32), np.empty(neighbours.size)
+    edges, degrees = 0, np.full(len(sources), 1e-12)
+    for node, rank in np.ndindex(neighbours.shape):
+        other, there, back = neighbours[node, rank], weights[node, rank], 0.0
+        if other >= 0:
+            for place in range(neighbours.shape[1]):
+                back = weights[other, place] if neighbours[other, place] == node else back
+            if back == 0 or node < other:
+                ends[edges, 0], ends[edges, 1] = node, other
+                strengths[edges] = np.sqrt(there * back) + ONE_SIDED * (there + back)
+                degrees[node] += strengths[edges]
+                degrees[other] += strengths[edges]
+                edges += 1
+    for edge in range(edges):
+        strengths[edge] *= DAMPING / np.sqrt(degrees[ends[edge, 0]] * degrees[ends[edge, 1]])
+    scores = sources
+    for _ in range(STEPS):
+        scores, before = sources.copy(), scores
+        for edge in range(edges):
+            scores[ends[edge, 0]] += strengths[edge] * before[ends[edge, 1]]
+            scores[ends[edge, 1]] += strengths[edge] * before[ends[edge, 0]]
+    return scores / np.sqrt(np.sqrt(degrees))
+
+
+def diffused(neighbours: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """The hits' new order, under any measure of distance.
+
+    Node 0 is the query, and its hits follow in plain order. Both arrays are (nodes, `NEIGHBOURS`): each node's nearest
+    others and their distances, padded with −1 and infinity.
+    """
+    furthest = np.where(neighbours >= 0, distances, 0).max(axis=1, keepdims=True)
+    nearest = np.maximum(distances[:, :1], COPY * furthest) + 1e-12
+    weights = np.exp(-FALL * np.maximum(distances / nearest - 1, 0)) / np.sqrt(1 + np.arange(distances.shape[1]))
+    places = np.arange(len(neighbours))
+    sources = np.where(places <= SEEDS, SEED_WEIGHT / np.maximum(places, SEED_WEIGHT), 0)
+    return np.argsort(-_diffuse(neighbours, weights, sources)[1:], kind="stable")
 
 
 def expanded(searcher: Searcher, query: Query, ranking: Ranking, allowed: np.ndarray | None = None) -> Ranking:
-    """A plain ranking, with its first `HEAD` rows in a new order."""
-    rows = ranking.rows[:HEAD]
-    if len(rows) < 3:
+    """A plain ranking, with its first `HEAD` rows in a new order. The query's exact copies stay in front."""
+    snapshot, head = searcher.snapshot, ranking.rows[:HEAD]
+    copies = 0
+    while copies < len(head) and np.array_equal(snapshot.regions(head[copies]), query.regions):
+        copies += 1
+    if len(head) - copies < 3:
         return ranking
-    distances = np.zeros((len(rows) + 1,) * 2)
-    distances[1:, 1:] = scan_many(searcher.snapshot, [searcher.stored_query(row).matcher for row in rows], rows)
-    distances[0, 1:] = distances[1:, 0] = ranking.distances[:HEAD]
-    np.fill_diagonal(distances, np.inf)
-    ranks = distances.argsort(axis=1, kind="stable").argsort(axis=1)
-    edges = np.where((ranks < 20) & (distances < np.inf), (ranks + 1.0) ** -0.5, 0)
-    edges = np.minimum(edges, edges.T) + 0.05 * np.maximum(edges, edges.T)
-    scale = edges.sum(axis=1) ** -0.5
-    scores = np.linalg.solve(np.eye(len(edges)) - 0.9 * scale[:, None] * edges * scale, np.eye(len(edges))[0])[1:]
-    return ranking.take(np.r_[np.argsort(-scores, kind="stable"), len(rows) : len(ranking.rows)])
+    hits = snapshot.signatures(head[copies:])
+    nodes = Signatures(np.append(0, hits.offsets + len(query.regions)), np.concatenate([query.regions, hits.regions]))
+    order = diffused(*nearest_neighbours(searcher.profile, nodes, NEIGHBOURS))
+    return ranking.take(np.r_[:copies, copies + order, len(head) : len(ranking.rows)])

@@ -10,14 +10,24 @@ from PIL import Image
 from regionmatch.index.errors import UsageError
 from regionmatch.index.images import Decodable, Picture, decode
 from regionmatch.index.limits import MAX_SIDE
-from regionmatch.index.match.matcher import Matcher
+from regionmatch.index.match.matcher import Flows, Matcher
 from regionmatch.index.profiles.profile import Profile
 from regionmatch.index.search.options import Options, weight_column
 from regionmatch.index.search.pairs import load_picture
-from regionmatch.index.search.query import Query, cost_fill
+from regionmatch.index.search.query import cost_fill
+from regionmatch.index.signatures import WEIGHT, Signatures
 from regionmatch.index.sources.locations import Roots
 
+SCALES = ((0.28, 1.0), (1.0, 1.12))
+"""A part's longest side as a share of the profile's size, and what its costs are multiplied by there.
+
+A larger picture has smoother regions, which are nearer to everything; the factor evens that out.
+"""
+
 UNLIMITED = 1e6  # A capacity at which no region runs out.
+MOST_DECODED = 2**24  # The pixels of the whole image, at the scale at which a part is cut from it.
+
+_UNPRUNED = np.empty(0, np.float32)
 
 
 class Part(NamedTuple):
@@ -40,7 +50,8 @@ class Part(NamedTuple):
     def cut(self, image: Decodable, size: tuple[int, int], side: int) -> Picture:
         """The part, at most `side` pixels long. The image, of a known size, is decoded as finely as that takes."""
         box = self.within(size)
-        whole = decode(image, round(max(size) * side / max(box[2:] - box[:2])))
+        scale = min(side / max(box[2:] - box[:2]), math.sqrt(MOST_DECODED / math.prod(size)))
+        whole = decode(image, round(max(size) * scale))
         edges = box * np.tile(np.divide(whole.mask.shape[::-1], size), 2)
         left, top = np.minimum(np.rint(edges[:2]), np.subtract(whole.mask.shape[::-1], 1)).astype(int)
         right, bottom = np.maximum(np.rint(edges[2:]), (left + 1, top + 1)).astype(int)
@@ -53,6 +64,10 @@ class Part(NamedTuple):
         if not shown.any():
             raise UsageError("that part of the image is wholly transparent; choose another")
         return Picture(pixels, shown, size)
+
+
+def _shrunk(picture: Picture, side: int) -> Picture:
+    return decode(np.dstack([picture.pixels, picture.mask * np.uint8(255)]), side)
 
 
 def _box(given: Any) -> tuple[float, ...]:
@@ -94,9 +109,49 @@ def chosen_part(options: Options, roots: Roots = ()) -> Part | None:
     return Part((columns[0], rows[0], columns[-1] + 1, rows[-1] + 1), mask)
 
 
-def part_query(profile: Profile, image: Decodable, size: tuple[int, int], part: Part, options: Options) -> Any:
-    """Each region of the part goes to its nearest partner, wherever that lies and however large it is."""
-    labels, signature = profile.encode(part.cut(image, size, 48))
-    regions, columns = signature.regions, np.flatnonzero(~np.isin(profile.columns, profile.placed))
-    fill = cost_fill(profile, regions, options.distance, columns=columns)
-    return Query(regions, Matcher(regions, fill, weight_column(options.weights), capacity=UNLIMITED)), labels
+def _favour_inside(labels: np.ndarray, regions: np.ndarray) -> np.ndarray:
+    """A box's regions, with less weight for those that are common along its edge: they are mostly background."""
+    if labels.min() < 0 or min(labels.shape) < 8:  # A mask has told the background already.
+        return regions
+    inside = np.bincount(labels[1:-1, 1:-1].ravel(), minlength=len(regions))
+    edge = np.bincount(labels.ravel(), minlength=len(regions)) - inside
+    inside, edge = inside / inside.sum(), edge / edge.sum()
+    weighed = regions.astype(np.float32)
+    weighed[:, WEIGHT] *= (inside / (inside + edge) + 0.02) ** 2
+    return weighed
+
+
+class PartMatcher(Matcher):
+    """Sends each region of a part to its nearest partner, wherever that lies and however large it is.
+
+    Texture changes with size, so the part is segmented at each of `SCALES`, and an image is matched at its best.
+    """
+
+    def __init__(self, profile: Profile, large: Picture, options: Options) -> None:
+        columns = np.flatnonzero(~np.isin(profile.columns, profile.placed))
+        self._scales: list[tuple[Matcher, np.float32]] = []
+        self.labels: list[np.ndarray] = []
+        for share, handicap in SCALES:
+            picture = _shrunk(large, round(share * profile.size))
+            if not self.labels or picture.mask.shape != self.labels[-1].shape:
+                labels, signature = profile.encode(picture)
+                self.regions = signature.regions
+                fill = cost_fill(profile, self.regions, options.distance, columns=columns)
+                weighed, column = _favour_inside(labels, self.regions), weight_column(options.weights)
+                self._scales.append((Matcher(weighed, fill, column, capacity=UNLIMITED), np.float32(handicap)))
+                self.labels.append(labels)
+        self.width = max(matcher.width for matcher, _ in self._scales)
+
+    def distances(self, block: Signatures, best: np.ndarray = _UNPRUNED) -> np.ndarray:
+        out = np.min([matcher.distances(block, best / factor) * factor for matcher, factor in self._scales], axis=0)
+        best[:] = np.sort(np.concatenate([best, out]))[: len(best)]
+        return out
+
+    def scale_for(self, regions: np.ndarray) -> int:
+        """Which of `labels` an image is matched with."""
+        return int(np.argmin([matcher.flows(regions).distance * factor for matcher, factor in self._scales]))
+
+    def flows(self, regions: np.ndarray) -> Flows:
+        matcher, factor = self._scales[self.scale_for(regions)]
+        distance, weights, costs = matcher.flows(regions)
+        return Flows(float(np.float32(distance) * factor), weights, costs * factor)

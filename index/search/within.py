@@ -8,7 +8,7 @@ import numpy as np
 
 from regionmatch.index.errors import UnknownKeyError, UsageError
 from regionmatch.index.search.searcher import Searcher
-from regionmatch.index.sources.locations import locate, normalise
+from regionmatch.index.sources.locations import Verbatim, locate, normalise
 
 _LAST = chr(0x10FFFF)
 _NAMES_PER_TABLE = 32  # For more names than this, a table of every id is quicker than a scan for each.
@@ -35,7 +35,7 @@ def _named(searcher: Searcher, name: str, partial: bool) -> np.ndarray:
         if len(rows := np.concatenate([np.arange(0), *map(snapshot.under, places)])):
             return rows
     place = locate(groups[0][0], searcher.roots)
-    if partial and not name.endswith("/") and not (type(name) is str and os.path.isdir(place)):
+    if partial and not name.endswith("/") and (isinstance(name, Verbatim) or not os.path.isdir(place)):
         for places in groups:
             if len(rows := np.concatenate([np.arange(0), *(snapshot.between(at, at + _LAST) for at in places)])):
                 return rows
