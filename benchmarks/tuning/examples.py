@@ -12,7 +12,8 @@ from benchmarks.scores import same_pictures
 from regionmatch.index.images import Picture, decode
 from regionmatch.index.profiles.default import DEFAULT
 
-COPIES = 4  # Of each photo.
+COPIES = 4  # Of each photo, by changes drawn at random.
+CROPS = 3  # Further copies of each, as a crop is the hardest change.
 SCENES = 20  # For each object. Every second one gives a box.
 
 
@@ -79,7 +80,7 @@ def gather(unseen: bool, random: np.random.Generator) -> Examples:
     copies, scenes, boxes = [], [], []
     for photo in photos:
         original = opened(photo)
-        for change in random.choice(changes, COPIES, replace=False):
+        for change in (*random.choice(changes, COPIES, replace=False), *CROPS * [CHANGES["cropped to 70%, anywhere"]]):
             copies.append(add(decode(change(original, random), DEFAULT.size), labels[photo], photo))
     objects = np.take(labels, coil)
     for label in np.unique(objects):

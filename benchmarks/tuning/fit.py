@@ -4,6 +4,7 @@ Each step draws one batch for each task: ranking each set's classes, finding a c
 object. A wanted image's loss is −log of its share of a softmax over it and the unwanted ones.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -11,29 +12,33 @@ import numpy as np
 
 from benchmarks.tuning.examples import Examples
 from benchmarks.tuning.gradients import match, pull_back
-from regionmatch.index.encode.features import FEATURES, GAUSSIAN, OWN, PLACE
+from regionmatch.index.encode.features import FEATURES, GAUSSIAN, OWN
 from regionmatch.index.encode.projection import Projection
 from regionmatch.index.lanes import LANES
 from regionmatch.index.profiles.default import COLUMNS, KNEE, SETTINGS
 
 STEPS = 600
-RATE = 0.01
-DECAY = 1.0
+RATE = 0.012
+DECAY = 0.6  # How fast the mixes shrink, beside the rate.
 SPREAD = 0.5  # A colour's spread is scaled by this much of its mean's scale.
+WEIGHED = r"(?!picture|hue|[ab]$).*"  # A weight depends on neither hue nor the rest of the picture.
 MINING = 50  # Steps between searches for the images that are most easily confused.
 
 
 class Task(NamedTuple):
+    """What a task's loss counts for, and the difference in distance that changes its odds by a factor of e."""
+
     importance: float
     temperature: float
 
 
 # For each set: its task, and the classes and images of each in a batch.
-RANKING = [(Task(3, 0.03), 14, 4), (Task(1, 0.01), 5, 10), (Task(0.5, 0.01), 14, 4)]
-COPY = Task(3, 0.025)
-BOX = Task(1, 0.012)
+RANKING = [(Task(4, 0.03), 14, 4), (Task(1, 0.01), 5, 10), (Task(1.2, 0.012), 14, 4)]
+COPY = Task(5, 0.025)
+BOX = Task(2, 0.015)
 
 _UNPLACED = len(COLUMNS) - len(SETTINGS)
+_MID_GAMUT = 3.5, -1.9  # Halfway between the least and the greatest warped a, and b, in sRGB.
 _MEANS, _SPREADS = np.diag_indices(3), (np.arange(3, 6),) * 2
 
 
@@ -104,10 +109,11 @@ class Model:
         return features @ along_values.reshape(-1, len(COLUMNS)), features @ along_logs.ravel()
 
     def projection(self) -> Projection:
-        """In stored units. L and the spreads start at 0, and the other columns lie around 128."""
+        """In stored units. L and the spreads start at 0, and the other columns lie around the middle of a byte."""
         matrix = KNEE * self.matrix * self.gain[:, None]
         offsets = 128 - self.centre @ matrix
-        offsets[: len(GAUSSIAN)] = 0, 128, 128, 0, 0, 0
+        offsets[: len(GAUSSIAN)] = 0
+        offsets[1:3] = np.rint(127.5 - matrix.diagonal()[1:3] * _MID_GAMUT)
         return Projection(*(np.round(part, 5) + 0.0 for part in (matrix, offsets, self.exponents * self.gain)))
 
 
@@ -157,7 +163,7 @@ def fit(
 ) -> Projection:
     """Descend by Adam, with decay. Unless it `weighs`, a region's weight stays a power of its mass."""
     model = Model(examples, features, used)
-    weighed = weighs & (np.arange(len(FEATURES)) < len(OWN) + len(PLACE))
+    weighed = weighs & np.array([bool(re.fullmatch(WEIGHED, name)) for name in FEATURES])
     parts = (model.matrix, model.free), (model.exponents, weighed)
     averages = np.zeros((2, *model.matrix.shape)), np.zeros((2, len(FEATURES)))
     for step, batches in zip(range(1, STEPS + 1), _batches(model, examples, random), strict=False):

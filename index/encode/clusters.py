@@ -9,10 +9,10 @@ from regionmatch.index.lanes import LANES, load, splat, store, total
 f32 = np.float32
 
 LIGHTNESS = f32(0.4)  # What a step in L counts for, beside one in the warped a or b.
-CELL = f32(6)  # The side of a cell of the colour histogram, in a and b.
-CELL_LIGHT = f32(10)  # Its side in L.
+CELL = (10, 6, 6)  # The sides of a cell of the colour histogram, in L, a and b. Grey lies mid-cell.
 SOFTNESS = f32(20)  # The squared distance from a cluster's mean at which its claim on a pixel has fallen to 1/16.
-_SIDE = 32  # Cells along each axis; sRGB reaches none of the outer ones.
+_SIDE = 20  # Cells along each axis, which is more than sRGB fills.
+_HIDDEN = (100 // CELL[0] + 1) * _SIDE**2  # The cell after the last.
 
 
 @kernel
@@ -24,42 +24,35 @@ def cluster_colours(colours: np.ndarray, attention: np.ndarray) -> tuple[np.ndar
     its own keeps a cluster, and a wide sky does not take them all.
     """
     light, a, b = colours[0], colours[1], colours[2]
-    labels = np.empty(len(attention), np.int32)
-    for at in range(len(labels)):
-        across, down = np.int32(a[at] * (f32(1) / CELL) + f32(16.5)), np.int32(b[at] * (f32(1) / CELL) + f32(16.5))
-        key = (np.int32(light[at] * (f32(1) / CELL_LIGHT) + f32(0.5)) * _SIDE + across) * _SIDE + down
-        labels[at] = key if attention[at] > 0 else -1
-    cell_of, count = np.zeros(_SIDE**3, np.uint16), 0
-    for key in labels:
-        if key >= 0:
-            cell_of[np.uint32(key)] = 1
-    for key in range(int(100 / CELL_LIGHT + 2) * _SIDE**2):
-        if cell_of[key]:
-            cell_of[key] = count
-            count += 1
-    sums = np.zeros((count, 5), np.float32)
-    for at in range(len(labels)):
-        if labels[at] >= 0:
-            cell, mass = cell_of[np.uint32(labels[at])], attention[at]
-            labels[at] = cell
-            sums[cell, 0] += mass * light[at]
-            sums[cell, 1] += mass * a[at]
-            sums[cell, 2] += mass * b[at]
-            sums[cell, 3] += mass
-            sums[cell, 4] += f32(1)
-    points, masses = np.empty((3, count), np.float32), np.empty(count, np.float32)
-    for cell in range(count):
-        mass = sums[cell, 3]
-        points[0, cell], masses[cell] = LIGHTNESS * sums[cell, 0] / mass, mass / np.sqrt(mass + f32(2))
-        points[1, cell], points[2, cell] = sums[cell, 1] / mass, sums[cell, 2] / mass
+    keys = np.empty(len(attention), np.uint16)
+    for at in range(len(keys)):
+        level = np.int32(light[at] * f32(1 / CELL[0]) + f32(0.5))
+        across = np.int32(a[at] * f32(1 / CELL[1]) + f32(_SIDE // 2 + 0.5))
+        down = np.int32(b[at] * f32(1 / CELL[2]) + f32(_SIDE // 2 + 0.5))
+        keys[at] = (level * _SIDE + across) * _SIDE + down if attention[at] > 0 else _HIDDEN
+    histogram = np.zeros((_HIDDEN + 1, 4), np.float32)
+    for at, key in enumerate(keys):
+        mass = attention[at]
+        first, second, third = mass * light[at], mass * a[at], mass * b[at]
+        histogram[key, 0] += first
+        histogram[key, 1] += second
+        histogram[key, 2] += third
+        histogram[key, 3] += mass
+    cells = np.array([key for key in range(_HIDDEN) if histogram[key, 3] > 0])
+    points, masses = np.empty((3, len(cells)), np.float32), np.empty(len(cells), np.float32)
+    for cell, key in enumerate(cells):
+        mass = histogram[key, 3]
+        points[0, cell], masses[cell] = LIGHTNESS * histogram[key, 0] / mass, mass / np.sqrt(mass + f32(2))
+        points[1, cell], points[2, cell] = histogram[key, 1] / mass, histogram[key, 2] / mass
     clusters, means = ward(points, masses, LANES)
-    areas = np.zeros(means.shape[1])
-    for cell in range(count):
-        areas[clusters[cell]] += sums[cell, 4]
-    for at in range(len(labels)):
-        if labels[at] >= 0:
-            labels[at] = clusters[np.uint32(labels[at])]
-    return labels, areas, means
+    cluster_of, labels = np.full(_HIDDEN + 1, -1, np.int32), np.empty(len(keys), np.int32)
+    for cell, key in enumerate(cells):
+        cluster_of[key] = clusters[cell]
+    counts = np.zeros((LANES + 1, 4), np.int32)  # Four tallies, so that like neighbours do not wait for each other.
+    for at, key in enumerate(keys):
+        labels[at] = cluster_of[key]
+        counts[np.uint32(labels[at] + 1), at & 3] += 1
+    return labels, counts[1 : 1 + means.shape[1]].sum(axis=1), means
 
 
 @kernel

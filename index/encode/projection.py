@@ -20,7 +20,7 @@ class Projection(NamedTuple):
 def project(features: np.ndarray, areas: np.ndarray, projection: Projection) -> np.ndarray:
     """(regions, features) and (regions,) → uint8 (regions, 2 + values).
 
-    Values are rounded, and clipped to a byte. Weights and areas are scaled so that the largest is 255, and are at least 1.
+    Values are rounded, and clipped to a byte. Weights and areas are scaled to a largest of 255, and are at least 1.
     """
     matrix, offsets, exponents = projection
     regions = np.empty((len(features), VALUES + len(offsets)), np.uint8)

@@ -37,14 +37,14 @@ def region_statistics(labels: np.ndarray, image: np.ndarray, count: int) -> tupl
 def add_shared_sums(shares: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
     """sums += values · shares, for pixels that belong partly to several regions. Unlike BLAS, it adds in one order.
 
-    All are float32: shares (n, `LANES`), values (a multiple of 6, at least n) and sums (rows of values, `LANES`).
+    All are float32: shares (n, `LANES`), values (a multiple of 5, at least n) and sums (rows of values, `LANES`).
     """
-    for row in range(0, len(values), 6):
-        a = b = c = d = e = f = splat(0.0)
+    for row in range(0, len(values), 5):
+        a = b = c = d = e = splat(0.0)
         for at in range(len(shares)):
             share = load(shares, at * LANES)
             a, b = a + share * splat(values[row, at]), b + share * splat(values[row + 1, at])
             c, d = c + share * splat(values[row + 2, at]), d + share * splat(values[row + 3, at])
-            e, f = e + share * splat(values[row + 4, at]), f + share * splat(values[row + 5, at])
-        for offset, part in enumerate((a, b, c, d, e, f)):
+            e = e + share * splat(values[row + 4, at])
+        for offset, part in enumerate((a, b, c, d, e)):
             store(sums, (row + offset) * LANES, load(sums, (row + offset) * LANES) + part)

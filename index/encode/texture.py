@@ -14,7 +14,7 @@ from regionmatch.index.lanes import LANES, load, minimum, splat, sqrt, store
 
 SCALES = 4
 MARGIN = 2 ** (SCALES - 1)
-MEASURES = 12
+MEASURES = 10
 RUN = 16 * LANES  # Pixels measured and summed at a time; they stay in the first-level cache.
 
 # The planes. The first three are L, a and b, and `VISIBLE` is 1 or 0.
@@ -70,7 +70,7 @@ def _measure(planes: np.ndarray, start: int, count: int, step: int, stride: int,
     """Fill out (`MEASURES`, `RUN`) for `count` pixels. With g and θ as in `_orient`, its rows are:
 
     g; √g; |Lx| − |Ly|; g·cos 4θ; the agreement of θ with that of four pixels further off; |Lxx|; |Lyy|; |∇²L|;
-    |ax| + |ay| + |bx| + |by|; and ∇² of L, a and b, which tell the colours around a region. Mirroring changes none.
+    |ax| + |ay| + |bx| + |by|; and ∇²L, which is above 0 where the surroundings are lighter. Mirroring changes none.
     """
     length, reach = planes.shape[1], min(2 * step, MARGIN)
     for offset in range(0, count, LANES):
@@ -93,7 +93,6 @@ def _measure(planes: np.ndarray, start: int, count: int, step: int, stride: int,
         for plane in (1, 2):
             (left, right), (above, below) = _rises(planes, plane, at, step), _rises(planes, plane, at, step * stride)
             chroma = chroma + _size(right - left) + _size(below - above)
-            store(out, (9 + plane) * RUN + offset, (left + right) + (above + below))
         store(out, 8 * RUN + offset, chroma)
 
 

@@ -17,7 +17,7 @@ from regionmatch.index.match.euclidean import saturating
 from regionmatch.index.profiles.profile import Parameter, Parameters, Profile
 from regionmatch.index.signatures import VALUES
 
-KNEE = 28.0  # The distance between two regions, in stored units, that costs ½.
+KNEE = 24.0  # The distance between two regions, in stored units, that costs ½.
 EDGE_ATTENTION = 0.1  # What a pixel at the edge of the picture counts for. One in the middle counts for 1 more.
 LOOKS = tuple(f"look_{number}" for number in range(1, 13))  # Mixes of a region's own colour and texture.
 SETTINGS = tuple(f"setting_{number}" for number in range(1, 9))  # These also mix in its place and the whole picture.
