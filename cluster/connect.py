@@ -22,6 +22,7 @@ from regionmatch.index.errors import ClusterError, UsageError
 PARTING_SECONDS = 3.0
 """How long a job that is over waits for a scheduler to answer."""
 
+_FORGETFUL = {"distributed.admin.low-level-log-length": 0}  # Or each connection keeps its last 1,000 tasks whole.
 _LOCAL = {
     # These workers wait on kernels and on child processes. Dask's watch over the process would only take their time.
     "worker.profile.enabled": False,
@@ -78,7 +79,7 @@ def local_client(workers: int, dashboard: bool) -> Iterator[Any]:
     worker = {"cls": Worker, "options": shared | {"nthreads": 1, "memory_limit": 0}}
     settings = {f"distributed.{name}": value for name, value in (_LOCAL | (_PAGES if dashboard else {})).items()}
     with quiet_loop() as loop, ExitStack() as stack:
-        with _starting, dask.config.set(settings), warnings.catch_warnings(action="ignore"):
+        with _starting, dask.config.set(settings | _FORGETFUL), warnings.catch_warnings(action="ignore"):
             try:
                 cluster = SpecCluster(
                     scheduler={"cls": Scheduler, "options": shared | {"dashboard": dashboard}},
@@ -142,7 +143,8 @@ def remote_client(address: str) -> Iterator[Any]:
     seconds = wait_seconds()
     with quiet_loop() as loop:
         try:
-            with _starting, warnings.catch_warnings(action="ignore"):  # A table of versions; ours is checked later.
+            # Dask would warn with a table of versions; ours is checked later.
+            with _starting, dask.config.set(_FORGETFUL), warnings.catch_warnings(action="ignore"):
                 client = _Joining(address, timeout=seconds, set_as_default=False, loop=loop)
         except (OSError, RuntimeError, TypeError, ValueError) as error:
             raise ClusterError(f"cannot join the scheduler at {address}: {_why_not(address, error)}") from error
