@@ -26,8 +26,8 @@ from regionmatch.jobs.reports.pictures import Tile, hits_picture, stored_picture
 DEFAULT_OUT = "regionmatch-demo"
 
 # scikit-image downloads its other photos on demand. These are in its wheel.
-_SAMPLES = ("astronaut.png", "brick.png", "camera.png", "chelsea.png", "coffee.png", "grass.png")
-_SAMPLES += ("hubble_deep_field.jpg", "ihc.png", "motorcycle_left.png", "rocket.jpg")
+_SAMPLES = ["astronaut.png", "brick.png", "camera.png", "chelsea.png", "coffee.png", "grass.png"]
+_SAMPLES += ["hubble_deep_field.jpg", "ihc.png", "motorcycle_left.png", "rocket.jpg"]
 _MARKER = ".regionmatch-demo"
 _VIEWS = 12
 _MOST_PHOTOS = 10

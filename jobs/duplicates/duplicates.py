@@ -19,7 +19,7 @@ from regionmatch.jobs.job import Job
 from regionmatch.jobs.reports.pages import output_folder
 
 _SKETCH_ROWS = 16384
-_RUN_ROWS = 1 << 18
+_RUN_ROWS = 1 << 16
 _CONFIRMED_PAIRS = 4096
 
 
@@ -58,7 +58,7 @@ def _sketches(job: Job, snapshot: Snapshot, rows: np.ndarray) -> Sketch:
 
 
 def _pairs(job: Job, snapshot: Snapshot, rows: np.ndarray, sketches: Sketch) -> np.ndarray:
-    """(pairs, 2) int32: places in `rows`."""
+    """(pairs, 2) int32 rows, each pair once."""
     numbers = np.flatnonzero(sketches.detailed)
 
     def runs() -> Iterator[Run]:
@@ -66,7 +66,7 @@ def _pairs(job: Job, snapshot: Snapshot, rows: np.ndarray, sketches: Sketch) -> 
             order = numbers[np.argsort(codes[numbers])]
             for start in range(0, len(order), _RUN_ROWS):
                 taken = order[start : start + _RUN_ROWS + WINDOW]
-                yield Run(taken, rows[taken], sketches.tints[taken])
+                yield Run(rows[taken].astype(np.uint32), sketches.tints[taken])
 
     job.stage("comparing", ORDERS * len(numbers), "places")
     results = job.map(partial(find_pairs, snapshot), runs(), lambda run: len(run.rows))
@@ -80,7 +80,10 @@ def _likenesses(job: Job, snapshot: Snapshot, rows: np.ndarray) -> np.ndarray:
     pairs = _pairs(job, snapshot, rows, sketches)
     if not len(pairs):
         return np.arange(len(rows))
-    pairs = rows[links(snapshot.column("thumbnails", rows), sketches.tints, pairs)]
+    paired = np.bincount(pairs.ravel()) > 0
+    places, involved = np.cumsum(paired, dtype=np.int32) - 1, np.flatnonzero(paired)
+    tints = sketches.tints[np.searchsorted(rows, involved)]
+    pairs = involved[links(snapshot.column("thumbnails", involved), tints, places[pairs])]
     job.stage("confirming", len(pairs), "pairs")
     tasks = np.array_split(pairs, len(pairs) // _CONFIRMED_PAIRS + 1)
     confirmed = [task[agree] for task, agree in job.map(partial(regions_agree, snapshot), tasks, len)]

@@ -72,7 +72,7 @@ def _grey_gap(a: np.ndarray, b: np.ndarray) -> float:
         x, y = np.int32(a[at]), np.int32(b[at])
         sum_a, sum_b, products = np.int32(sum_a + x), np.int32(sum_b + y), np.int32(products + x * y)
         squares_a, squares_b = np.int32(squares_a + x * x), np.int32(squares_b + y * y)
-    mean_a, mean_b = sum_a / cells, sum_b / cells
+    mean_a, mean_b = float(sum_a) / cells, float(sum_b) / cells
     spread_a, spread_b = squares_a / cells - mean_a**2, squares_b / cells - mean_b**2
     shared = products / cells - mean_a * mean_b
     if shared <= 0 or shared * shared < 0.9 * spread_a * spread_b:  # Most pairs end here.
@@ -92,7 +92,7 @@ def _grey_gap(a: np.ndarray, b: np.ndarray) -> float:
 
 
 @inline
-def gap(thumbnails: np.ndarray, tints: np.ndarray, a: int, b: int) -> float:
+def gap(thumbnails: np.ndarray, tints: np.ndarray, a: Any, b: Any) -> float:
     """How far apart two images are, from uint8 (images, 64) and (images, HUES). Up to 1, they pass for copies."""
     worst = _grey_gap(thumbnails[a], thumbnails[b])
     if worst <= 1:

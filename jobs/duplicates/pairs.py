@@ -29,9 +29,8 @@ class Sketch(NamedTuple):
 
 
 class Run(NamedTuple):
-    """Neighbours in one order: their numbers in the job, their rows and their tints."""
+    """Neighbours in one order: their uint32 rows and their tints."""
 
-    numbers: np.ndarray
     rows: np.ndarray
     tints: np.ndarray
 
@@ -74,7 +73,7 @@ def nearest_followers(thumbnails: np.ndarray, colours: np.ndarray) -> np.ndarray
 
 
 def find_pairs(snapshot: Snapshot, run: Run) -> np.ndarray:
-    """A run's pairs, each as one int64: the lower number in its high half, and the other in its low half."""
+    """A run's pairs, each as one int64: the lower row in its high half, and the other in its low half."""
     followers = nearest_followers(snapshot.column("thumbnails", run.rows), run.tints)
-    first, second = run.numbers[followers >= 0], run.numbers[followers[followers >= 0]]
+    first, second = run.rows[followers >= 0].astype(np.int64), run.rows[followers[followers >= 0]]
     return np.minimum(first, second) << 32 | np.maximum(first, second)

@@ -14,8 +14,8 @@ from regionmatch.jobs.evaluate.names import IMAGE_HEADERS, Images, Miss, Name, c
 LabelSource = str | os.PathLike[str] | Mapping[Any, Any]
 GallerySource = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
-_LABEL_HEADERS = ("label", "class", "category", "labels", "class name", "class label", "label name", "class id")
-_LABEL_HEADERS += ("target", "tag", "group", "object", "product", "type")
+_LABEL_HEADERS = ["label", "class", "category", "labels", "class name", "class label", "label name", "class id"]
+_LABEL_HEADERS += ["target", "tag", "group", "object", "product", "type"]
 
 
 class Labels(NamedTuple):

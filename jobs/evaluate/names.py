@@ -12,8 +12,8 @@ from typing import NamedTuple
 from regionmatch.index.errors import UsageError
 from regionmatch.index.sources.locations import Roots, normalise
 
-IMAGE_HEADERS = ("image", "key", "path", "file", "file name", "file path", "image path", "image name", "image file")
-IMAGE_HEADERS += ("url", "image url", "photo", "picture", "img", "images", "files", "name", "image id", "id")
+IMAGE_HEADERS = ["image", "key", "path", "file", "file name", "file path", "image path", "image name", "image file"]
+IMAGE_HEADERS += ["url", "image url", "photo", "picture", "img", "images", "files", "name", "image id", "id"]
 
 
 class Images(NamedTuple):

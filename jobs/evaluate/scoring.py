@@ -135,13 +135,9 @@ def _expand(searcher: Searcher, gallery: Gallery, query: Query, distances: np.nd
     slots = np.flatnonzero(gallery.rows[order] != query.row)
     places = order[slots]
     plain = Ranking(gallery.rows[places], distances[places])
-    rows = expanded(searcher, query, plain, _allowed(searcher, gallery)).rows
+    rows = expanded(searcher, query, plain).rows
     moved = np.flatnonzero(rows != plain.rows)
     order[slots[moved[np.argsort(rows[moved])]]] = places[moved[np.argsort(plain.rows[moved])]]
-
-
-def _allowed(searcher: Searcher, gallery: Gallery) -> np.ndarray | None:
-    return None if len(gallery.rows) == searcher.snapshot.images else gallery.rows
 
 
 def _prefilter(
@@ -149,7 +145,8 @@ def _prefilter(
 ) -> dict[str, np.ndarray]:
     """The share of each query's true top 10 that a search returns, and the share of the gallery that it reranks."""
     gallery, options = protocol.gallery, Options(_PREFILTER_HITS, prefilter=forced)
-    allowed, recalls, shares = _allowed(searcher, gallery), np.ones(len(queries)), np.ones(len(queries))
+    allowed = None if len(gallery.rows) == searcher.snapshot.images else gallery.rows
+    recalls, shares = np.ones(len(queries)), np.ones(len(queries))
     for at, query in enumerate(queries):
         shares[at] = len(searcher.candidates(query, _PREFILTER_HITS, allowed, forced)) / len(gallery.rows)
         if shares[at] < 1:  # Otherwise the search is itself an exact scan.
