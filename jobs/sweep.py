@@ -27,14 +27,10 @@ def oldest_needed(published: Mapping[int, float], cutoff: float, floor: int) -> 
     return max(1, min([floor, *(version - 1 for version, time in published.items() if time > cutoff)]))
 
 
-def unneeded(files: Iterable[Listed], named: set[str], spared: set[str], cutoff: float, own: str) -> list[Listed]:
-    """The files that no needed version names and no spared run made, once they are old or if run `own` made them."""
-    chosen = []
-    for file in files:
-        run = maker(_unit(file.name))
-        if run and run not in spared and _unit(file.name) not in named and (run == own or file.modified <= cutoff):
-            chosen.append(file)
-    return sorted(chosen, key=lambda file: not file.name.endswith(RECORD))  # A shard stops being a donor first.
+def _is_due(file: Listed, spared: set[str], cutoff: float, own: str) -> bool:
+    """Whether a file goes unless a version names it: it is old and its run is not spared, or run `own` made it."""
+    run = maker(_unit(file.name))
+    return run == own or (run is not None and run not in spared and file.modified <= cutoff)
 
 
 def _surplus(records: Mapping[str, Listed], spared: set[str]) -> list[Listed]:
@@ -54,18 +50,20 @@ def _leases(store: Store, runs: Iterable[str]) -> tuple[set[str], list[int]]:
     return {run for run, record in records.items() if record["state"] != "done"}, held
 
 
-def _named(store: Store, versions: Iterable[int], newest: int) -> set[str] | None:
-    """What some versions name, or None if that cannot be known. Those before `newest` may have expired."""
-    named: set[str] = set()
-    for version in versions:
+def _unnamed(store: Store, files: list[Listed], newest: int, others: Iterable[int]) -> list[Listed] | None:
+    """The files that none of some versions names, or None if that cannot be known. It reads no more than it must."""
+    for version in filter(None, (newest, *others)):
         try:
-            named.update(_unit(file.name) for file in store.manifest(version).files())
+            named = {_unit(file.name) for file in store.manifest(version).files()}
         except DamageError:
             return None
         except ExpiredError:
             if version >= newest:
                 return None
-    return named
+            continue
+        if not (files := [file for file in files if _unit(file.name) not in named]):
+            break
+    return files
 
 
 def sweep(job: Job, grace_days: float) -> list[Listed]:
@@ -86,17 +84,18 @@ def sweep(job: Job, grace_days: float) -> list[Listed]:
     manifests = files.walk("manifests")
 
     cutoff = now - grace_days * _DAY
-    expired = {version_of(file.name) for file in manifests if file.size == len(EXPIRED)}
-    published = {at: file.modified for file in manifests if (at := version_of(file.name)) and at not in expired}
+    published = {at: it.modified for it in manifests if (at := version_of(it.name)) and it.size != len(EXPIRED)}
     oldest = oldest_needed(published, cutoff, min([newest, *held]))
-    needed = (at for at in range(oldest, max([newest, *published]) + 1) if at >= newest or at not in expired)
-    if (named := _named(store, needed, newest)) is None:
+    others = (at for at in range(oldest, max([newest, *published]) + 1) if at != newest)
+    due = [file for file in data if _is_due(file, spared, cutoff, job.run.id)]
+    if (doomed := _unnamed(store, due, newest, others)) is None:
         return []  # Nothing is safe to delete until the damaged manifest has had its grace period too.
     for version in published:
         if version < oldest:
             files.replace(manifest_name(version), EXPIRED)
 
-    doomed = unneeded(data, named, spared, cutoff, job.run.id) + _surplus(records, spared)
+    doomed.sort(key=lambda file: not file.name.endswith(RECORD))  # A shard stops being a donor first.
+    doomed += _surplus(records, spared)
     partial = (file for file in [*manifests, *logs.values()] if _unit(file.name).startswith(TEMPORARY))
     doomed += [file for file in partial if file.modified < now - LEASE_SECONDS]
     files.delete([file.name for file in doomed])
