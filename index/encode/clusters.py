@@ -52,7 +52,10 @@ def cluster_colours(colours: np.ndarray, attention: np.ndarray) -> tuple[np.ndar
     for at, key in enumerate(keys):
         labels[at] = cluster_of[key]
         counts[np.uint32(labels[at] + 1), at & 3] += 1
-    return labels, counts[1 : 1 + means.shape[1]].sum(axis=1), means
+    areas = np.zeros(means.shape[1], np.int64)
+    for cluster, tally in np.ndindex((len(areas), 4)):
+        areas[cluster] += counts[1 + cluster, tally]
+    return labels, areas, means
 
 
 @kernel

@@ -34,7 +34,9 @@ def _spread(mean: float, square: float) -> float:
 def _features(sums: np.ndarray, count: int) -> np.ndarray:
     """Sums (1 + `SCALES`, `MEASURES`, `LANES`) → float64 (count, `FEATURES`)."""
     out, means = np.empty((count, _END)), np.empty(sums.shape[:2])
-    picture, whole, picture_weight = np.zeros(_END - _PICTURE), sums[0, 0].sum(), 0.0
+    picture, whole, picture_weight = np.zeros(_END - _PICTURE), f32(0), 0.0
+    for region in range(count):
+        whole += sums[0, 0, region]
     for region in range(count):
         for group, measure in np.ndindex(means.shape):
             means[group, measure] = sums[group, measure, region] / sums[0, 0, region]

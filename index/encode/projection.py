@@ -25,6 +25,7 @@ def project(features: np.ndarray, areas: np.ndarray, projection: Projection) -> 
     matrix, offsets, exponents = projection
     regions = np.empty((len(features), VALUES + len(offsets)), np.uint8)
     values, logs = np.empty(len(offsets)), np.zeros(len(features))
+    heaviest, largest = -np.inf, 0.0
     for region in range(len(features)):
         for column in range(len(values)):
             values[column] = offsets[column]
@@ -34,7 +35,7 @@ def project(features: np.ndarray, areas: np.ndarray, projection: Projection) -> 
                 values[column] += feature * matrix[at, column]
         for column in range(len(values)):
             regions[region, VALUES + column] = min(max(np.rint(values[column]), 0), 255)
-    heaviest, largest = logs.max(), areas.max()
+        heaviest, largest = max(heaviest, logs[region]), max(largest, areas[region])
     for region in range(len(features)):
         regions[region, WEIGHT] = max(np.rint(255 * np.exp(logs[region] - heaviest)), 1)
         regions[region, AREA] = max(np.rint(255 * areas[region] / largest), 1)

@@ -36,12 +36,15 @@ def _rises(planes: np.ndarray, plane: int, at: int, step: int) -> tuple[Any, Any
 
 
 @kernel
-def _blur(planes: np.ndarray, source: int, target: int, start: int, stop: int, step: int) -> None:
-    """Filter by (1, 2, 1)/4 along one axis."""
-    for at in range(start, stop, LANES):
-        back, on = _rises(planes, source, at, step)
-        own = load(planes, source * planes.shape[1] + at)
-        store(planes, target * planes.shape[1] + at, own + (back + on) * splat(0.25))
+def _blur(planes: np.ndarray, plane: int, start: int, stop: int, across: int, down: int) -> None:
+    """Filter by (1, 2, 1)/4 along each axis."""
+    source, target = plane, _SPARE
+    for step in (across, down):
+        for at in range(start, stop, LANES):
+            back, on = _rises(planes, source, at, step)
+            own = load(planes, source * planes.shape[1] + at)
+            store(planes, target * planes.shape[1] + at, own + (back + on) * splat(0.25))
+        source, target = target, source
 
 
 @kernel
@@ -111,5 +114,4 @@ def add_textures(planes: np.ndarray, start: int, stride: int, shares: np.ndarray
             _measure(planes, start + first, len(run), step, stride, measures)
             add_shared_sums(run, measures, sums[scale])
         for plane in range(3 if scale + 1 < SCALES else 0):
-            _blur(planes, plane, np.int64(_SPARE), start, stop, step)
-            _blur(planes, np.int64(_SPARE), plane, start, stop, step * stride)
+            _blur(planes, plane, start, stop, step, step * stride)
