@@ -1,0 +1,3 @@
+from tests.cluster.conftest import certificates, expected, hosts, photos
+
+__all__ = ["certificates", "expected", "hosts", "photos"]
