@@ -40,7 +40,7 @@ _LOCAL = {
     "scheduler.dashboard.tls.cert": None,
     "scheduler.dashboard.bokeh-application.allow_websocket_origin": [],
     "scheduler.http.routes": [],
-    "worker.blocked-handlers": [],
+    "worker.blocked-handlers": ["benchmark_disk", "benchmark_memory", "benchmark_network"],  # A page starts these.
     "worker.http.routes": [],
     "worker.lifetime.duration": None,
     "worker.preload": [],

@@ -9,7 +9,7 @@ from regionmatch.cluster.progress import Progress
 from regionmatch.cluster.tasks import Cluster, Result, Task
 from regionmatch.index.errors import DamageError, StoreError
 from regionmatch.index.store.manifest import ExpiredError
-from regionmatch.index.store.runs import Run
+from regionmatch.index.store.runs import Run, run_ids
 from regionmatch.index.store.snapshot import Snapshot, shared_snapshot
 from regionmatch.index.store.store import Location, Store
 
@@ -17,6 +17,12 @@ from regionmatch.index.store.store import Location, Store
 def _require_store(store: Store) -> None:
     if not store.exists():
         raise StoreError(f"it sees no store at {store.location}; mount it there, or keep the store on S3")
+
+
+def _require_record(store: Store, run: str) -> None:
+    """Shards that were written to a copy of the store would be published, and absent."""
+    if run not in run_ids(store):
+        raise StoreError(f"it sees another store at {store.location}; mount the job's own there")
 
 
 class Job:
@@ -73,6 +79,7 @@ class Job:
             self._refuse_later_format()
             self.store.prepare()
             self.run.begin()
+            self.cluster.checks.append(partial(_require_record, self.store, self.run.id))
 
     def stage(self, name: str, total: int = 0, unit: str = "images") -> None:
         self._end_stage()

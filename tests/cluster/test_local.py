@@ -138,10 +138,13 @@ def test_the_dashboard_is_on_loopback_and_only_shows(capfd, monkeypatch):
         assert (host, ours.dashboard) == ("127.0.0.1", f"http://localhost:{port}/status")
         assert status("/status") == status("/info/main/workers.html") == 200
         assert status("/api/v1/retire_workers", b'{"n": 1}') in (404, 405)
+        with pytest.raises(Exception, match="explicitly disallowed"):  # What opening /hardware does.
+            client.sync(client.cluster.scheduler.benchmark_hardware)
         monkeypatch.setenv("REGIONMATCH_WAIT", "0.3")
         with pytest.raises(ClusterError, match="cannot join"), Cluster(scheduler=f"tcp://127.0.0.1:{port}") as other:
             other.start()
         assert len(client.nthreads()) == 2
+        assert list(ours.map(abs, [-1])) == [(-1, 1)]
     assert listening(os.getpid()) <= before
     assert capfd.readouterr().err == ""
 

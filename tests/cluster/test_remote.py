@@ -12,6 +12,7 @@ import pytest
 import regionmatch as rm
 from regionmatch.cluster.tasks import Cluster
 from regionmatch.index.errors import ClusterError
+from regionmatch.index.store.store import Store
 from regionmatch.index.version import __version__
 from tests.cluster.contents import contents
 from tests.cluster.hosts import ROOT, Hosts, tls_settings, until
@@ -123,16 +124,25 @@ def test_a_worker_with_another_version_is_refused_also_when_it_joins_late(setup,
             list(early.map(abs, [1]))
 
 
-@pytest.mark.parametrize(("hidden", "cause"), [("photos", "cannot read the images of"), ("store", "sees no store at")])
-def test_a_worker_that_cannot_see_a_folder_is_refused(hidden, cause, hosts, scheduler, tmp_path, photos):
-    for name in ("photos", "store"):
+@pytest.mark.parametrize(
+    ("hidden", "instead", "cause"),
+    [
+        ("photos", "empty", "cannot read the images of"),
+        ("store", "empty", "sees no"),
+        ("store", "copy", "sees another"),
+    ],
+)
+def test_a_worker_that_cannot_see_a_folder_is_refused(hidden, instead, cause, hosts, scheduler, tmp_path):
+    for name in ("photos", "store", "empty"):
         (tmp_path / name).mkdir()
-    (tmp_path / "photos/a.jpg").write_bytes((photos / "0/0.jpg").read_bytes())
+    (tmp_path / "photos/a.jpg").write_bytes(b"never decoded")
+    Store(tmp_path / "copy").prepare()
     private = ["unshare", "--map-root-user", "--mount"]
     if subprocess.run(["sh", "-c", " ".join([*private, "true"])], capture_output=True).returncode:
         pytest.skip("this user may not make a mount namespace")
-    hosts.worker(scheduler, before=[*private, "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', tmp_path / hidden])
-    with pytest.raises(ClusterError, match=f"cannot do this job: it {cause} {tmp_path / hidden}"):
+    cover = 'mount --bind "$0" "$1" && shift && exec "$@"', tmp_path / instead, tmp_path / hidden
+    hosts.worker(scheduler, before=[*private, "sh", "-c", *cover])
+    with pytest.raises(ClusterError, match=f"cannot do this job: it {cause}.* {tmp_path / hidden};"):
         rm.build(tmp_path / "photos", tmp_path / "store", scheduler=scheduler.address)
     assert rm.status(tmp_path / "store").version == 0
 
@@ -160,6 +170,17 @@ def test_a_lost_workers_shard_runs_again(hosts, scheduler, photos, expected, tmp
     doomed.die()
     job.ends()
     assert contents(tmp_path, photos) == expected
+
+
+def test_a_result_that_is_lost_with_its_worker_is_made_again(hosts, scheduler):
+    first = hosts.worker(scheduler)
+    with Cluster(scheduler=scheduler.address) as cluster:
+        results = cluster.map(lambda _: os.getpid(), range(2))
+        assert next(results)[1] == first.pid
+        until(lambda: not any(cluster.start().processing().values()))
+        first.die()
+        second = hosts.worker(scheduler)
+        assert [pid for _, pid in results] == [second.pid]
 
 
 def test_a_task_that_keeps_killing_its_workers_is_split(hosts, scheduler):
