@@ -22,7 +22,7 @@ from regionmatch.service.uploads import Upload, large_turn
 
 
 def _hits(hits: Hits, query: str | None, asked: given.Search) -> Response:
-    return Json({"query": query, "version": hits.version, "hits": [hit.json() for hit in hits[asked.offset :]]})
+    return Json({"query": query, "version": hits.version, "hits": [hit.json() for hit in hits][asked.offset :]})
 
 
 def _source_turn(asked: given.Matching) -> AbstractContextManager[Any]:

@@ -1,5 +1,6 @@
 """The service's routes. The event loop reads and checks requests, and all other work goes to a lane's threads."""
 
+import logging
 import time
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -10,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 from starlette.staticfiles import StaticFiles
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from regionmatch.index.errors import Error
 from regionmatch.index.threads import cores
@@ -43,6 +44,25 @@ class _Static(StaticFiles):
         response = super().file_response(*arguments, **keywords)
         response.headers.update(_REVALIDATE)
         return response
+
+
+class _Shortcut:
+    """Calls some endpoints itself. They need nothing of FastAPI's layers, which take a twentieth of a search's time."""
+
+    def __init__(self, app: ASGIApp, endpoints: dict[str, Endpoint]) -> None:
+        self._app, self._endpoints = app, endpoints
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if not (endpoint := self._endpoints.get(f"{scope['method']} {scope['path']}")):
+            return await self._app(scope, receive, send)
+        request = Request(scope, receive)
+        try:
+            response = await endpoint(request)
+        except Exception as error:
+            response = await on_error(request, error)
+            if response.status_code == 500:
+                logging.getLogger("regionmatch").exception("%s failed", scope["path"])
+        await response(scope, receive, send)
 
 
 class _Work:
@@ -118,7 +138,7 @@ def create_app(versions: Versions, access: Access, max_upload: int) -> ASGIApp:
         redirect_slashes=False,
         exception_handlers=handlers,
     )
-    work = _Work(versions, max_upload)
+    work, queries = _Work(versions, max_upload), {}
     for route, answer, model, shape, kind in (
         ("POST /api/search", answers.search, parameters.Search, shapes.Hits, "image"),
         ("GET /api/similar", answers.similar, parameters.Similar, shapes.Hits, "similar"),
@@ -129,7 +149,8 @@ def create_app(versions: Versions, access: Access, max_upload: int) -> ASGIApp:
         ("POST /api/thumbnail", answers.preview, parameters.Preview, "image/jpeg", None),
         ("GET /api/images", answers.images, parameters.Browse, shapes.Images, None),
     ):
-        _add(app, route, work.endpoint(answer, model, kind), shape, model)
+        queries[route] = work.endpoint(answer, model, kind)
+        _add(app, route, queries[route], shape, model)
 
     monitor = Monitor(versions, work.metrics, bool(access.token))
     _add(app, "GET /api/status", monitor.status, shapes.Status)
@@ -143,6 +164,7 @@ def create_app(versions: Versions, access: Access, max_upload: int) -> ASGIApp:
         return FileResponse(STATIC / "index.html", headers=_REVALIDATE)
 
     app.router.add_route("/", dashboard, include_in_schema=False)
+    app.router.add_route("/healthz", monitor.health, ["HEAD"], include_in_schema=False)
     app.router.add_route("/sign-in", access.sign_in, ["POST"], include_in_schema=False)
     app.router.add_route("/sign-out", access.sign_out, ["POST"], include_in_schema=False)
     app.mount("/static", _Static(directory=STATIC))
@@ -150,4 +172,4 @@ def create_app(versions: Versions, access: Access, max_upload: int) -> ASGIApp:
     description = app.openapi()
     description["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     description["security"] = [{"token": []}] if access.token else []
-    return Guard(app, access)
+    return Guard(_Shortcut(app, queries), access)

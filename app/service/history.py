@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from datetime import datetime
 from itertools import islice
 from typing import NamedTuple
@@ -59,12 +58,10 @@ class History:
 
     def _record(self, run: str) -> tuple[Record | None, bool]:
         """A run's record, and whether it will stay as it is. A silent run may wake for as long as its lease lasts."""
-        with suppress(KeyError, TypeError, ValueError):  # Records are only a log, so a spoilt one is left out.
-            if (record := read_run(self._store, run)) is None:
-                return None, False
-            lapsed = time.time() - seconds_of(record["updated"]) > LEASE_SECONDS
-            return record, record["state"] in ("done", "failed") or (lapsed and record["state"] == "dead")
-        return None, True
+        if (record := read_run(self._store, run)) is None:
+            return None, False
+        lapsed = time.time() - seconds_of(record["updated"]) > LEASE_SECONDS
+        return record, record["state"] in ("done", "failed") or (lapsed and record["state"] == "dead")
 
     def _read(self) -> Runs:
         ids = run_ids(self._store)

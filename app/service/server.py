@@ -1,5 +1,6 @@
 """Listening on an address, and running the service there until a signal stops it."""
 
+import gc
 import ipaddress
 import logging
 import os
@@ -9,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import uvicorn
+from PIL import Image
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from regionmatch.index.errors import Error, UsageError
@@ -106,12 +108,14 @@ def serve(
         timeout_keep_alive=75,  # Longer than proxies keep theirs, so that none sends into a closing connection.
         timeout_graceful_shutdown=20,
     )
+    server = uvicorn.Server(config)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, server.handle_exit)  # Uvicorn raises the signal again once it has stopped.
     if exposed and len(access.token) < _SHORTEST_GOOD_TOKEN:
         _log.warning("the token is short enough to guess; use %d characters or more", _SHORTEST_GOOD_TOKEN)
     shown = "localhost" if bound.is_unspecified else f"[{bound}]" if bound.version == 6 else bound
     _log.info("the dashboard is at http://%s:%d/", shown, listener.getsockname()[1])
+    gc.set_threshold(2000)  # The command puts collection off, which suits only a short life.
+    Image.core.set_block_size(2**28)  # malloc returns a block this large to the system, and would keep small ones.
     versions.start()
-    server = uvicorn.Server(config)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, server.handle_exit)  # Uvicorn raises the signal again once it has stopped.
     server.run([listener])

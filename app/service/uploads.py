@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, NamedTuple
 
 import simplejpeg
-from python_multipart import create_form_parser
+from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
@@ -70,25 +70,32 @@ class Upload(NamedTuple):
 
 
 def _form(body: bytes, content_type: str) -> Upload:
-    """The files `image` and `mask` of a form. They stay in memory, and their file names mean nothing."""
-    parts: dict[bytes, bytes] = {}
+    """The parts `image` and `mask` of a form. The library's higher layers keep their copies until a collection."""
+    heads: list[bytearray] = []
+    contents: list[bytearray] = []
 
-    def keep(file: Any) -> None:
-        if file.field_name not in (b"image", b"mask") or file.field_name in parts:
-            refuse(file)
-        parts[file.field_name] = file.file_object.getvalue()
+    def begin() -> None:
+        if len(heads) == len(Upload._fields):
+            raise ValueError("too many parts")
+        heads.append(bytearray())
+        contents.append(bytearray())
 
-    def refuse(part: Any) -> None:
-        raise UsageError("it holds something else")
-
+    callbacks: Any = {
+        "on_part_begin": begin,
+        "on_header_value": lambda data, start, end: heads[-1].extend(data[start:end]),
+        "on_header_end": lambda: heads[-1].extend(b";"),
+        "on_part_data": lambda data, start, end: contents[-1].extend(data[start:end]),
+    }
     try:
-        headers = {"Content-Type": content_type.encode("latin-1")}
-        parser = create_form_parser(headers, refuse, keep, {"MAX_MEMORY_FILE_SIZE": len(body)})
-        parser.write(body)
-        parser.finalize()
-        return Upload(parts[b"image"], parts.get(b"mask"))
+        MultipartParser(parse_options_header(content_type)[1][b"boundary"], callbacks).write(body)
+        names = [parse_options_header(bytes(head))[1][b"name"] for head in heads]
+        if sorted(names) not in ([b"image"], [b"image", b"mask"]):
+            raise ValueError("other parts")
+        return Upload(**{name.decode(): bytes(content) for name, content in zip(names, contents, strict=True)})
     except (ValueError, KeyError):
         raise UsageError("a form must hold one file named image, and may hold one named mask") from None
+    finally:
+        contents.clear()
 
 
 def _pixels(data: bytes, whole: bool) -> int:
@@ -98,7 +105,10 @@ def _pixels(data: bytes, whole: bool) -> int:
         height, width = simplejpeg.decode_jpeg_header(data)[:2]
     except Exception:
         with suppress(Exception), decoding:
-            width, height = open_image(data).size
+            image = open_image(data)
+            width, height = image.size
+            if image.has_transparency_data and not whole:  # It is then held as floats, four times as large.
+                most = _LARGE_PIXELS
     if width * height > most:
         raise HTTPException(413, f"{width} × {height} is past the limit of {most // 10**6} megapixels; scale it down")
     return width * height

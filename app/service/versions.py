@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -27,16 +28,17 @@ _log = logging.getLogger("regionmatch")
 def _warm_kernels(collection: Collection, image: np.ndarray, hit: str) -> None:
     """Run every kind of query once, on one stored image."""
     clear = np.dstack([image, np.tri(*image.shape[:2], dtype=np.uint8) * 255])
-    queries = [
+    queries: list[Callable[[], object]] = [
         lambda: jpeg(decode(clear, 64)),
         lambda: collection.similar(hit, expand=True),
+        lambda: collection.similar(hit, prefilter=True),
         lambda: collection.search(image, box=(0, 0, 99, 99), within=[hit]),
         lambda: collection.search_palette("gold", within=[hit]),
         lambda: collection.explain(image, hit).json(),
         *(partial(collection.search, image, distance=name, within=[hit]) for name in collection.profile.distances),
     ]
     for query in queries:
-        with suppress(UsageError):  # Not every profile has every kind.
+        with suppress(UsageError):  # Not every store has every kind.
             query()
 
 
@@ -86,6 +88,7 @@ class Versions:
             empty = Status(self.store.location, FORMAT, 0, 0, None, {}, 0, 0, [], [], None, None)
             self.served, self._seen = Served(empty), 0
             return
+        self.served = Served() if before is None else self.served  # It is no longer empty, and not yet warm.
         status, collection = rm.status(self.store.location), rm.open(self.store.location, root=self._roots)
         _warm(collection, before is None or not len(before) or before.profile != collection.profile)
         # If a run published between the two reads, the status is the older, and the next turn mends it.

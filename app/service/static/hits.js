@@ -25,14 +25,13 @@ function card(query, { key, id, distance }) {
     byId("results-title").focus({ preventScroll: true });
     scrollTo(0, 0);
   };
-  const isHit = distance !== undefined;
   const why = html("button", { "aria-label": `Why ${name} matched`, click: () => explain(query, key) }, "Why?");
-  const text = html("div", {}, html("p", {}, name), isHit ? html("p", { class: "hint" }, fixed(distance)) : null);
+  const score = distance === undefined ? [] : [html("p", { class: "hint" }, fixed(distance)), why];
   return html(
     "li",
     { title: readable(key) },
     html("button", { class: "open", "aria-label": `More like ${name}`, click }, image),
-    html("div", { class: "caption" }, text, isHit ? why : null),
+    html("div", { class: "caption" }, html("p", {}, name), score),
   );
 }
 

@@ -27,7 +27,7 @@ function updateJob(card, run) {
   else bar.removeAttribute("value");
   const values = {
     Stage: stage ?? "starting",
-    Done: total ? `${number(done)} of ${number(total)} ${unit}` : "–",
+    [`Done${total ? `, in ${unit}` : ""}`]: total ? `${number(done)} of ${number(total)}` : "–",
     Rate: done ? `${number(rate, rate < 10 ? 1 : 0)} a second` : "–",
     "Time left": duration(left),
     Elapsed: duration(run.seconds),
@@ -44,9 +44,11 @@ function outcome({ state, error, job, result, progress, updated }) {
   }
   if (!result) return "";
   if (job === "evaluate") return `mAP ${fixed(result.map)} on ${counted(result.images, "image")}`;
-  const names = ["added", "changed", "removed", "moved", "failed", "damaged", "groups", "copies", "shards", "deleted_files"];
-  const counts = names.filter((name) => result[name]).map((name) => `${number(result[name])} ${name.replace("_", " ")}`);
-  const nothing = { index: "nothing changed", verify: "all sound", duplicates: "no copies" }[job];
+  if (job === "duplicates") return `${counted(result.groups, "group")} of copies among ${counted(result.images, "image")}`;
+  if (job === "compact") return `${counted(result.shards, "shard")} left, ${counted(result.deleted_files, "file")} deleted`;
+  const names = ["added", "changed", "removed", "moved", "failed", "damaged"];
+  const counts = names.filter((name) => result[name]).map((name) => `${number(result[name])} ${name}`);
+  const nothing = { index: "nothing changed", verify: "all sound" }[job];
   return [`Version ${result.version}`, counts.join(", ") || nothing].filter(Boolean).join(": ");
 }
 
