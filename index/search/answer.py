@@ -67,9 +67,9 @@ class Search:
         with named(image):
             picture = decode(source, profile.size)
             if part:
-                matcher = PartMatcher(profile, part.cut(source, picture.size, profile.size), options)
+                matcher = PartMatcher(profile, part.cut(source, picture, profile.size), options)
                 query = Query(matcher.regions, matcher)
-                return Question(name_of(image), query, lambda: View(part.cut(source, picture.size, SIDE), None))
+                return Question(name_of(image), query, lambda: View(part.cut(source, picture, SIDE), None))
             labels, signature = profile.encode(picture)
         return Question(name_of(image), self._whole(signature), lambda: View(decode(source, SIDE), labels))
 
@@ -122,7 +122,7 @@ class Search:
     def explanation(self, question: Question, row: int) -> Explanation:
         snapshot = self.searcher.snapshot
         matcher, regions = question.query.matcher, snapshot.regions(row)
-        own = {"labels": matcher.labels[matcher.scale_for(regions)]} if isinstance(matcher, PartMatcher) else {}
-        view = question.view
-        views = lambda: view()._replace(**own), stored_view(self.searcher, row)
+        labels = matcher.labels[matcher.scale_for(regions)] if isinstance(matcher, PartMatcher) else None
+        whole = question.view
+        views = whole if labels is None else lambda: whole()._replace(labels=labels), stored_view(self.searcher, row)
         return Explanation(snapshot.key(row), snapshot.manifest.version, matcher.flows(regions), views)

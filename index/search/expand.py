@@ -67,7 +67,7 @@ def diffused(neighbours: np.ndarray, distances: np.ndarray) -> np.ndarray:
     return np.argsort(-_diffuse(neighbours, weights, sources)[1:], kind="stable")
 
 
-def expanded(searcher: Searcher, query: Query, ranking: Ranking, allowed: np.ndarray | None = None) -> Ranking:
+def expanded(searcher: Searcher, query: Query, ranking: Ranking) -> Ranking:
     """A plain ranking, with its first `HEAD` rows in a new order. The query's exact copies stay in front."""
     snapshot, head = searcher.snapshot, ranking.rows[:HEAD]
     copies = 0

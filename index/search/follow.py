@@ -5,11 +5,11 @@ import os
 import threading
 import time
 
-from regionmatch.index.errors import DamageError, Error, UsageError
+from regionmatch.index.errors import DamageError, Error, StoreError, UsageError
 from regionmatch.index.search.searcher import Searcher
 from regionmatch.index.sources.locations import Roots
 from regionmatch.index.store.snapshot import Snapshot
-from regionmatch.index.store.store import Store
+from regionmatch.index.store.store import MARKER, Store
 
 _log = logging.getLogger("regionmatch")
 
@@ -27,7 +27,15 @@ class Follower:
         self.store, self._roots, self._refresh = store, roots, refresh
         self._checked = time.monotonic()
         self._locks: dict[int, threading.Lock] = {}
+        self._marker = b"" if refresh is None else self._read_marker()
         self._searcher = self._open()
+
+    def _read_marker(self) -> bytes:
+        """What tells this store from one that is built in its place, whose versions start again from 1."""
+        try:
+            return self.store.files.read(MARKER)
+        except StoreError:
+            return b""
 
     def _open(self) -> Searcher:
         while True:
@@ -41,8 +49,9 @@ class Follower:
 
     def update(self) -> None:
         """Move to the newest version, if it is another."""
-        if self.store.version() != self._searcher.snapshot.manifest.version:
-            self._searcher = self._open()
+        marker = self._read_marker()
+        if (self.store.version(), marker) != (self._searcher.snapshot.manifest.version, self._marker):
+            self._searcher, self._marker = self._open(), marker
 
     def current(self) -> Searcher:
         if self._refresh is not None and time.monotonic() - self._checked >= self._refresh:

@@ -45,12 +45,8 @@ def _tile(offsets: np.ndarray, weights: np.ndarray, points: np.ndarray) -> tuple
         whole = weights[offsets[image] : offsets[image + 1]].sum()
         for row in range(offsets[image], offsets[image + 1]):
             at = np.uint64(firsts[image] * LANES + row - offsets[image])
-            tile, lane, share, square = (
-                at // np.uint64(LANES),
-                at % np.uint64(LANES),
-                weights[row] / whole,
-                np.float32(0),
-            )
+            tile, lane = at // np.uint64(LANES), at % np.uint64(LANES)
+            share, square = weights[row] / whole, np.float32(0)
             for axis in range(axes):
                 planes[tile, axis, lane] = value = points[np.uint64(row), axis]
                 means[image, axis] += share * value

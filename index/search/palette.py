@@ -3,7 +3,7 @@
 import math
 import numbers
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,15 +11,18 @@ from PIL import ImageColor
 
 from regionmatch.index.errors import UsageError
 from regionmatch.index.images import Picture
+from regionmatch.index.kernels import kernel
+from regionmatch.index.lanes import LANES, load, splat, store
 from regionmatch.index.match.matcher import Matcher
 from regionmatch.index.profiles.profile import Profile
 from regionmatch.index.search.options import Options, weight_column
-from regionmatch.index.search.query import Query, cost_fill
+from regionmatch.index.search.query import Query, is_usual
 from regionmatch.index.signatures import AREA, VALUES
 
 Colours = str | Mapping[Any, Any] | Iterable[Any]
 
-MOST_COLOURS = 16
+HALF_COST = 50.0  # The difference in colour, as ΔE, that costs ½.
+MOST_COLOURS = LANES
 LONGEST_TEXT = 2000
 LEAST_SHARE = 1e-6
 
@@ -109,15 +112,53 @@ def parse_palette(given: Colours) -> Palette:
     return Palette(colours.astype(np.uint8), shares / max(shares.sum(), 1))
 
 
+@kernel
+def lab_means(regions: np.ndarray, shift: np.ndarray, scale: np.ndarray, warped: bool) -> np.ndarray:
+    """float32 (3, regions): mean colours, from shift + scale · values. `warped` undoes `colour.warped_planes`."""
+    means, f32 = np.empty((3, len(regions)), np.float32), np.float32
+    for axis, region in np.ndindex(means.shape):
+        means[axis, region] = shift[axis] + scale[axis] * f32(regions[region, VALUES + axis])
+    light, a, b = means[0], means[1], means[2]
+    for at in range(len(regions) if warped else 0):
+        chroma = np.sqrt(a[at] * a[at] + b[at] * b[at])
+        gain = (chroma + np.sqrt(chroma * chroma + f32(352))) / f32(44)
+        gain *= np.sqrt(np.sqrt((light[at] + f32(16)) / f32(66)))
+        a[at] *= gain
+        b[at] *= gain
+    return means
+
+
+@kernel
+def _fill(wanted: np.ndarray, means: np.ndarray, out: np.ndarray) -> None:
+    """out[j, i] = d²/(d² + `HALF_COST`²), with d between means[:, j] and wanted[:, i], float32 (3, `LANES`)."""
+    light, a, b = load(wanted, 0), load(wanted, LANES), load(wanted, 2 * LANES)
+    for at in range(len(out)):
+        dl, da, db = light - splat(means[0, at]), a - splat(means[1, at]), b - splat(means[2, at])
+        square = dl * dl + da * da + db * db
+        store(out, at * LANES, square / (square + splat(HALF_COST**2)))
+
+
+def colour_reader(profile: Profile) -> Callable[[np.ndarray], np.ndarray]:
+    """What gives regions' mean colours, (3, regions), in Lab, or in the space that the profile was set to."""
+    zero, one = profile.gaussians(np.outer([0.0, 1.0], np.ones(len(profile.columns))))[0]
+    shift, scale = zero.astype(np.float32), (one - zero).astype(np.float32)
+    return lambda regions: lab_means(regions, shift, scale, profile.name == "default")
+
+
 def palette_query(profile: Profile, palette: Palette, options: Options) -> Query:
     """Each colour takes its share from the regions nearest in mean colour, and no region gives more than its area.
 
-    The distance is the mean cost of what is taken, so it has one scale however much is left free.
+    The distance is the mean cost of what is taken, so it runs from 0 to 1 however much is left free. The profile's own
+    cost would not do: it rises fastest near 0, so a wide region a shade off would count for more than a wrong colour.
     """
-    if options.is_part or options.expand or (options.weights and weight_column(options.weights) != AREA):
-        raise UsageError("a palette is matched by area, and takes no box, mask, expansion or uniform weights")
-    regions = np.zeros((len(palette.shares), VALUES + len(profile.columns)), np.float32)
-    regions[:, :VALUES] = palette.shares[:, None]
+    by_area = not options.weights or weight_column(options.weights) == AREA
+    if options.is_part or options.expand or not by_area or not is_usual(profile, options.distance, None):
+        raise UsageError("a palette is matched by area and colour, with no box, mask, expansion, distance or weights")
+    regions = np.zeros((len(palette.shares), VALUES + len(profile.columns)), profile.dtype)
     regions[:, VALUES : VALUES + 3] = profile.colours(palette.colours, profile.parameters)
-    fill = cost_fill(profile, regions, options.distance, columns=np.arange(3))
-    return Query(regions, Matcher(regions, fill, AREA, capacity=max(1.0, float(1 / palette.shares.sum()))))
+    means_of, wanted = colour_reader(profile), np.zeros((3, LANES), np.float32)
+    wanted[:, : len(regions)] = means_of(regions)
+    shares = np.tile(palette.shares.astype(np.float32)[:, None], VALUES)
+    capacity = max(1.0, float(1 / palette.shares.sum()))
+    matcher = Matcher(shares, lambda block, out: _fill(wanted, means_of(block.regions), out), AREA, capacity=capacity)
+    return Query(regions, matcher)

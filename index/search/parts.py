@@ -8,12 +8,11 @@ import numpy as np
 from PIL import Image
 
 from regionmatch.index.errors import UsageError
-from regionmatch.index.images import Decodable, Picture, decode
-from regionmatch.index.limits import MAX_SIDE
+from regionmatch.index.images import BOX_GAP, Decodable, Picture, decode
 from regionmatch.index.match.matcher import Flows, Matcher
 from regionmatch.index.profiles.profile import Profile
 from regionmatch.index.search.options import Options, weight_column
-from regionmatch.index.search.pairs import load_picture
+from regionmatch.index.search.pairs import AnyImage, named, source_of
 from regionmatch.index.search.query import cost_fill
 from regionmatch.index.signatures import WEIGHT, Signatures
 from regionmatch.index.sources.locations import Roots
@@ -30,35 +29,46 @@ MOST_DECODED = 2**24  # The pixels of the whole image, at the scale at which a p
 _UNPRUNED = np.empty(0, np.float32)
 
 
+def _finest_side(glimpse: Picture) -> int:
+    """The longest side at which an image may be decoded. One with transparency takes 16 bytes a pixel on the way."""
+    excess = math.sqrt(math.prod(glimpse.size) / MOST_DECODED)
+    if excess > 1 and not glimpse.mask.all():
+        excess = BOX_GAP * math.ceil(excess)
+    return int(max(glimpse.size) / max(excess, 1))
+
+
 class Part(NamedTuple):
-    """A box (left, top, right, bottom) in an upright image's pixels, and any mask, shaped like the whole image."""
+    """A box (left, top, right, bottom) in an upright image's pixels.
+
+    A mask also gives `marks`, the chosen pixels of the box at any scale, and the `size` that the image must have.
+    """
 
     box: tuple[float, ...]
-    mask: np.ndarray | None = None
+    marks: np.ndarray | None = None
+    size: tuple[int, int] | None = None
 
-    def within(self, size: tuple[int, int]) -> np.ndarray:
+    def _within(self, size: tuple[int, int]) -> np.ndarray:
         """The box, trimmed to an image's size."""
-        width, height = size
-        if self.mask is not None and self.mask.shape != (height, width):
-            given = "{1}×{0}".format(*self.mask.shape)
-            raise UsageError(f"the mask is {given} pixels, and must be {width}×{height}, as the upright image is")
+        spelled = "{}×{}".format
+        if self.size and self.size != size:
+            given = spelled(*self.size)
+            raise UsageError(f"the mask is {given} pixels, and must be {spelled(*size)}, as the upright image is")
         box = np.clip(self.box, 0, size * 2)
         if min(box[2:] - box[:2]) < 1:
-            raise UsageError(f"the box lies outside the image, which is {width}×{height} pixels when upright")
+            raise UsageError(f"the box lies outside the image, which is {spelled(*size)} pixels when upright")
         return box
 
-    def cut(self, image: Decodable, size: tuple[int, int], side: int) -> Picture:
-        """The part, at most `side` pixels long. The image, of a known size, is decoded as finely as that takes."""
-        box = self.within(size)
-        scale = min(side / max(box[2:] - box[:2]), math.sqrt(MOST_DECODED / math.prod(size)))
-        whole = decode(image, round(max(size) * scale))
+    def cut(self, image: Decodable, glimpse: Picture, side: int) -> Picture:
+        """The part, about `side` pixels long at most. The image, seen small already, is decoded as finely as needed."""
+        size = glimpse.size
+        box = self._within(size)
+        whole = decode(image, min(round(max(size) * side / max(box[2:] - box[:2])), _finest_side(glimpse)))
         edges = box * np.tile(np.divide(whole.mask.shape[::-1], size), 2)
         left, top = np.minimum(np.rint(edges[:2]), np.subtract(whole.mask.shape[::-1], 1)).astype(int)
         right, bottom = np.maximum(np.rint(edges[2:]), (left + 1, top + 1)).astype(int)
         pixels, shown = whole.pixels[top:bottom, left:right].copy(), whole.mask[top:bottom, left:right].copy()
-        if self.mask is not None:
-            left, top, right, bottom = box.astype(int)
-            marks = Image.fromarray(self.mask[top:bottom, left:right] * np.uint8(255))
+        if self.marks is not None:
+            marks = Image.fromarray(self.marks * np.uint8(255))
             cover = np.asarray(marks.resize(shown.shape[::-1], Image.Resampling.BOX))
             shown &= cover >= cover.max() / 2
         if not shown.any():
@@ -81,32 +91,39 @@ def _box(given: Any) -> tuple[float, ...]:
     return box
 
 
-def _mask(given: Any, roots: Roots) -> np.ndarray:
-    """An array's pixels that are not zero. A picture's that are opaque or, if all are, not black."""
-    if isinstance(given, str | os.PathLike | bytes | Image.Image):
-        picture = load_picture(given, MAX_SIDE, roots)
-        light = picture.pixels.max(axis=2)
-        return light > light.max() // 8 if picture.mask.all() else picture.mask  # JPEG leaves black a little grey.
+def _painted_mask(given: AnyImage, roots: Roots) -> tuple[np.ndarray, tuple[int, int]]:
+    """A picture's pixels that are opaque or, if all are, not black; and its own size."""
+    source = source_of(given, roots)
+    with named(given):
+        picture = decode(source, _finest_side(decode(source, 128)))
+    light = picture.pixels.max(axis=2)
+    return light > light.max() // 8 if picture.mask.all() else picture.mask, picture.size  # JPEG greys black a little.
+
+
+def _array_mask(given: Any) -> tuple[np.ndarray, tuple[int, int]]:
+    """The same for an array, in which any value but zero counts."""
     try:
         values = np.asarray(given)
     except ValueError:
         values = np.empty(0)
-    if values.dtype.kind in "buif" and values.ndim == 2:
-        return np.nan_to_num(values) != 0
-    if values.dtype.kind in "buif" and values.ndim == 3 and values.shape[2] <= 4:
-        return _mask(Image.fromarray(np.squeeze((values != 0) * np.uint8(255))), roots)
-    raise UsageError("a mask is an image, or an array (height, width) that is not zero on the part to search for")
+    if values.dtype.kind not in "buif" or values.ndim not in (2, 3) or values.shape[2:] > (4,):
+        raise UsageError("a mask is an image, or an array (height, width) that is not zero on the part to search for")
+    marked = np.atleast_3d(np.nan_to_num(values) != 0)
+    if marked.shape[2] in (2, 4):
+        marked = marked[..., :-1] if marked[..., -1].all() else marked[..., -1:]
+    return np.asarray(marked.any(axis=2)), (marked.shape[1], marked.shape[0])
 
 
 def chosen_part(options: Options, roots: Roots = ()) -> Part | None:
     """The part that the options ask for, if they do."""
-    if options.mask is None:
+    if (given := options.mask) is None:
         return None if options.box is None else Part(_box(options.box))
-    mask = _mask(options.mask, roots)
-    rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
-    if not len(rows):
+    painted = isinstance(given, str | os.PathLike | bytes | Image.Image)
+    mask, size = _painted_mask(given, roots) if painted else _array_mask(given)
+    if not (box := Image.fromarray(mask).getbbox()):
         raise UsageError("the mask is empty; make it white, or not zero, on the part to search for")
-    return Part((columns[0], rows[0], columns[-1] + 1, rows[-1] + 1), mask)
+    left, top, right, bottom = box
+    return Part(tuple(np.multiply(box, size * 2) / (mask.shape[::-1] * 2)), mask[top:bottom, left:right], size)
 
 
 def _favour_inside(labels: np.ndarray, regions: np.ndarray) -> np.ndarray:
