@@ -65,11 +65,12 @@ def main(out: str | None = None) -> None:
                 pairs.setdefault(f"no copy: a product, its hue turned by {turn}°", []).append((first, other))
         rm.build(folder, store)
         groups = {Path(key): at for at, group in enumerate(rm.duplicates(store).groups) for key in group}
-    joined = {name: [groups.get(a, -1) == groups.get(b) for a, b in found] for name, found in pairs.items()}
+    joined = {name: [groups.get(a, -1) == groups.get(b) for a, b in both] for name, both in pairs.items()}
     print_table(
         ["change", "pairs", "grouped"], [[name, str(len(j)), f"{np.mean(j):.1%}"] for name, j in joined.items()]
     )
-    print_ratio("planted copies found", np.concatenate([joined[change] for change in COPIES]).mean(), at_least=0.99)
+    found = np.concatenate([joined[change] for change in COPIES])
+    print_ratio(f"planted copies found: {found.sum():,} of {len(found):,}", found.mean(), at_least=0.99)
     print(f"the sets themselves hold {len(own.groups)} groups, with {own.copies + len(own.groups)} images")
 
 

@@ -23,8 +23,8 @@ _MOST_GAIN, _MOST_OFFSET = 1.15, 4.0
 _MOST_FADING = 1.05  # Scaling and compression clip thin black lines, and so take a little contrast.
 
 # In the stored units of the default profile.
-_NOISY_CHROMA, _FAINT_TINT, _TINT_SHARE = 5.0, 12.0, 0.24
-_MOST_IRM = 0.75
+_NOISY_CHROMA, _FAINT_TINT, _TINT_SHARE = 5.0, 12.0, 0.25
+_MOST_IRM = 0.78
 
 _ANGLES = np.arange(HUES) * 2 * np.pi / HUES
 _DIRECTIONS = np.array([np.cos(_ANGLES), np.sin(_ANGLES)], np.float32)
