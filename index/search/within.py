@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -23,13 +24,24 @@ def _places(searcher: Searcher, name: str) -> Iterator[list[str]]:
             yield [f"{folder}/{tail}" for source in sources for folder in (source, os.path.dirname(source))]
 
 
-def _named(searcher: Searcher, name: str, partial: bool) -> np.ndarray:
-    """The rows of a key, an id or a folder. Failing those, with `partial`, the rows whose keys start that way."""
+def _exact(searcher: Searcher, names: set[str]) -> dict[int, str]:
+    """The rows that have one of some names for a key or id, each with that name."""
+    snapshot, found = searcher.snapshot, {}
+    if len(names) <= max(_NAMES_PER_TABLE, snapshot.images // 1000):
+        with suppress(UsageError):  # Several images share an id, and the tables give them all.
+            for name in names:
+                with suppress(UnknownKeyError):
+                    found[snapshot.find(name, searcher.roots)] = name
+            return found
+    for texts in (snapshot.keys, snapshot.ids):
+        if names := names - {"", *found.values()}:
+            found |= {row: text for row, text in enumerate(texts()) if text in names and snapshot.live[row]}
+    return found
+
+
+def _below(searcher: Searcher, name: str, partial: bool) -> np.ndarray:
+    """The rows at or below a place. Failing those, with `partial`, the rows whose keys start that way."""
     snapshot = searcher.snapshot
-    try:
-        return np.array([snapshot.find(name, searcher.roots)])
-    except UnknownKeyError:
-        pass
     groups = list(_places(searcher, name))
     for places in groups:
         if len(rows := np.concatenate([np.arange(0), *map(snapshot.under, places)])):
@@ -50,21 +62,13 @@ def rows_within(searcher: Searcher, within: Any) -> np.ndarray | None:
     """
     if within is None:
         return None
-    if isinstance(within, str | os.PathLike):
-        return np.unique(_named(searcher, os.fspath(within), partial=True))
-    if isinstance(within, bytes) or not isinstance(within, Iterable):
+    one = isinstance(within, str | os.PathLike)
+    if isinstance(within, bytes) or not (one or isinstance(within, Iterable)):
         raise UsageError(f"within takes a folder, a prefix, or a list of keys or ids, not {within!r}")
-    snapshot, names = searcher.snapshot, [str(getattr(name, "key", name)) for name in within]
-    found, rest = [np.arange(0)], set(names)
-    if len(rest) > max(_NAMES_PER_TABLE, snapshot.images // 1000):
-        for texts in (snapshot.keys, snapshot.ids):
-            if rest:
-                matches = {
-                    row: text for row, text in enumerate(texts()) if text in rest and text and snapshot.live[row]
-                }
-                found.append(np.fromiter(matches, np.int64))
-                rest.difference_update(matches.values())
-    rows = np.unique(np.concatenate([*found, *(_named(searcher, name, partial=False) for name in rest if name)]))
-    if names and not len(rows):
+    names = [os.fspath(within)] if one else [str(getattr(name, "key", name)) for name in within]
+    found = _exact(searcher, set(names))
+    places = (_below(searcher, name, partial=one) for name in set(names) - set(found.values()) if name or one)
+    rows = np.unique(np.concatenate([np.fromiter(found, np.int64), *places]))
+    if names and not one and not len(rows):
         raise UnknownKeyError(f"the store has none of the keys, ids or folders in within, such as {names[0]!r}")
     return rows
