@@ -77,10 +77,12 @@ def main() -> None:
     for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
         os.environ.setdefault(name, "1")
     sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
-    for number in (signal.SIGINT, signal.SIGTERM):
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, _stop)
+    heeded = [number for number in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(number) != signal.SIG_IGN]
+    for number in heeded:
+        signal.signal(number, _stop)
     gc.set_threshold(100_000)  # Imports make few cycles and many objects; collecting among them is a tenth of a query.
     status = run(sys.argv[1:])
+    for number in heeded:
+        signal.signal(number, signal.SIG_DFL)  # From here on nothing would catch `_Stopped`.
     gc.freeze()  # Nor need they be searched on the way out.
     sys.exit(status)
