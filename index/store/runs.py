@@ -21,7 +21,8 @@ SILENT_SECONDS = 60.0
 """A run that has written nothing for this long is shown as dead."""
 
 Record = dict[str, Any]
-_FIELDS = "id job state host machine pid started updated finished seconds base published progress result error".split()  # noqa: SIM905
+_FIELDS: tuple[str, ...] = ("id", "job", "state", "host", "machine", "pid", "started", "updated", "finished", "seconds")
+_FIELDS += ("base", "published", "progress", "stages", "result", "error")
 
 
 def timestamp(seconds: float | None = None) -> str:
