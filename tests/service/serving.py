@@ -5,26 +5,18 @@ import re
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
 
+from tests.cluster.hosts import until
+
 COMMAND = [sys.executable, "-m", "regionmatch"]
 
 
-def eventually(condition, seconds=300):
-    """The first true value of `condition()`. The wait is long enough to compile every kernel."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
-    return value
-
-
 @contextmanager
-def serving(store, *flags, token="", until=("ok", "empty")):
+def serving(store, *flags, token="", states=("ok", "empty")):
     """A client, with the server's `process`, `url` and `log()`. The server must end cleanly."""
     with tempfile.TemporaryDirectory() as folder, open(log := Path(folder, "log"), "wb") as errors:
         arguments = [*COMMAND, "serve", "--store", str(store), "--port", "0", *flags]
@@ -35,10 +27,10 @@ def serving(store, *flags, token="", until=("ok", "empty")):
             return re.search(r"http://127\.0\.0\.1:\d+(?=/)", log.read_text())
 
         try:
-            with httpx.Client(base_url=(url := eventually(address)[0]), timeout=300, trust_env=False) as client:
+            with httpx.Client(base_url=(url := until(address)[0]), timeout=300, trust_env=False) as client:
                 client.process, client.url, client.log = process, url, log.read_text
-                eventually(lambda: (status := client.get("/healthz").json()["status"]) != "starting" or status in until)
-                assert client.get("/healthz").json()["status"] in until, log.read_text()
+                until(lambda: client.get("/healthz").json()["status"] != "starting", 300)  # It may compile kernels.
+                assert client.get("/healthz").json()["status"] in states, log.read_text()
                 yield client
         finally:
             process.terminate()

@@ -17,8 +17,9 @@ import regionmatch as rm
 from regionmatch.index.store.runs import Run, timestamp
 from regionmatch.index.store.store import Store
 from regionmatch.service import history, versions
+from tests.cluster.hosts import until
 from tests.service.conftest import picture
-from tests.service.serving import eventually, serving
+from tests.service.serving import serving
 
 RULES = Path(__file__).parents[2] / "deploy" / "prometheus"
 
@@ -73,7 +74,7 @@ def test_the_service_follows_a_stores_life_and_fails_no_request(own_store, libra
                 seen.append(server.post("/api/search", content=library.image).raise_for_status().json()["version"])
 
         def served(version):
-            eventually(lambda: version in seen or asking.done(), 60)
+            until(lambda: version in seen or asking.done(), 60)
 
         asking = pool.submit(ask)
         try:
@@ -92,7 +93,7 @@ def test_the_service_follows_a_stores_life_and_fails_no_request(own_store, libra
 
             leave_record(own_store, updated=timestamp(time.time() - 120), machine="another")
             leave_record(own_store, progress={"dashboard": "javascript:alert(1)"})
-            eventually(lambda: metrics(server)["running index"], 30)
+            until(lambda: metrics(server)["running index"], 30)
             assert metrics(server)["last_run_failed index"] == 1  # The retry has not yet made up for it.
             assert (
                 metrics(server)["last_success_timestamp_seconds index"] == now["last_success_timestamp_seconds index"]
@@ -101,7 +102,7 @@ def test_the_service_follows_a_stores_life_and_fails_no_request(own_store, libra
             assert (running["progress"], dead["state"]) == ({"dashboard": None}, "dead")
 
             (own_store / "manifests/00000005.json").write_text("{")
-            assert "00000005.json" in eventually(lambda: server.get("/api/status").json()["problem"], 30)
+            assert "00000005.json" in until(lambda: server.get("/api/status").json()["problem"], 30)
             assert metrics(server)["store_readable"] == 0
             seen.clear()
             served(4)
@@ -113,7 +114,7 @@ def test_the_service_follows_a_stores_life_and_fails_no_request(own_store, libra
 
 def test_a_damaged_store_gives_json_errors(own_store, library):
     next(own_store.glob("shards/*/regions/c*")).rename(own_store / "lost")
-    with serving(own_store, until=["failed"]) as server:
+    with serving(own_store, states=["failed"]) as server:
         assert server.get("/healthz").status_code == 503
         for answer in (server.post("/api/search", content=library.image), server.get("/api/status")):
             assert answer.status_code == 503

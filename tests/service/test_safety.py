@@ -17,8 +17,8 @@ from regionmatch.service import guard, lanes, uploads
 from regionmatch.service.api import create_app
 from regionmatch.service.guard import Access
 from regionmatch.service.versions import Served, Versions
+from tests.cluster.hosts import until
 from tests.service.conftest import TOKEN, picture
-from tests.service.serving import eventually
 
 
 @pytest.mark.parametrize(
@@ -162,8 +162,8 @@ def test_unfinished_uploads_share_a_limit_and_give_it_back(server, library):
             connection = stack.enter_context(socket.create_connection(("127.0.0.1", server.base_url.port)))
             connection.sendall(b"POST /api/search HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1000000\r\n\r\n")
             connection.sendall(bytes(999_999))
-        eventually(lambda: server.post("/api/search", content=library.image).status_code == 429, 30)
-    eventually(lambda: "regionmatch_queries_in_progress 0.0" in server.get("/metrics").text, 30)
+        until(lambda: server.post("/api/search", content=library.image).status_code == 429, 30)
+    until(lambda: "regionmatch_queries_in_progress 0.0" in server.get("/metrics").text, 30)
     assert server.post("/api/search", content=library.image).status_code == 200
 
 

@@ -43,9 +43,8 @@ async function page(query, offset, signal) {
   }
   const expand = query.expand && !query.box && !query.palette;
   const parameters = { ...matching(query), within, exhaustive, expand, offset, k: PAGE };
-  const started = performance.now();
   const { hits } = await ask(query.key ? "similar" : "search", parameters, { body: fileOf(query), signal });
-  const note = `The nearest ${offset + hits.length}, in ${Math.round(performance.now() - started)} ms`;
+  const note = `The nearest ${offset + hits.length}. Pick one for more like it.`;
   return { found: hits, more: hits.length === PAGE, note };
 }
 
