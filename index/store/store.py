@@ -62,6 +62,13 @@ class Store:
         if self.files.create(MARKER, second):
             raise StoreError(f"{self.location} ignores conditional writes, so runs could overwrite each other")
 
+    def identity(self) -> bytes:
+        """What tells this store from one that is built in its place, whose versions start again from 1."""
+        try:
+            return self.files.read(MARKER)
+        except StoreError:
+            return b""
+
     def version(self) -> int:
         """The newest version's number, or 0 before the first."""
         return max(map(version_of, self.files.names("manifests")), default=0)
