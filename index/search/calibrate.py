@@ -16,7 +16,9 @@ RECALL = 0.995
 _TOP = 10
 _FEWEST = 200
 _REFERENCE = 32768  # The true nearest are sought among this many candidates from every list.
-_COPY = 0.8  # A near copy is nearer than this share of the distance at which a query's crowd begins.
+_KIN = 0.001  # The share of the store, nearest to an image, that may be its bursts, crops and edits.
+_MOST_KIN = 1000
+_COPY = 0.8  # So is any image nearer than this share of the distance at which those end, or of the twentieth.
 _CODES_PER_RERANK = 150  # Scanning this many codes takes as long as reranking one candidate.
 
 
@@ -37,14 +39,16 @@ def needed_counts(snapshot: Snapshot, prefilter: Prefilter, rows: np.ndarray) ->
     """
     depths = _depths(prefilter.lists)
     needed = np.full((len(rows), len(depths), _TOP), np.inf)
-    crowd = max(2 * _TOP, min(snapshot.images // 1000, 1000))
+    kin = min(int(snapshot.images * _KIN), _MOST_KIN)
+    crowd = max(2 * _TOP, kin)
     kinds = np.zeros(len(snapshot.live), np.int8)
     for counts, row, moments in zip(needed, rows, snapshot.column("moments", rows), strict=True):
         regions = snapshot.regions(row)
         vector = prefilter.vector(regions, moments)
         wide = prefilter.candidates(vector, _REFERENCE, prefilter.lists)
         distances = scan(snapshot, whole_matcher(snapshot.profile, regions), wide, crowd + _TOP + 1)
-        copies = (distances < _COPY * np.partition(distances, crowd)[crowd]) | (wide == row)
+        ordered = np.partition(distances, [kin, crowd])
+        copies = (distances < max(ordered[kin], _COPY * ordered[crowd])) | (wide == row)
         tenth = np.partition(distances[~copies], _TOP - 1)[_TOP - 1]
         kinds[wide] = np.where(copies, -1, distances <= tenth)
         for at_depth, probes in zip(counts, depths, strict=True):

@@ -1,7 +1,7 @@
-"""The prefilter's vectors: colour moments beside the regions pooled over a vocabulary.
+"""The prefilter's vectors, whose Euclidean distances follow IRM.
 
-Each region is softly assigned to k-means words. The assignments are pooled by weight, square-rooted and reduced by
-half-whitened PCA, so that Euclidean distances between images follow IRM.
+An image's features are its regions pooled over a vocabulary of words, the mean and the spread of their values, and its
+colour moments. One linear map, which `training` fits to the store, turns them into a short vector.
 """
 
 from typing import NamedTuple
@@ -14,11 +14,8 @@ from regionmatch.index.match.euclidean import fill_euclidean
 from regionmatch.index.profiles.profile import Profile
 from regionmatch.index.signatures import VALUES, WEIGHT, Signatures
 
-WORDS = 256
-DIMENSIONS = 64
-MOMENTS = 6
-_MOMENT_SPREAD = 0.15  # Of the pooled values' spread. More finds fewer of IRM's nearest.
-_SOFTNESS = 0.9  # Of the median distance from a region to its nearest word.
+WORDS = 512
+DIMENSIONS = 4 * LANES
 
 
 @kernel
@@ -58,28 +55,48 @@ def _pool(points: np.ndarray, weights: np.ndarray, offsets: np.ndarray, words: n
 
 
 @kernel
-def _project(features: np.ndarray, projection: np.ndarray, shift: np.ndarray) -> np.ndarray:
-    """features @ projection + shift, without BLAS, whose threads would fight the search's own."""
-    width = projection.shape[1]
-    out = np.empty((len(features), width), np.float32)
-    for image in range(len(features)):
-        for lane in range(0, width, 2 * LANES):
-            low, high = load(shift, lane), load(shift, lane + LANES)
-            for feature in range(features.shape[1]):
-                value = splat(features[image, feature])
-                low = multiply_add(value, load(projection, feature * width + lane), low)
-                high = multiply_add(value, load(projection, feature * width + lane + LANES), high)
-            store(out, image * width + lane, low)
-            store(out, image * width + lane + LANES, high)
+def _statistics(points: np.ndarray, weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """(images, 2 · axes): the weighted mean of each image's points, and then their standard deviation."""
+    axes = points.shape[1]
+    out, sums = np.empty((len(offsets) - 1, 2 * axes), np.float32), np.empty((2, axes))
+    for image in range(len(out)):
+        sums[:], whole = 0.0, 0.0
+        for region in range(offsets[image], offsets[image + 1]):
+            point, weight = points[region], np.float64(weights[region])
+            whole += weight
+            for axis in range(axes):
+                sums[0, axis] += weight * point[axis]
+                sums[1, axis] += weight * point[axis] * point[axis]
+        for axis in range(axes):
+            mean = sums[0, axis] / whole
+            out[image, axis], out[image, axes + axis] = mean, np.sqrt(max(sums[1, axis] / whole - mean * mean, 0.0))
     return out
 
 
-def _points(profile: Profile, signatures: Signatures) -> np.ndarray:
+@kernel
+def _project(features: np.ndarray, projection: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    """features @ projection + shift, without BLAS, whose threads would fight the search's own."""
+    out = np.empty((len(features), DIMENSIONS), np.float32)
+    for image in range(len(features)):
+        a, b, c, d = load(shift, 0), load(shift, LANES), load(shift, 2 * LANES), load(shift, 3 * LANES)
+        for feature in range(features.shape[1]):
+            value, at = splat(features[image, feature]), feature * DIMENSIONS
+            a = multiply_add(value, load(projection, at), a)
+            b = multiply_add(value, load(projection, at + LANES), b)
+            c = multiply_add(value, load(projection, at + 2 * LANES), c)
+            d = multiply_add(value, load(projection, at + 3 * LANES), d)
+        for at in range(image * DIMENSIONS, (image + 1) * DIMENSIONS, LANES):
+            store(out, at, a)
+            a, b, c = b, c, d
+    return out
+
+
+def points_of(profile: Profile, signatures: Signatures) -> np.ndarray:
     return np.ascontiguousarray(profile.points(signatures.regions[:, VALUES:]), np.float32)
 
 
 class Embedding(NamedTuple):
-    """`words` (axes, WORDS), `projection` (WORDS + MOMENTS, DIMENSIONS) and `shift` (DIMENSIONS,), all float32."""
+    """`words` (axes, WORDS), `projection` (features, DIMENSIONS) and `shift` (DIMENSIONS,), all float32."""
 
     words: np.ndarray
     softness: float
@@ -87,33 +104,11 @@ class Embedding(NamedTuple):
     shift: np.ndarray
 
     def features(self, profile: Profile, signatures: Signatures, moments: np.ndarray) -> np.ndarray:
-        weights = signatures.regions[:, WEIGHT].astype(np.float32)
-        pooled = _pool(_points(profile, signatures), weights, signatures.offsets, self.words, float(self.softness))
-        return np.concatenate([pooled, moments], axis=1, dtype=np.float32)
+        """(images, WORDS + 2 · axes + 6) float32."""
+        regions = points_of(profile, signatures), signatures.regions[:, WEIGHT].astype(np.float32), signatures.offsets
+        pooled = _pool(*regions, self.words, float(self.softness))
+        return np.concatenate([pooled, _statistics(*regions), moments], axis=1, dtype=np.float32)
 
     def vectors(self, profile: Profile, signatures: Signatures, moments: np.ndarray) -> np.ndarray:
         """(images, DIMENSIONS) float32, from signatures and their colour moments (images, 6)."""
         return _project(self.features(profile, signatures, moments), self.projection, self.shift)
-
-
-def train_embedding(profile: Profile, signatures: Signatures, moments: np.ndarray) -> Embedding:
-    """Fit the words and the projection to a sample of at least `WORDS` images."""
-    import faiss
-
-    points = _points(profile, signatures)
-    kmeans = faiss.Kmeans(points.shape[1], WORDS, niter=10, min_points_per_centroid=1, max_points_per_centroid=128)
-    kmeans.train(points)
-    squares = kmeans.index.search(points[:: len(points) // 8192 + 1], 2)[0]
-    softness = _SOFTNESS * float(np.sqrt(np.median(squares.clip(0)))) or 1.0
-    projection, shift = np.zeros((WORDS + MOMENTS, DIMENSIONS), np.float32), np.zeros(DIMENSIONS, np.float32)
-    embedding = Embedding(np.ascontiguousarray(kmeans.centroids.T), softness, projection, shift)
-
-    features = embedding.features(profile, signatures, moments)
-    variances, axes = np.linalg.eigh(np.cov(features[:, :WORDS].T))
-    kept = DIMENSIONS - MOMENTS
-    variances, axes = variances[-kept:].clip(1e-9), axes[:, -kept:]
-    projection[:WORDS, :kept] = axes * variances**-0.25
-    spread = np.sqrt(np.sqrt(variances).sum() / max(features[:, WORDS:].var(axis=0).sum(), 1e-6))
-    projection[WORDS:, kept:] = np.eye(MOMENTS) * _MOMENT_SPREAD * spread
-    shift[:] = -features.mean(axis=0) @ projection
-    return embedding

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import faiss
 import numpy as np
 
-from regionmatch.index.search.embedding import DIMENSIONS, Embedding, train_embedding
+from regionmatch.index.search.embedding import DIMENSIONS, Embedding
+from regionmatch.index.search.training import train_embedding
 from regionmatch.index.signatures import Signatures
 from regionmatch.index.store.checksums import File
 from regionmatch.index.store.manifest import Part
@@ -15,7 +16,7 @@ from regionmatch.index.store.snapshot import Snapshot
 
 _EMBEDDING_SAMPLE = 16384
 _SAMPLE_PER_LIST = 40
-_BATCH = 2048
+_BATCH = 256
 
 
 def read_index(data: Any) -> Any:
@@ -42,8 +43,7 @@ class Model(NamedTuple):
         lists = round(snapshot.images**0.5)
         size = min(snapshot.images, max(_EMBEDDING_SAMPLE, lists * _SAMPLE_PER_LIST))
         sample = np.random.default_rng(0).choice(snapshot.rows, size, replace=False)
-        few = sample[:_EMBEDDING_SAMPLE]
-        embedding = train_embedding(snapshot.profile, snapshot.signatures(few), snapshot.column("moments", few))
+        embedding = train_embedding(snapshot, sample[:_EMBEDDING_SAMPLE])
         index = faiss.index_factory(DIMENSIONS, f"IVF{lists},PQ{DIMENSIONS}x4fs")
         index.cp.min_points_per_centroid = index.pq.cp.min_points_per_centroid = 1
         index.pq.cp.niter = 8
