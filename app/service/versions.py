@@ -61,7 +61,7 @@ class Versions:
 
     def __init__(self, store: Store, roots: Roots, refresh: float) -> None:
         self.store, self.served, self.problem = store, Served(), ""
-        self._roots, self._refresh, self._seen = roots, refresh, -1
+        self._roots, self._refresh, self._seen = roots, refresh, (b"", -1)
 
     def start(self) -> None:
         threading.Thread(target=self._follow, name="regionmatch-versions", daemon=True).start()
@@ -78,21 +78,20 @@ class Versions:
             time.sleep(_RETRY_SECONDS if self.problem else self._refresh)
 
     def _update(self) -> None:
-        version, before = self.store.version(), self.served.collection
-        if version == self._seen:
+        identity, version, before = self.store.identity(), self.store.version(), self.served.collection
+        if (identity, version) == self._seen:
             return
         if not version and before is not None:
-            self._seen = -1  # A store that is made anew may reach the same number.
             raise StoreError(f"the store at {self.store.location} is gone; mount it, or index again")
         if not version:
             empty = Status(self.store.location, FORMAT, 0, 0, None, {}, 0, 0, [], [], None, None)
-            self.served, self._seen = Served(empty), 0
+            self.served, self._seen = Served(empty), (identity, 0)
             return
         self.served = Served() if before is None else self.served  # It is no longer empty, and not yet warm.
         status, collection = rm.status(self.store.location), rm.open(self.store.location, root=self._roots)
         _warm(collection, before is None or not len(before) or before.profile != collection.profile)
         # If a run published between the two reads, the status is the older, and the next turn mends it.
-        self.served, self._seen = Served(status, collection), status.version
+        self.served, self._seen = Served(status, collection), (identity, status.version)
         _log.info("serving version %d, with %s images", collection.version, f"{len(collection):,}")
 
     @property

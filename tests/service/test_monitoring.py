@@ -129,6 +129,18 @@ def test_no_request_sees_a_version_before_it_is_warm(own_store, monkeypatch):
     assert [*states, following.state] == ["starting", "ok"]
 
 
+def test_a_store_that_is_built_anew_is_followed_at_the_same_version(own_store, library):
+    following = versions.Versions(Store(own_store), (), 1)
+    following._update()
+    shutil.rmtree(own_store)
+    with pytest.raises(rm.StoreError, match="is gone"):
+        following._update()
+    assert len(following.collection().similar("sku-1")) == 10
+    rm.build(library.photos / "red", own_store, workers=1, progress=False)
+    following._update()
+    assert (following.status().version, len(following.collection())) == (1, 12)
+
+
 def test_a_finished_runs_record_is_read_once_and_a_spoilt_one_is_left_out(own_store, monkeypatch):
     live, reads, read = leave_record(own_store), [], history.read_run
     (own_store / "runs/99-index.json").write_text("[1]")

@@ -39,6 +39,6 @@ export const hasSubject = (query) => Boolean(query.key || query.upload || query.
 export const matching = ({ key, box, distance, palette }) => ({
   key,
   box,
-  distance,
+  distance: palette ? null : distance,
   palette: palette?.map(([colour, percent]) => `${colour}:${percent / 100}`),
 });

@@ -17,6 +17,7 @@ function showOptions(query, store) {
   }
   fields.within.value = query.within ?? "";
   fields.distance.value = query.distance ?? "";
+  fields.distance.disabled = Boolean(query.palette);
   fields.expand.checked = query.expand;
   fields.expand.disabled = Boolean(query.box || query.palette);
   fields.exhaustive.checked = query.exhaustive;
