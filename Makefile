@@ -25,7 +25,7 @@ lint: $(VENV)/.installed-dev
 pins:
 	$(PYTHON) -m venv --clear build/pins
 	build/pins/bin/pip install --quiet ".[dev]"
-	build/pins/bin/pip freeze --exclude regionmatch > constraints.txt
+	build/pins/bin/pip freeze --all --exclude pip --exclude regionmatch > constraints.txt
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "regionmatch needs Python 3.11 or later: make PYTHON=...")'

@@ -36,12 +36,12 @@ def _embed(snapshot: Snapshot, model: File, rows: np.ndarray) -> bytes:
     return index_bytes(Model.load(model, snapshot.store.files.map([model])[0]).filled(snapshot, rows))
 
 
-def _sample(snapshot: Snapshot, rows: np.ndarray) -> tuple[int, np.ndarray]:
-    from regionmatch.index.search.calibrate import needed_counts
+def _sample(snapshot: Snapshot, reach: int, rows: np.ndarray) -> tuple[int, np.ndarray]:
+    from regionmatch.index.search.calibrate import needs
     from regionmatch.index.search.prefilter import Prefilter
 
     prefilter = Prefilter(snapshot)
-    return prefilter.lists, needed_counts(snapshot, prefilter, rows)
+    return prefilter.lists, needs(snapshot, prefilter, reach, rows)
 
 
 def _make_part(job: Job, draft: Manifest, model: File, shards: Sequence[ShardEntry]) -> Part:
@@ -59,14 +59,20 @@ def _make_part(job: Job, draft: Manifest, model: File, shards: Sequence[ShardEnt
 
 
 def _calibrate(job: Job, draft: Manifest, entry: PrefilterEntry) -> PrefilterEntry:
-    from regionmatch.index.search.calibrate import QUERIES, choose
+    from regionmatch.index.search.calibrate import QUERIES, choose, first_reach
 
     snapshot = Snapshot(job.store, replace(draft, prefilter=entry))
     sample = np.random.default_rng(1).choice(snapshot.rows, QUERIES, replace=False)
-    job.stage("calibrating", QUERIES, "queries")
-    tasks = np.array_split(sample, min(job.cluster.threads, 20))
-    lists, needed = zip(*(result for _, result in job.map(partial(_sample, snapshot), tasks, len)), strict=True)
-    return replace(entry, **choose(np.concatenate(needed), snapshot.images, lists[0])._asdict())
+    tasks, reach = np.array_split(sample, min(job.cluster.threads, 20)), first_reach(snapshot.images)
+    while True:
+        job.stage("calibrating", QUERIES, "queries")
+        lists, needed = zip(
+            *(result for _, result in job.map(partial(_sample, snapshot, reach), tasks, len)), strict=True
+        )
+        found = choose(np.concatenate(needed), snapshot.images, lists[0])
+        if reach >= min(4 * found.candidates, snapshot.images):  # Otherwise true neighbours may lie beyond it.
+            return replace(entry, **found._asdict())
+        reach *= 4
 
 
 def kept_parts(parts: Sequence[Part], shards: Sequence[ShardEntry]) -> list[Part]:

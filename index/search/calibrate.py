@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regionmatch.index.search.prefilter import Prefilter
+from regionmatch.index.search.prefilter import Prefilter, embed_rows
 from regionmatch.index.search.query import whole_matcher
 from regionmatch.index.search.rerank import scan
 from regionmatch.index.store.snapshot import Snapshot
@@ -14,11 +14,7 @@ RECALL = 0.995
 """What the sample must reach, so that other queries reach 0.99."""
 
 _TOP = 10
-_FEWEST = 200
-_REFERENCE = 32768  # The true nearest are sought among this many candidates from every list.
-_KIN = 0.001  # The share of the store, nearest to an image, that may be its bursts, crops and edits.
-_MOST_KIN = 1000
-_COPY = 0.8  # So is any image nearer than this share of the distance at which those end, or of the twentieth.
+_FEWEST = 300
 _CODES_PER_RERANK = 150  # Scanning this many codes takes as long as reranking one candidate.
 
 
@@ -28,43 +24,46 @@ class Calibration(NamedTuple):
     recall: float
 
 
-def _depths(lists: int) -> list[int]:
-    return sorted({max(1, round(lists / 1.5**step)) for step in range(10)})
+def first_reach(images: int) -> int:
+    """Among how many candidates, from every list, to seek a sample's true nearest."""
+    return min(max(4000, images // 40), 25_000)
 
 
-def needed_counts(snapshot: Snapshot, prefilter: Prefilter, rows: np.ndarray) -> np.ndarray:
-    """(rows, depths, 10): how many candidates it takes to find 1 to 10 of a stored image's 10 nearest, or infinity.
+def unrelated_from(distances: np.ndarray, images: int) -> float:
+    """The distance below which images are a query's near copies: its bursts, crops, edits and other views.
+
+    Among unrelated images, distance grows with the logarithm of the rank. That line, taken deep in the ranking and
+    followed back, tells where the tenth hit would lie if the query had no near copy in the store.
+    """
+    depth = min(max(4 * _TOP, images // 1000), 1000, len(distances) // 5)
+    near, far = np.partition(distances, [depth, 4 * depth])[[depth, 4 * depth]]
+    return float(near - (far - near) * np.log(max(depth / _TOP, 1)) / np.log(4))
+
+
+def needs(snapshot: Snapshot, prefilter: Prefilter, reach: int, rows: np.ndarray) -> np.ndarray:
+    """(rows · 10, 2): how many candidates, and how many lists, it takes to find each of an image's 10 nearest.
 
     The image and its near copies are left out: they would make any prefilter look perfect.
     """
-    depths = _depths(prefilter.lists)
-    needed = np.full((len(rows), len(depths), _TOP), np.inf)
-    kin = min(int(snapshot.images * _KIN), _MOST_KIN)
-    crowd = max(2 * _TOP, kin)
-    kinds = np.zeros(len(snapshot.live), np.int8)
-    for counts, row, moments in zip(needed, rows, snapshot.column("moments", rows), strict=True):
-        regions = snapshot.regions(row)
-        vector = prefilter.vector(regions, moments)
-        wide = prefilter.candidates(vector, _REFERENCE, prefilter.lists)
-        distances = scan(snapshot, whole_matcher(snapshot.profile, regions), wide, crowd + _TOP + 1)
-        ordered = np.partition(distances, [kin, crowd])
-        copies = (distances < max(ordered[kin], _COPY * ordered[crowd])) | (wide == row)
-        tenth = np.partition(distances[~copies], _TOP - 1)[_TOP - 1]
-        kinds[wide] = np.where(copies, -1, distances <= tenth)
-        for at_depth, probes in zip(counts, depths, strict=True):
-            found = kinds[wide if probes == prefilter.lists else prefilter.candidates(vector, _REFERENCE, probes)]
-            places = np.flatnonzero(found[found >= 0])[:_TOP]
-            at_depth[: len(places)] = places + 1
-        kinds[wide] = 0
-    return needed
+    found = []
+    for row, vector in zip(rows, embed_rows(prefilter.embedding, snapshot, rows)[:, None], strict=True):
+        wide = prefilter.candidates(vector, reach, prefilter.lists)
+        wide = wide[wide != row]
+        distances = scan(snapshot, whole_matcher(snapshot.profile, snapshot.regions(row)), wide)
+        others = distances >= np.float32(unrelated_from(distances, snapshot.images))
+        wide, distances = wide[others], distances[others]
+        places = np.flatnonzero(distances <= np.partition(distances, _TOP - 1)[_TOP - 1])[:_TOP]
+        found.append(np.column_stack([places + 1, prefilter.probes_to(vector, wide[places])]))
+    return np.concatenate(found)
 
 
 def choose(needed: np.ndarray, images: int, lists: int) -> Calibration:
-    """The cheapest candidate count and depth that hold `RECALL`. Where none does, every image is a candidate."""
-    choices = [(float(images), Calibration(images, lists, 1.0))]
-    for counts, probes in zip(needed.transpose(1, 0, 2), _depths(lists), strict=True):
-        count = max(_FEWEST, np.quantile(counts, RECALL, method="higher"))
-        if count < _REFERENCE / 2 or (count < np.inf and images <= _REFERENCE):
+    """The cheapest candidate count and depth that hold `RECALL`."""
+    counts, depths = needed.T
+    choices = []
+    for probes in np.unique(depths).tolist():
+        reached = np.where(depths <= probes, counts, np.inf)
+        if (count := max(_FEWEST, np.quantile(reached, RECALL, method="higher"))) < np.inf:
             cost = count + images * probes / lists / _CODES_PER_RERANK
-            choices.append((cost, Calibration(int(count), probes, round(float(np.mean(counts <= count)), 4))))
+            choices.append((cost, Calibration(int(count), probes, round(float(np.mean(reached <= count)), 4))))
     return min(choices)[1]

@@ -123,6 +123,12 @@ class Prefilter:
         """(1, DIMENSIONS): a query's vector."""
         return self.embedding.vectors(self._snapshot.profile, Signatures.of([regions]), moments[None])
 
+    def probes_to(self, vector: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """How many lists a search from a vector visits before it has seen each of some rows."""
+        centres = self._parts[0].index.quantizer
+        homes = centres.search(embed_rows(self.embedding, self._snapshot, rows), 1)[1][:, 0]
+        return np.argsort(centres.search(vector, self.lists)[1][0])[homes] + 1
+
     def candidates(self, vector: np.ndarray, count: int, probes: int, allowed: np.ndarray | None = None) -> np.ndarray:
         """Up to `count` rows, the most promising first, among the live ones or those where `allowed` is true."""
         faiss.omp_set_num_threads(1)  # Each thread has its own setting, and OpenMP's threads do not survive a fork.

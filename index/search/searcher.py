@@ -72,7 +72,7 @@ class Searcher:
                 raise UsageError("the prefilter serves only whole images under the default distance, in larger stores")
             return rows
         more = max(1.0, k / STEADY_HITS)
-        count = int(entry.candidates * more) + 1
+        count = int(entry.candidates * more * max(1.0, self.snapshot.images / entry.trained_on)) + 1
         if count >= len(rows) or (len(rows) <= 2 * count + _LOOKUP_ROWS and not forced):
             return rows
         prefilter, mask = self.prefilter, None

@@ -11,7 +11,7 @@ from PIL import Image
 import regionmatch as rm
 from regionmatch.index.profiles.default import KNEE
 from regionmatch.index.search import rerank
-from regionmatch.index.search.calibrate import choose
+from regionmatch.index.search.calibrate import choose, unrelated_from
 from regionmatch.index.store.checksums import File
 from regionmatch.index.store.manifest import Part, ShardEntry
 from regionmatch.jobs.prefilter import kept_parts
@@ -137,8 +137,17 @@ def test_the_forced_prefilter_finds_the_nearest_in_the_real_sets_among_a_tenth(d
     assert np.mean(np.array(found) <= np.array(exact)[:, None]) >= 0.99
 
 
-def test_a_prefilter_that_cannot_hold_its_recall_gives_way_to_a_scan():
-    assert choose(np.full((400, 10, 10), np.inf), 10**6, 1000).candidates == 10**6
+def test_calibration_takes_the_cheapest_setting_that_holds_the_recall():
+    needed = np.array([[50, 3]] * 990 + [[900, 3]] * 4 + [[20, 8]] * 3 + [[20, 900]] * 3)
+    assert choose(needed, 10**6, 1000) == (900, 8, 0.997)
+    assert choose(needed, 10**4, 1000) == (300, 900, 0.996)
+
+
+def test_calibration_leaves_out_near_copies_however_many_there_are():
+    unrelated = 0.6 + 0.012 * np.log(np.arange(1, 5000))
+    for copies in (0, 5, 50):
+        distances = np.concatenate([np.linspace(0.3, 0.6, copies), unrelated])
+        assert unrelated[2] < unrelated_from(distances, 200_000) < unrelated[11]
 
 
 def test_nightly_additions_keep_the_prefilters_parts_few():
