@@ -4,8 +4,16 @@ import io
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageFont, ImageOps
+from scipy import ndimage
 
 Random = np.random.Generator
+
+
+def cut_out(view: Image.Image) -> Image.Image:
+    """The object in a COIL view, with its dark background made transparent and trimmed."""
+    solid = ndimage.binary_fill_holes(ndimage.binary_opening(np.max(view, axis=2) > 48))
+    cut = Image.fromarray(np.dstack([view, solid * np.uint8(255)]))
+    return cut.crop(cut.getbbox())
 
 
 def _recompressed(image: Image.Image, _: Random) -> Image.Image:

@@ -14,12 +14,12 @@ from benchmarks.measure import SETS, print_table
 from benchmarks.scores import precisions, scan
 from benchmarks.tuning.examples import Examples, gather
 from benchmarks.tuning.fit import fit
-from benchmarks.tuning.gradients import UNLIMITED
 from regionmatch.index.encode.features import FEATURES, PLACE, region_features
 from regionmatch.index.encode.projection import Projection, project
 from regionmatch.index.match.matcher import Matcher
 from regionmatch.index.profiles.default import CONSTANTS, DEFAULT, EDGE_ATTENTION
 from regionmatch.index.profiles.profile import Profile
+from regionmatch.index.search.parts import UNLIMITED
 from regionmatch.index.search.query import cost_fill, whole_matcher
 from regionmatch.index.signatures import WEIGHT
 

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
-from scipy import ndimage
 
-from benchmarks.changes import CHANGES
+from benchmarks.changes import CHANGES, cut_out
 from benchmarks.measure import SETS, labelled
 from benchmarks.scores import same_pictures
 from regionmatch.index.images import Picture, decode
@@ -42,9 +41,7 @@ class Examples(NamedTuple):
 
 def _paste(view: Image.Image, photo: Image.Image, random: np.random.Generator) -> tuple[Picture, Picture]:
     """A scene with the view's object anywhere, at a quarter to a half of the height, and the box around it."""
-    solid = ndimage.binary_fill_holes(ndimage.binary_opening(np.max(view, axis=2) > 48))
-    cut = Image.fromarray(np.dstack([view, solid * np.uint8(255)]))
-    cut = cut.crop(cut.getbbox())
+    cut = cut_out(view)
     side = random.uniform(0.25, 0.5) * photo.height
     cut.thumbnail((side, side))
     corner = random.integers(np.subtract(photo.size, cut.size) + 1)

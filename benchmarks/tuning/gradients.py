@@ -9,8 +9,8 @@ from regionmatch.index.kernels import kernel
 from regionmatch.index.lanes import LANES
 from regionmatch.index.match.euclidean import fill_euclidean
 from regionmatch.index.match.irm import match_block
+from regionmatch.index.search.parts import UNLIMITED
 
-UNLIMITED = 1e6  # A capacity so large that each of a box's regions goes to its nearest partner.
 _NEGLIGIBLE = 2e-4
 
 
