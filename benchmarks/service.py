@@ -2,8 +2,8 @@
 
     python -m benchmarks.service [SECONDS]
 
-The rival is `search_many` on the same images and the same store. It runs before and after the clients, beside the same
-stream of `index` and `compact` runs. The clients share the machine with the service, so their time counts against it.
+The rival is `search_many` on the same images and the same store. For the ratios the two take turns, first on a quiet
+store and then beside the stream of `index` and `compact` runs. The clients' own time counts against the service.
 """
 
 import asyncio
@@ -74,31 +74,34 @@ class Client(asyncio.Protocol):
         self.ended.set_result(None)
 
 
-async def load(port: int, images: list[bytes], seconds: float) -> Tally:
+async def load(port: int, images: list[bytes], seconds: float, tally: Tally) -> None:
     head = b"POST /api/search?k=10 HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
-    requests, tally = itertools.cycle([head % len(image) + image for image in images]), Tally()
+    requests = itertools.cycle([head % len(image) + image for image in images])
     deadline, loop = time.perf_counter() + seconds, asyncio.get_running_loop()
     made = [
         loop.create_connection(lambda: Client(requests, tally, deadline), "127.0.0.1", port) for _ in range(CLIENTS)
     ]
     clients = await asyncio.gather(*made)
     await asyncio.wait_for(asyncio.gather(*(client.ended for _, client in clients)), seconds + 60)
-    return tally
 
 
-def served_rate(server, images: list[bytes], seconds: float) -> tuple[float, Tally]:
-    started = time.perf_counter()
-    tally = uvloop.run(load(server.base_url.port, images, seconds))
-    return tally.statuses["ok"] / (time.perf_counter() - started), tally
+def served_rate(server, images: list[bytes], seconds: float, tally: Tally) -> float:
+    started, before = time.perf_counter(), tally.statuses["ok"]
+    uvloop.run(load(server.base_url.port, images, seconds, tally))
+    return (tally.statuses["ok"] - before) / (time.perf_counter() - started)
 
 
-def own_rate(store: Path, images: list[bytes], seconds: float) -> float:
-    with rm.open(store) as collection:
-        collection.search_many(images[:50])
-        started, count = time.perf_counter(), 0
-        while time.perf_counter() - started < seconds:
-            count += len(collection.search_many(images))
-        return count / (time.perf_counter() - started)
+def rates_in_turn(server, store: Path, images: list[bytes], turns: int, tally: Tally) -> np.ndarray:
+    """Searches a second, by `search_many` and by the service, which get equally long turns."""
+    rates = []
+    for _ in range(turns):
+        with rm.open(store) as collection:
+            collection.search_many(images[:20])
+            started = time.perf_counter()
+            collection.search_many(images)
+            seconds = time.perf_counter() - started
+        rates.append((len(images) / seconds, served_rate(server, images, seconds, tally)))
+    return np.mean(rates, axis=0)
 
 
 @contextmanager
@@ -138,39 +141,32 @@ def publisher(store: Path, folder: Path):
 
 def main(seconds: float = 60) -> bool:
     images = [path.read_bytes() for path in labelled("wang").paths]
+    turns = max(1, round(seconds / 10))
     with tempfile.TemporaryDirectory() as folder:
         store = Path(folder, "store")
         report = rm.build([data_folder() / name for name in SETS], store, progress=False)
         with serving(store) as server:
-            served_rate(server, images, 1)
-            turns = [(own_rate(store, images, 2), served_rate(server, images, 2)[0]) for _ in range(3)]
-            quiet_own, quiet_served = np.median(turns, axis=0)
-            process = psutil.Process(server.process.pid)
+            tally, process = Tally(), psutil.Process(server.process.pid)
+            quiet = rates_in_turn(server, store, images, turns, tally)
             with repeating(publisher(store, Path(folder, "new")), PAUSE_SECONDS) as runs:
-                before = own_rate(store, images, seconds / 3)
                 with repeating(lambda: process.memory_info().rss / 1e6, seconds / 60) as memory:
-                    served, tally = served_rate(server, images, seconds)
-                own = (before + own_rate(store, images, seconds / 3)) / 2
+                    steady = served_rate(server, images, seconds, tally)
+                versions = len(tally.versions)
+                busy = rates_in_turn(server, store, images, 3 * turns, tally)
 
     failed = {status: count for status, count in tally.statuses.items() if status != "ok"}
     quarters = [float(np.median(part)) for part in np.array_split(memory, 4)]
     median, slow = np.percentile(tally.latencies, [50, 99]) * 1e3
-    print(
-        f"{report.images:,} images stored, {CLIENTS} clients for {seconds:g} s, {len(tally.versions)} versions served"
-    )
+    print(f"{report.images:,} images; {CLIENTS} clients for {seconds:g} s: {steady:.0f} a second, {versions} versions")
     print(f"{len(runs)} index and compact runs in all, of which {sum(map(bool, runs))} failed")
     print(f"{tally.statuses.total():,} requests; failed: {failed or 'none'}; median {median:.0f} ms, 99% {slow:.0f} ms")
     print("resident MB, by quarter:", ", ".join(f"{size:.0f}" for size in quarters))
     met = [
-        print_ratio(f"while publishing: {served:.0f} a second, search_many {own:.0f}", served / own, at_least=0.7),
-        print_ratio(
-            f"quiet store: {quiet_served:.0f} a second, search_many {quiet_own:.0f}",
-            quiet_served / quiet_own,
-            at_least=0.7,
-        ),
-        print_ratio("memory, last quarter to second", quarters[3] / quarters[1], at_most=1.05),
+        print_ratio(f"{when}: {served:.0f} a second, search_many {own:.0f}", served / own, at_least=0.7)
+        for when, (own, served) in (("quiet store", quiet), ("while publishing", busy))
     ]
-    return all(met) and not failed and len(tally.versions) > 1 and not any(runs)
+    met.append(print_ratio("memory, last quarter to second", quarters[3] / quarters[1], at_most=1.05))
+    return all(met) and not failed and versions > 1 and not any(runs)
 
 
 if __name__ == "__main__":
