@@ -59,7 +59,7 @@ def _ascending(weights: np.ndarray) -> np.ndarray:
 
 
 @inline
-def _root(parents: np.ndarray, pixel: np.uint32) -> np.uint32:
+def root_of(parents: np.ndarray, pixel: np.uint32) -> np.uint32:
     while parents[pixel] != pixel:
         parents[pixel] = parents[parents[pixel]]
         pixel = parents[pixel]
@@ -78,7 +78,7 @@ def partition(edges: Edges, mask: np.ndarray, scale: float, smallest: int) -> tu
     order = _ascending(edges.weights)
     for tidying in (False, True):
         for edge in order:
-            a, b = _root(parents, edges.ends[edge, 0]), _root(parents, edges.ends[edge, 1])
+            a, b = root_of(parents, edges.ends[edge, 0]), root_of(parents, edges.ends[edge, 1])
             weight = edges.weights[edge]
             if a != b and (min(areas[a], areas[b]) < smallest if tidying else weight < min(limits[a], limits[b])):
                 a, b = min(a, b), max(a, b)

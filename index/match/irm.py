@@ -132,7 +132,7 @@ def _greedy(
             for lane in range(0, width, LANES):
                 store(costs, np.intp(lists[turn, 2]) * width + lane, splat(_NEVER))
             _find_partners(costs, batch, lists[turn, 1])
-        slots = np.intp(going)
+        slots = int(np.intp(going))
 
 
 @inline

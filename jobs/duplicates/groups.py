@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from regionmatch.index.encode.partition import _root
+from regionmatch.index.encode.partition import root_of
 from regionmatch.index.kernels import kernel
 from regionmatch.jobs.duplicates.likeness import gap
 
@@ -28,7 +28,7 @@ def _join(thumbnails: np.ndarray, tints: np.ndarray, pairs: np.ndarray) -> np.nd
     leaders, radii = np.arange(len(thumbnails)).astype(np.uint32), np.zeros(len(thumbnails))
     joined = np.zeros(len(pairs), np.bool_)
     for at in range(len(pairs)):
-        a, b = _root(leaders, np.uint32(pairs[at, 0])), _root(leaders, np.uint32(pairs[at, 1]))
+        a, b = root_of(leaders, np.uint32(pairs[at, 0])), root_of(leaders, np.uint32(pairs[at, 1]))
         if a != b:
             a, b = (a, b) if radii[a] >= radii[b] else (b, a)
             apart = gap(thumbnails, tints, a, b)
