@@ -5,6 +5,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 
 .PHONY: demo test lint pins
 
+# Without ensurepip, `venv` fails after it has linked bin/python, which would then pass for an environment.
+.DELETE_ON_ERROR:
+
 demo: $(VENV)/.installed
 	$(BIN)/regionmatch demo $(if $(FOLDER),"$$FOLDER")
 

@@ -28,6 +28,15 @@ def test_the_wheel_holds_every_file_of_the_source(tmp_path):
     assert {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name} == expected
 
 
+def test_make_tries_again_after_a_python_that_cannot_make_an_environment(tmp_path):
+    python = tmp_path / "python"  # As Debian's behaves without python3-venv.
+    python.write_text('#!/bin/sh\n[ "$1" = -c ] && exit\nmkdir -p "$3/bin"; ln -s "$0" "$3/bin/python"; exit 7\n')
+    python.chmod(0o755)
+    command = ["make", "demo", f"PYTHON={python}", f"VENV={tmp_path}/venv"]
+    for _ in range(2):
+        assert " -m venv " in subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
+
+
 def test_every_dependency_is_pinned_within_its_range():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     lines = [Requirement(line) for line in (ROOT / "constraints.txt").read_text().splitlines()]
