@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any, TypeVar
 
+from regionmatch.index.arguments import whole_number
 from regionmatch.index.errors import ClusterError, UsageError
 from regionmatch.index.threads import cores
 
@@ -27,8 +28,6 @@ _KILLER = object()  # In place of the result of a task that killed each worker t
 def _check_choice(workers: Any, scheduler: Any, client: Any) -> None:
     if sum(given is not None for given in (workers, scheduler, client)) > 1:
         raise UsageError("give only one of --workers, --scheduler and client=")
-    if workers is not None and not (isinstance(workers, int) and 1 <= workers <= MAX_WORKERS):
-        raise UsageError(f"--workers must be a whole number from 1 to {MAX_WORKERS}, not {workers!r}")
     if scheduler is not None and not (isinstance(scheduler, str) and scheduler.strip()):
         raise UsageError(f"--scheduler takes an address such as tls://HOST:8786, not {scheduler!r}")
     if client is not None:
@@ -47,6 +46,7 @@ class Cluster:
 
     def __init__(self, workers: int | None = None, scheduler: str | None = None, client: Any = None) -> None:
         _check_choice(workers, scheduler, client)
+        workers = None if workers is None else whole_number("--workers", workers, 1, MAX_WORKERS)
         self.local = scheduler is None and client is None
         self.checks: list[Callable[[], None]] = []
         self.want_dashboard = False

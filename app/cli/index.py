@@ -7,14 +7,7 @@ from typer import Argument, Option
 import regionmatch as rm
 from regionmatch.cli.options import Json, Root, Scheduler, Store, Workers
 from regionmatch.cli.output import counted, print_json, say
-from regionmatch.index.errors import SourceError, UsageError
-
-
-def _parameters(given: list[str]) -> dict[str, str]:
-    for text in given:
-        if "=" not in text:
-            raise UsageError(f"--set takes NAME=VALUE, not {text!r}")
-    return dict(text.split("=", 1) for text in given)
+from regionmatch.index.errors import SourceError
 
 
 def print_build(report: Any, json: bool = False) -> None:
@@ -50,7 +43,7 @@ def index(
             sources,
             store,
             profile=profile,
-            set=_parameters(set or []),
+            set=set,
             exclude=exclude or (),
             dry_run=dry_run,
             max_removed=max_removed,

@@ -78,12 +78,12 @@ class Search:
 
     def stored(self, key: Any) -> Question:
         searcher = self.searcher
-        row = searcher.snapshot.find(key, searcher.roots)
+        name, row = str(getattr(key, "key", key)), searcher.snapshot.find(key, searcher.roots)
         if self.part:
             question = self.image(searcher.snapshot.key(row))
-            return Question(str(key), question.query._replace(row=row), question.view)
+            return Question(name, question.query._replace(row=row), question.view)
         query = searcher.stored_query(row, self.options.distance, self.options.weights)
-        return Question(str(key), query, stored_view(searcher, row))
+        return Question(name, query, stored_view(searcher, row))
 
     def image_or_stored(self, image: AnyImage | Signature) -> Question:
         """The image, or where a name cannot be read as one, the stored image that has it for a key or id."""

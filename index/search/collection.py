@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from regionmatch.index.arguments import whole_number
 from regionmatch.index.errors import Error, UnknownKeyError, UsageError
 from regionmatch.index.profiles.profile import Profile
 from regionmatch.index.search.answer import Question, Search
 from regionmatch.index.search.explain import Explanation
 from regionmatch.index.search.follow import Follower
-from regionmatch.index.search.hits import Hits
+from regionmatch.index.search.hits import Hit, Hits
 from regionmatch.index.search.options import Options
 from regionmatch.index.search.pairs import AnyImage
 from regionmatch.index.search.palette import Colours
@@ -24,7 +25,7 @@ from regionmatch.index.sources.locations import parse_roots
 from regionmatch.index.store.store import Location, Store
 from regionmatch.index.threads import across, cores
 
-Key = str | os.PathLike[str]
+Key = str | os.PathLike[str] | Hit
 
 _DRAWN = 8  # Images taken from an iterator at a time, for each thread.
 
@@ -37,9 +38,7 @@ class Collection:
 
     def __init__(self, store: Location, *, refresh: float | None = None, root: Any = None, threads: int | None = None):
         """Open the newest version, and with `refresh` look for a newer one every so many seconds."""
-        if threads is not None and not (isinstance(threads, int) and threads >= 1):
-            raise UsageError(f"threads must be a whole number from 1 up, not {threads!r}")
-        self.store, self.threads = Store(store), threads or cores()
+        self.store, self.threads = Store(store), cores() if threads is None else whole_number("threads", threads)
         self._follower: Follower | None = Follower(self.store, parse_roots(root), refresh)
 
     def __enter__(self) -> "Collection":
@@ -164,7 +163,7 @@ class Collection:
 
     def _explain(self, ask: Callable[[Search, Any], Question], what: Any, key: Key, options: Any) -> Explanation:
         search = Search(self.searcher, Options(**options))
-        row = search.searcher.snapshot.find(getattr(key, "key", key), search.searcher.roots)
+        row = search.searcher.snapshot.find(key, search.searcher.roots)
         return search.explanation(ask(search, what), row)
 
     def explain(self, image: AnyImage | Signature, key: Key, *, stored: bool = False, **options: Any) -> Explanation:

@@ -1,6 +1,7 @@
 """Keeping the newest version of a store open."""
 
 import logging
+import numbers
 import os
 import threading
 import time
@@ -22,7 +23,7 @@ class Follower:
     """
 
     def __init__(self, store: Store, roots: Roots, refresh: float | None) -> None:
-        if refresh is not None and not (isinstance(refresh, int | float) and refresh >= 0):
+        if refresh is not None and not (isinstance(refresh, numbers.Real) and float(refresh) >= 0):
             raise UsageError(f"refresh must be a number of seconds from 0 up, not {refresh!r}")
         self.store, self._roots, self._refresh = store, roots, refresh
         self._checked = time.monotonic()

@@ -1,12 +1,12 @@
 """The options of a search, checked once."""
 
 import math
-import numbers
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from regionmatch.index.arguments import whole_number
 from regionmatch.index.errors import UsageError
 from regionmatch.index.match.matcher import UNIFORM
 from regionmatch.index.signatures import AREA, WEIGHT, Signature
@@ -21,7 +21,7 @@ _WEIGHTS = {None: WEIGHT, "area": AREA, "uniform": UNIFORM}
 def weight_column(weights: str | None) -> int:
     """Where IRM's weights come from. None stands for the profile's own."""
     try:
-        return _WEIGHTS[weights and str(weights).strip().lower()]
+        return _WEIGHTS[None if weights is None else str(weights).strip().lower()]
     except KeyError:
         raise UsageError(f"weights must be area or uniform, not {weights!r}") from None
 
@@ -78,10 +78,10 @@ class Options:
 
     def __post_init__(self) -> None:
         self.threshold = parse_threshold(self.threshold)
-        if self.k is None and self.threshold is None:
+        if self.k is not None:
+            self.k = whole_number("k", self.k)
+        elif self.threshold is None:
             self.k = DEFAULT_HITS
-        if self.k is not None and not (isinstance(self.k, numbers.Integral) and self.k >= 1):
-            raise UsageError(f"k must be a whole number from 1 up, not {self.k!r}")
         if self.exhaustive and self.prefilter:
             raise UsageError("give --exhaustive or --prefilter, not both")
         if self.box is not None and self.mask is not None:

@@ -9,8 +9,8 @@ from typing import Any, BinaryIO, cast
 from regionmatch.index.errors import ImageError, UsageError
 from regionmatch.index.images import Decodable, Picture, decode
 from regionmatch.index.limits import MAX_BYTES
-from regionmatch.index.profiles import get_profile
-from regionmatch.index.profiles.profile import Parameters, Profile
+from regionmatch.index.profiles import Settings, described, get_profile
+from regionmatch.index.profiles.profile import Profile
 from regionmatch.index.search.options import OwnDistance
 from regionmatch.index.search.query import whole_matcher
 from regionmatch.index.signatures import Segmentation, Signature, Signatures
@@ -54,12 +54,13 @@ def signature_of(image: AnyImage | Signature, profile: Profile, roots: Roots = (
     if not isinstance(image, Signature):
         return profile.encode(load_picture(image, profile.size, roots)).signature
     if image.profile != profile:
-        raise UsageError(f"a signature of {image.profile} cannot be compared with those of {profile}")
+        theirs, ours = described(image.profile, profile), described(profile, image.profile)
+        raise UsageError(f"a signature of profile {theirs} cannot be compared with those of {ours}; make it again")
     return image
 
 
 def segment(
-    image: AnyImage, *, profile: str = "default", set: Parameters | None = None, root: Any = None
+    image: AnyImage, *, profile: str | Profile | None = None, set: Settings = None, root: Any = None
 ) -> Segmentation:
     """An image's regions: the label of each working pixel, and the signature. `set` gives the profile's parameters."""
     chosen = get_profile(profile, set)
@@ -70,14 +71,14 @@ def distance(
     first: AnyImage | Signature,
     second: AnyImage | Signature,
     *,
-    profile: str | None = None,
+    profile: str | Profile | None = None,
     distance: str | OwnDistance | None = None,
     weights: str | None = None,
-    set: Parameters | None = None,
+    set: Settings = None,
     root: Any = None,
 ) -> float:
     """The IRM distance between two images or signatures, just as a search would give it."""
     signed = [image.profile for image in (first, second) if isinstance(image, Signature)]
-    chosen = signed[0] if signed and not (profile or set) else get_profile(profile or "default", set)
+    chosen = get_profile(profile, set, signed[0] if signed else None)
     query, other = (signature_of(image, chosen, parse_roots(root)).regions for image in (first, second))
     return float(whole_matcher(chosen, query, distance, weights).distances(Signatures.of([other]))[0])

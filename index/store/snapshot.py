@@ -134,8 +134,8 @@ class Snapshot:
         return np.concatenate([self.between(prefix, prefix + "\0"), self.between(folder + "/", folder + "0")])
 
     def find(self, name: Any, roots: Roots = ()) -> int:
-        """The row of a key, of an id, or of a path that is another spelling of a key."""
-        name = str(name)
+        """The row of a key, an id, a hit, or a path that is another spelling of a key."""
+        name = str(getattr(name, "key", name))
         if name and "\0" not in name:
             if len(rows := self.between(name, name + "\0")):
                 return int(rows[0])

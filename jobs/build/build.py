@@ -1,12 +1,12 @@
 """The indexing job."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 from regionmatch.index.errors import SourceError, StoreError, UsageError
-from regionmatch.index.profiles import get_profile, recorded_profile
+from regionmatch.index.profiles import Settings, described, get_profile, recorded_profile
 from regionmatch.index.profiles.profile import Profile
 from regionmatch.index.sources.locations import normalise, parse_roots
 from regionmatch.index.store.manifest import Manifest
@@ -58,27 +58,22 @@ class UnreadableSourceError(SourceError):
         self.report = report
 
 
-def _profile(base: Manifest | None, name: str | None, parameters: Mapping[str, Any] | None) -> Profile:
+def _profile(base: Manifest | None, name: str | Profile | None, parameters: Settings) -> Profile:
     """The store's profile, which what the user asks for must not contradict, or else the one asked for."""
-    if base is None:
-        return get_profile(name or "default", parameters)
-    held = recorded_profile(base.profile)
-    asked = held if not name or get_profile(name).name == held.name else get_profile(name)
-    if (asked := asked.with_parameters(parameters or {})) != held:
-        differing = ", ".join(
-            f"{key}={value}" for key, value in held.parameters.items() if asked.parameters.get(key) != value
-        )
-        has = f"with {differing}" if asked.name == held.name else f"not {asked.name}"
-        raise StoreError(f"the store has profile {held.name}, {has}, and can have only one; index into a new store")
-    return held
+    held = None if base is None else recorded_profile(base.profile)
+    asked = get_profile(name, parameters, held)
+    if held and asked != held:
+        has = f"{described(held, asked)}, not {described(asked, held)}"
+        raise StoreError(f"the store has profile {has}, and can have only one; index into a new store")
+    return asked
 
 
 def build(
     sources: Location | Iterable[Location],
     store: Location,
     *,
-    profile: str | None = None,
-    set: Mapping[str, Any] | None = None,
+    profile: str | Profile | None = None,
+    set: Settings = None,
     exclude: str | Iterable[str] = (),
     dry_run: bool = False,
     max_removed: float = 0.5,

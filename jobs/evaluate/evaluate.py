@@ -1,6 +1,5 @@
 """The job that measures how well a store's images find their own class."""
 
-import numbers
 import os
 import sys
 from collections import defaultdict
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from regionmatch.cluster.progress import clock
+from regionmatch.index.arguments import whole_number
 from regionmatch.index.errors import UsageError
 from regionmatch.index.search.options import OwnDistance, parse_threshold, weight_column
 from regionmatch.index.search.query import distance_name, is_usual
@@ -134,9 +134,7 @@ def evaluate(
     """
     threshold, roots = parse_threshold(threshold), parse_roots(root)
     weight_column(weights)
-    for flag, value, least in (("queries", 1 if queries is None else queries, 1), ("seed", seed, 0)):
-        if not (isinstance(value, numbers.Integral) and value >= least):
-            raise UsageError(f"--{flag} must be a whole number from {least} up, not {value!r}")
+    queries, seed = None if queries is None else whole_number("--queries", queries), whole_number("--seed", seed, 0)
     with Job("evaluate", store, **where) as job:
         snapshot = job.read()
         distances = _named(snapshot, distance)

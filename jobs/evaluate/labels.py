@@ -59,7 +59,7 @@ def _table(images: Images, file: str) -> list[tuple[Name, str]]:
         rows = read_table(file, columns, paths=["image"], roots=images.roots, headless=True)
         return [(Name(row["image"], line), row["label"]) for line, row in rows]
     except ReadError as error:
-        raise UsageError(f"--labels takes folder, regex:PATTERN or a CSV file; cannot read {file}: {error}") from None
+        raise UsageError(f"--labels takes folder, regex:PATTERN or a CSV file; {error}") from None
 
 
 def _alike(classes: list[str]) -> list[str]:
@@ -100,7 +100,7 @@ def read_gallery(images: Images, source: GallerySource) -> tuple[np.ndarray, lis
             rows = read_table(file, {"image": IMAGE_HEADERS}, paths=["image"], roots=images.roots, headless=True)
             names = [Name(row["image"], line) for line, row in rows]
         except ReadError as error:
-            raise UsageError(f"--gallery takes a file that lists images; cannot read {file}: {error}") from None
+            raise UsageError(f"--gallery takes a file that lists images; {error}") from None
     else:
         file, names = "gallery", [Name(str(name)) for name in source]
     places, misses = find_images(images, names, file)

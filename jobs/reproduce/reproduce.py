@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from regionmatch.index.arguments import whole_number
 from regionmatch.index.errors import UsageError
 from regionmatch.index.sources.listing import list_source
 from regionmatch.index.sources.locations import parse_roots
@@ -58,8 +59,7 @@ def reproduce(
     start, name = time.monotonic(), str(paper).strip().lower()
     if name not in ("regions", "moments"):
         raise UsageError(f"the paper must be regions or moments, not {paper!r}")
-    if not (isinstance(seed, int) and 0 <= seed < 2**32):
-        raise UsageError(f"--seed must be a whole number from 0 to {2**32 - 1}, not {seed!r}")
+    seed = whole_number("--seed", seed, 0, 2**32 - 1)
     listing = list_source(folder, roots=parse_roots(root))
     keys, source = listing.entries.keys, listing.location
     sample: Any = coil_views(keys, source) if name == "regions" else class_sample(keys, source, seed)
