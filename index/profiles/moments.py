@@ -3,14 +3,22 @@
 import numpy as np
 from PIL import Image
 
+from regionmatch.index.encode.colour import lab
 from regionmatch.index.encode.moments import colour_moments
 from regionmatch.index.images import Picture
 from regionmatch.index.match.moments import DISTANCES
 from regionmatch.index.profiles.profile import Parameter, Parameters, Profile
 
+_AXES = {"hsv": ("hue", "saturation", "value"), "rgb": ("red", "green", "blue"), "lab": ("lightness", "a", "b")}
+
 
 class _SquareProfile(Profile):
-    """Its `size` is the side of the square that the paper resizes every image to."""
+    """Its `size` is the side of the square that the paper resizes every image to, and `space` names its columns."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        axes = _AXES[self.parameters["space"]]
+        object.__setattr__(self, "columns", (*axes, *(f"{axis}_spread" for axis in axes)))
 
     @property
     def size(self) -> int:
@@ -32,21 +40,31 @@ def _square(picture: Picture, side: int) -> Picture:
     return Picture(pixels, cover >= cover.max() / 2, picture.size)
 
 
+def _moments(picture: Picture, space: str) -> np.ndarray:
+    """Every axis is put within [0, 1], since chi-square and cosine take no negative values."""
+    if space == "hsv":
+        return colour_moments(picture)
+    pixels = picture.pixels[picture.mask]
+    colours = pixels / 255 if space == "rgb" else (lab(pixels) + np.array([0, 128, 128])) / np.array([100, 255, 255])
+    rounded = colours.clip(0, 1).astype(np.float32).astype(np.float64)  # So a flat picture's spread is exactly 0.
+    return np.concatenate([rounded.mean(axis=0), rounded.std(axis=0)]).astype(np.float32)
+
+
 def _segment(picture: Picture, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
-    moments = colour_moments(_square(picture, parameters["size"]))
+    moments = _moments(_square(picture, parameters["size"]), parameters["space"])
     return picture.mask.astype(np.int32) - 1, np.array([[1, 1, *moments]], np.float32)
 
 
-def _colours(colours: np.ndarray, _: Parameters) -> np.ndarray:
+def _colours(colours: np.ndarray, parameters: Parameters) -> np.ndarray:
     dots = (Picture(np.array([[colour]], np.uint8), np.ones((1, 1), bool), (1, 1)) for colour in colours)
-    return np.array([colour_moments(dot)[:3] for dot in dots])
+    return np.array([_moments(dot, parameters["space"])[:3] for dot in dots])
 
 
 MOMENTS = _SquareProfile(
     name="moments",
     revision=1,
-    settings={"size": Parameter(128, 8, 512)},
-    columns=("hue", "saturation", "value", "hue_spread", "saturation_spread", "value_spread"),
+    settings={"size": Parameter(128, 8, 512), "space": Parameter("hsv", choices=tuple(_AXES))},
+    columns=(),
     dtype="float32",
     segment=_segment,
     distances=DISTANCES,

@@ -54,7 +54,7 @@ def test_a_region_is_the_gaussian_of_its_pixels(name, space):
 
 @pytest.mark.parametrize("name", [*GAUSSIAN, "moments"])
 def test_flat_grey_and_tiny_images_give_finite_distances(name):
-    for parameters in [{}] if name == "moments" else [{}, {"space": "rgb", "ridge": 0.01}]:
+    for parameters in [{}, {"space": "lab"} if name == "moments" else {"space": "rgb", "ridge": 0.01}]:
         signatures = [segment(name, pixels, **parameters)[1] for pixels in AWKWARD]
         profile, regions = signatures[0].profile, np.concatenate([signature.regions for signature in signatures])
         assert np.isfinite(profile.points(regions[:, 2:])).all()
@@ -123,6 +123,16 @@ def test_moments_are_taken_on_the_papers_square():
     square = np.array(Image.fromarray(photo).resize((128, 128), Image.Resampling.BILINEAR))
     signature = segment("moments", decode(photo, profile.size).pixels)[1]
     np.testing.assert_allclose(signature.regions, [[1, 1, *hsv_moments(square)]], atol=4e-6)
+
+
+@pytest.mark.parametrize(("space", "first"), [("rgb", "red"), ("lab", "lightness")])
+def test_moments_can_be_taken_in_another_space(space, first):
+    pixels = PHOTO[:64, :64]
+    plain = pixels / 255 if space == "rgb" else (color.rgb2lab(pixels) + np.array([0, 128, 128])) / [100, 255, 255]
+    signature = segment("moments", pixels, size=64, space=space)[1]
+    np.testing.assert_allclose(signature.values[0], [*plain.mean(axis=(0, 1)), *plain.std(axis=(0, 1))], atol=1e-4)
+    assert signature.columns[::3] == (first, f"{first}_spread")
+    assert not segment("moments", AWKWARD[2], space=space)[1].values[0, 3:].any()
 
 
 @pytest.mark.parametrize("name", [*GAUSSIAN, "moments"])
