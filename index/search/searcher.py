@@ -69,7 +69,9 @@ class Searcher:
         entry = self.snapshot.manifest.prefilter
         if entry is None or query.moments is None:
             if forced:
-                raise UsageError("the prefilter serves only whole images under the default distance, in larger stores")
+                why = "the store is too small to have a prefilter"
+                why = "the prefilter serves only whole images, under the default distance and weights" if entry else why
+                raise UsageError(f"{why}; leave out --prefilter")
             return rows
         more = max(1.0, k / STEADY_HITS)
         count = int(entry.candidates * more * max(1.0, self.snapshot.images / entry.trained_on)) + 1

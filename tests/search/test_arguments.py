@@ -48,6 +48,11 @@ def test_a_stores_profile_brings_its_parameters(root, tmp_path):
     assert rm.open(tmp_path / "store").profile == profile
 
 
+def test_a_small_store_says_that_it_has_no_prefilter(root):
+    with pytest.raises(rm.UsageError, match="too small to have a prefilter; leave out --prefilter"):
+        rm.open(root / "store").search(root / "photos/0.png", prefilter=True)
+
+
 def test_profiles_that_differ_are_told_apart_in_words(root):
     photo = root / "photos/0.png"
     with pytest.raises(rm.UsageError, match=r"partition with smallest=100 cannot .* of partition with smallest=9;"):
