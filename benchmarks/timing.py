@@ -19,7 +19,7 @@ MIB = 2**20
 
 
 class Timed(NamedTuple):
-    """A process's seconds, the peak bytes of the largest process in its tree and of its largest child, and its output."""
+    """A process's seconds, its output, and the peak bytes of its tree's largest process and largest child."""
 
     seconds: float
     peak: int

@@ -8,7 +8,6 @@ import faiss
 import numpy as np
 from numpy.linalg import eigh
 
-from regionmatch.index.profiles.profile import Profile
 from regionmatch.index.search.embedding import DIMENSIONS, WORDS, Embedding, points_of
 from regionmatch.index.search.query import whole_matcher
 from regionmatch.index.search.rerank import scan

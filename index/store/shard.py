@@ -130,4 +130,4 @@ def map_arrays(shards: Sequence[Shard], names: Sequence[str]) -> None:
     if wanted:
         views = shards[0]._files.map([shard.chunk(name) for shard, name in wanted])
         for (shard, name), view in zip(wanted, views, strict=True):
-            shard._mapped[name] = view
+            shard._mapped.setdefault(name, view)  # Another thread may have been first, and kernels hold its address.

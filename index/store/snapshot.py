@@ -73,8 +73,8 @@ class Snapshot:
     def _table(self) -> np.ndarray:
         names = ("offsets", "checks", "regions")
         map_arrays(self.shards, names)
-        self._held = [[shard.unchecked(name) for name in names] for shard in self.shards]
-        table = [[*(array.ctypes.data for array in held), len(held[2]) // self._width] for held in self._held]
+        mapped = ([shard.unchecked(name) for name in names] for shard in self.shards)
+        table = [[*(array.ctypes.data for array in arrays), len(arrays[2]) // self._width] for arrays in mapped]
         return np.array(table, np.int64).reshape(-1, 4)
 
     def signatures(self, rows: np.ndarray) -> Signatures:

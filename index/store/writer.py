@@ -1,5 +1,6 @@
 """Writing a shard, and finding those that were finished."""
 
+import json
 import os
 import re
 import secrets
@@ -54,7 +55,11 @@ def _zarr_files(arrays: dict[str, np.ndarray], attributes: dict[str, Any]) -> di
             chunk_key_encoding={"name": "default", "separator": "."},
             config={"write_empty_chunks": True, "order": "C"},
         )
-    return {name: buffer.to_bytes() for name, buffer in written.items()}
+    contents = {name: buffer.to_bytes() for name, buffer in written.items()}
+    # With its arrays' metadata inline, Zarr does not list the folder, where it would warn of the shard's record.
+    members = {name: json.loads(contents[f"{name}/zarr.json"]) for name in arrays}
+    inline = {"consolidated_metadata": {"kind": "inline", "must_understand": False, "metadata": members}}
+    return contents | {"zarr.json": json.dumps(json.loads(contents["zarr.json"]) | inline).encode()}
 
 
 def write_shard(files: Files, run: str, profile: Profile, rows: Rows) -> ShardEntry:

@@ -2,10 +2,13 @@ import io
 import shutil
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import zarr
 from PIL import Image
 
 import regionmatch as rm
@@ -14,6 +17,8 @@ from regionmatch.index.search import rerank
 from regionmatch.index.search.calibrate import choose, unrelated_from
 from regionmatch.index.store.checksums import File
 from regionmatch.index.store.manifest import Part, ShardEntry
+from regionmatch.index.store.snapshot import Snapshot
+from regionmatch.index.store.store import Store
 from regionmatch.jobs.prefilter import kept_parts
 from tests.search.plain import plain_costs, plain_irm, shares
 
@@ -52,7 +57,7 @@ def recall(collection, queries):
 def test_a_search_ranks_as_plain_irm_does(root, collection):
     query = rm.segment(root / "queries/5000.png").signature.regions
     plain = {}
-    for key in collection.keys():
+    for key in collection.keys():  # noqa: SIM118 - not a dict
         other = collection.signature(key).regions
         plain[key] = plain_irm(plain_costs(query, other, KNEE), shares(query), shares(other))
     hits = collection.search(root / "queries/5000.png", k=20)
@@ -99,6 +104,23 @@ def test_threads_share_a_collection(root, collection):
     queries = sorted((root / "queries").iterdir())
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(collection.search, queries)) == collection.search_many(queries)
+
+
+def test_threads_that_map_an_array_at_once_get_the_same_pages(root):
+    store, both = Store(root / "store"), threading.Barrier(2)
+    shard, map_files = Snapshot(store, store.latest()).shards[0], store.files.map
+    store.files.map = lambda wanted: (both.wait(), time.sleep(0.05 * both.wait()), map_files(wanted))[-1]
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(shard.unchecked, ["regions"] * 2)
+    assert first is second
+
+
+@pytest.mark.filterwarnings("error")
+def test_plain_zarr_lists_and_reads_a_shard(root, collection):
+    group = zarr.open(min((root / "store/shards").iterdir()), mode="r")
+    arrays = {name: array[:] for name, array in group.arrays()}
+    key = group.attrs["prefix"] + arrays["keys"].tobytes().partition(b"\0")[0].decode()
+    assert np.array_equal(arrays["regions"][: arrays["offsets"][1]], collection.signature(key).regions)
 
 
 def test_the_prefilter_holds_its_recall_as_the_store_grows_and_shrinks(root, tmp_path):
@@ -168,6 +190,8 @@ def test_nightly_additions_keep_the_prefilters_parts_few():
         ({"distance": "kl"}, "no distance"),
         ({"distance": "frechet:3"}, "no distance"),
         ({"weights": "heavy"}, "weights must"),
+        ({"weights": np.ones(3)}, "weights must"),
+        ({"weights": "uniform", "prefilter": True}, "default distance and weights; leave out"),
         ({"threshold": "nan"}, "threshold must"),
         ({"distance": lambda a, b: np.zeros((99, 1))}, "shape"),
         ({"distance": lambda a, b: np.full((len(a), len(b)), np.nan)}, "finite"),
