@@ -25,7 +25,7 @@ def mount():
 
     def unmount(path):
         mounted.remove(path)
-        subprocess.run(["umount", path], check=True)
+        subprocess.run(["umount", "--lazy", path], check=True)  # A kept traceback may hold a mapped file.
 
     def attach(path, bind=None):
         path.mkdir(parents=True, exist_ok=True)
