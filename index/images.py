@@ -26,10 +26,16 @@ BOX_GAP = 3
 THIN = 16  # Nor do they leave fewer pixels than this across a thin image.
 STRIP_PIXELS = 2**22  # A large image is converted in strips, so that it is in memory only once.
 
+TRANSPARENT = "the image is wholly transparent"
+
 _ORIENTATION = 0x0112
+_MIRRORED, _FLIPPED = (2, 3, 6, 7), (3, 4, 7, 8)  # left to right, and top to bottom, once the axes are swapped
 _borrowed = threading.Lock()  # A caller's Pillow image has one file position, and threads may share the image.
 
 Size = tuple[int, int]
+Edges = tuple[int, ...]
+Window = tuple[float, ...]
+"""Left, top, right and bottom, as shares of the upright image's width and height."""
 Coarse = tuple[np.ndarray, tuple[float, float]]
 """Pixels after the cheap steps, and the picture's extent in them: uint8 RGB or CMYK, or float32 (αR, αG, αB, α)."""
 
@@ -45,8 +51,8 @@ class Picture(NamedTuple):
     size: tuple[int, int]
 
 
-def decode(image: Decodable, side: int) -> Picture:
-    """Decode an image so that its longest side is at most `side` pixels. Raises `ImageError`."""
+def decode(image: Decodable, side: int, window: Window | None = None) -> Picture:
+    """Decode an image, or a window of it, so that its longest side is at most `side` pixels. Raises `ImageError`."""
     try:
         with decoding:
             if isinstance(image, np.ndarray):
@@ -57,7 +63,7 @@ def decode(image: Decodable, side: int) -> Picture:
                 raise ImageError(f"a {type(image).__name__} is not an image; give bytes, a Pillow image or an array")
             data = None if isinstance(image, Image.Image) else bytes(image)
             opened = image if isinstance(image, Image.Image) else open_image(data or b"")
-            size, coarse = _load(opened, data, side)
+            size, coarse = _load(opened, data, side, window)
             turn = _orientation(opened)
     except ImageError:
         raise
@@ -65,7 +71,7 @@ def decode(image: Decodable, side: int) -> Picture:
         raise ImageError("there is not enough memory to decode it") from error
     except Exception as error:  # A decoder that meets a damaged file can raise anything.
         raise ImageError(f"{CUT_OFF} ({' '.join(str(error).split())[:120] or type(error).__name__})") from error
-    pixels, mask = _shrink(coarse, _fit(size, side))
+    pixels, mask = _shrink(coarse, _fit(_size_of(_edges(window, turn, size)) if window else size, side))
     pixels = to_srgb(pixels, opened.info.get("icc_profile"))
     if turn == 1:
         return Picture(pixels, mask, size)
@@ -98,18 +104,38 @@ def _fit(size: Size, side: int) -> Size:
     return max(1, round(size[0] * side / longest)), max(1, round(size[1] * side / longest))
 
 
-def _load(image: Image.Image, data: bytes | None, side: int) -> tuple[Size, Coarse]:
+def _edges(window: Window, turn: int, size: tuple[float, float]) -> Edges:
+    """A window in whole pixels of an image that is stored in some orientation. It holds at least one."""
+    left, top, right, bottom = window
+    across = (1 - right, 1 - left) if turn in _MIRRORED else (left, right)
+    down = (1 - bottom, 1 - top) if turn in _FLIPPED else (top, bottom)
+    shares = np.transpose([down, across] if turn > 4 else [across, down])
+    starts, ends = np.rint(shares * size).astype(int)
+    starts = np.minimum(starts, np.ceil(size).astype(int) - 1)
+    return *starts.tolist(), *np.maximum(ends, starts + 1).tolist()
+
+
+def _size_of(edges: Edges) -> Size:
+    return edges[2] - edges[0], edges[3] - edges[1]
+
+
+def _load(image: Image.Image, data: bytes | None, side: int, window: Window | None) -> tuple[Size, Coarse]:
     """An image's own size, and its coarse pixels. `data` is its file, if it is ours to decode at a smaller scale."""
     width, height = size = image.size
     if data and image.format in ("JPEG", "MPO"):
-        scale = next((s for s in (8, 4, 2) if max(size) >= JPEG_GAP * side * s and min(size) >= THIN * s), 1)
+        wanted = _size_of(_edges(window, _orientation(image), size)) if window else size
+        scale = next((s for s in (8, 4, 2) if max(wanted) >= JPEG_GAP * side * s and min(wanted) >= THIN * s), 1)
+        extent = width / scale, height / scale
         if image.mode != "CMYK" and (pixels := _fast_jpeg(data, size, scale)) is not None:
-            return size, (pixels, (width / scale, height / scale))
+            if not window:
+                return size, (pixels, extent)
+            left, top, right, bottom = edges = _edges(window, _orientation(image), extent)
+            return size, (pixels[top:bottom, left:right].copy(), _size_of(edges))
         image.draft(None, (width // scale, height // scale))
-        return size, _coarse(image, side, (width / scale, height / scale))
-    if data and image.format == "HEIF" and image.draft(None, _fit(size, round(JPEG_GAP * side))):
+        return size, _coarse(image, side, window, extent)
+    if data and not window and image.format == "HEIF" and image.draft(None, _fit(size, round(JPEG_GAP * side))):
         return size, _coarse(image, side)  # from the preview that a phone embeds
-    coarse = _coarse(image, side)
+    coarse = _coarse(image, side, window)
     return image.size, coarse  # A TIFF turns upright as it loads.
 
 
@@ -126,19 +152,23 @@ def _fast_jpeg(data: bytes, size: Size, scale: int) -> np.ndarray | None:
     return pixels if pixels.shape == (height, width, 3) else None
 
 
-def _coarse(image: Image.Image, side: int, extent: tuple[float, float] | None = None) -> Coarse:
-    """Load an image, and average it over boxes of whole pixels."""
+def _coarse(
+    image: Image.Image, side: int, window: Window | None = None, extent: tuple[float, float] | None = None
+) -> Coarse:
+    """Load an image, and average it, or its window, over boxes of whole pixels."""
     tiles = getattr(image, "tile", None)
     raw_mode = str(tiles[0].args) if tiles else ""
     image.load()
-    (width, height), convert = image.size, converter(image, raw_mode)
-    box = max(1, max(image.size) // (BOX_GAP * side))
-    wide, tall = (min(box, max(1, length // THIN)) for length in image.size)
-    step = tall * max(1, STRIP_PIXELS // (tall * width))
-    strips = [(0, top, width, min(top + step, height)) for top in range(0, height, step)]
+    convert, extent = converter(image, raw_mode), extent or image.size
+    left, top, right, bottom = edges = _edges(window, _orientation(image), extent) if window else (0, 0, *image.size)
+    size = _size_of(edges)
+    box = max(1, max(size) // (BOX_GAP * side))
+    wide, tall = (min(box, max(1, length // THIN)) for length in size)
+    step = tall * max(1, STRIP_PIXELS // (tall * size[0]))
+    strips = [(left, row, right, min(row + step, bottom)) for row in range(top, bottom, step)]
 
     def parts() -> Iterator[Image.Image]:
-        return (convert(image if len(strips) == 1 else image.crop(strip)) for strip in strips)
+        return (convert(image if strip == (0, 0, *image.size) else image.crop(strip)) for strip in strips)
 
     if (
         image.has_transparency_data
@@ -149,7 +179,7 @@ def _coarse(image: Image.Image, side: int, extent: tuple[float, float] | None = 
     else:
         opaque = (part.convert("RGB") if part.mode == "RGBA" else part for part in parts())
         rows = [np.asarray(part.reduce((wide, tall)) if box > 1 else part) for part in opaque]
-    across, down = extent or image.size
+    across, down = size if window else extent
     return np.concatenate(rows), (across / wide, down / tall)
 
 
@@ -162,7 +192,7 @@ def _shrink(coarse: Coarse, size: Size) -> tuple[np.ndarray, np.ndarray]:
         return pixels, np.ones(pixels.shape[:2], bool)
     alpha = pixels[..., 3:]
     if not alpha.any():
-        raise ImageError("the image is wholly transparent")
+        raise ImageError(TRANSPARENT)
     mask = alpha >= alpha.max() / 2
     colours = np.divide(pixels[..., :3], alpha, out=np.zeros_like(pixels[..., :3]), where=mask)
     return colours.round().astype(np.uint8), mask.reshape(mask.shape[:2])
@@ -180,4 +210,4 @@ def _orientation(image: Image.Image) -> int:
 def _upright(array: np.ndarray, turn: int) -> np.ndarray:
     if turn > 4:
         array = array.swapaxes(0, 1)
-    return array[:: -1 if turn in (3, 4, 7, 8) else 1, :: -1 if turn in (2, 3, 6, 7) else 1].copy()
+    return array[:: -1 if turn in _FLIPPED else 1, :: -1 if turn in _MIRRORED else 1].copy()

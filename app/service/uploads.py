@@ -105,10 +105,7 @@ def _pixels(data: bytes, whole: bool) -> int:
         height, width = simplejpeg.decode_jpeg_header(data)[:2]
     except Exception:
         with suppress(Exception), decoding:
-            image = open_image(data)
-            width, height = image.size
-            if image.has_transparency_data and not whole:  # It is then held as floats, four times as large.
-                most = _LARGE_PIXELS
+            width, height = open_image(data).size
     if width * height > most:
         raise HTTPException(413, f"{width} × {height} is past the limit of {most // 10**6} megapixels; scale it down")
     return width * height

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from regionmatch.index.errors import UsageError
-from regionmatch.index.images import BOX_GAP, Decodable, Picture, decode
+from regionmatch.index.errors import ImageError, UsageError
+from regionmatch.index.images import BOX_GAP, TRANSPARENT, Decodable, Picture, decode
 from regionmatch.index.match.matcher import Flows, Matcher
 from regionmatch.index.profiles.profile import Profile
 from regionmatch.index.search.options import Options, weight_column
@@ -24,17 +24,16 @@ A larger picture has smoother regions, which are nearer to everything; the facto
 """
 
 UNLIMITED = 1e6  # A capacity at which no region runs out.
-MOST_DECODED = 2**24  # The pixels of the whole image, at the scale at which a part is cut from it.
+MOST_DECODED = 2**24  # The most pixels of a mask that are held as floats, at 16 bytes each.
 
+_CLEAR = "that part of the image is wholly transparent; choose another"
 _UNPRUNED = np.empty(0, np.float32)
 
 
-def _finest_side(glimpse: Picture) -> int:
-    """The longest side at which an image may be decoded. One with transparency takes 16 bytes a pixel on the way."""
-    excess = math.sqrt(math.prod(glimpse.size) / MOST_DECODED)
-    if excess > 1 and not glimpse.mask.all():
-        excess = BOX_GAP * math.ceil(excess)
-    return int(max(glimpse.size) / max(excess, 1))
+def _finest_side(size: tuple[int, int]) -> int:
+    """The longest side at which a mask is decoded."""
+    step = math.ceil(math.sqrt(math.prod(size) / MOST_DECODED))
+    return max(size) // (BOX_GAP * step) if step > 1 else max(size)
 
 
 class Part(NamedTuple):
@@ -59,20 +58,18 @@ class Part(NamedTuple):
         return box
 
     def cut(self, image: Decodable, glimpse: Picture, side: int) -> Picture:
-        """The part, about `side` pixels long at most. The image, seen small already, is decoded as finely as needed."""
+        """The part, `side` pixels long at most, of an image that has been seen small already."""
         size = glimpse.size
-        box = self._within(size)
-        whole = decode(image, min(round(max(size) * side / max(box[2:] - box[:2])), _finest_side(glimpse)))
-        edges = box * np.tile(np.divide(whole.mask.shape[::-1], size), 2)
-        left, top = np.minimum(np.rint(edges[:2]), np.subtract(whole.mask.shape[::-1], 1)).astype(int)
-        right, bottom = np.maximum(np.rint(edges[2:]), (left + 1, top + 1)).astype(int)
-        pixels, shown = whole.pixels[top:bottom, left:right].copy(), whole.mask[top:bottom, left:right].copy()
+        try:
+            pixels, shown, _ = decode(image, side, tuple(self._within(size) / (size * 2)))
+        except ImageError as error:
+            raise UsageError(_CLEAR) if str(error) == TRANSPARENT else error from None
         if self.marks is not None:
             marks = Image.fromarray(self.marks * np.uint8(255))
             cover = np.asarray(marks.resize(shown.shape[::-1], Image.Resampling.BOX))
             shown &= cover >= cover.max() / 2
         if not shown.any():
-            raise UsageError("that part of the image is wholly transparent; choose another")
+            raise UsageError(_CLEAR)
         return Picture(pixels, shown, size)
 
 
@@ -95,7 +92,7 @@ def _painted_mask(given: AnyImage, roots: Roots) -> tuple[np.ndarray, tuple[int,
     """A picture's pixels that are opaque or, if all are, not black; and its own size."""
     source = source_of(given, roots)
     with named(given):
-        picture = decode(source, _finest_side(decode(source, 128)))
+        picture = decode(source, _finest_side(decode(source, 128).size))
     light = picture.pixels.max(axis=2)
     return light > light.max() // 8 if picture.mask.all() else picture.mask, picture.size  # JPEG greys black a little.
 

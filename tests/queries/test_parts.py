@@ -35,14 +35,25 @@ def test_a_small_box_in_a_large_photo_keeps_its_detail(collection):
     assert {name[:4] for name in names(collection.search(photo, 6, box=box))} == {"pink"}
 
 
-def test_a_huge_transparent_image_and_its_mask_are_cut_at_a_smaller_scale(collection, monkeypatch):
+def test_a_huge_transparent_image_is_cut_at_full_size_and_its_mask_at_a_smaller_one(collection, monkeypatch):
     monkeypatch.setattr("regionmatch.index.search.parts.MOST_DECODED", 700**2)
     box, shape = (600, 300, 900, 540), (900, 1200)
     photo = with_flag(landscape(np.random.default_rng(1), shape[::-1]), FLAGS["pink"], box)
     photo = np.dstack([photo, mask_of((0, 0, 1000, 900), shape) * np.uint8(255)])
-    assert Part(box).cut(photo, decode(photo, 128), 128).mask.shape == (40, 50)
+    assert Part(box).cut(photo, decode(photo, 128), 128).mask.shape == (102, 128)
     hits = collection.search(photo, 6, mask=Image.fromarray(mask_of(box, shape)))
     assert {name[:4] for name in names(hits)} == {"pink"}
+
+
+@pytest.mark.parametrize("turn", range(1, 9))
+@pytest.mark.parametrize("kind", ["png", "jpeg", "tiff", "webp"])
+def test_a_part_is_the_crop_of_the_upright_picture(kind, turn):
+    exif, box = Image.Exif(), (30, 50, 130, 110)
+    exif[0x0112] = turn
+    noise = np.random.default_rng(turn).integers(256, size=(200, 300, 3), dtype=np.uint8)
+    Image.fromarray(noise).save(file := io.BytesIO(), kind, exif=exif)
+    data, expected = file.getvalue(), ImageOps.exif_transpose(Image.open(file)).crop(box)
+    assert np.array_equal(Part(box).cut(data, decode(data, 128), 128).pixels, expected)
 
 
 def test_a_box_is_in_the_upright_pictures_pixels(flags, collection):

@@ -139,7 +139,7 @@ def test_a_small_file_of_too_many_pixels_is_not_decoded(server, library):
     for given in ({"content": file.getvalue()}, {"files": {"image": library.image, "mask": file.getvalue()}}):
         assert "64 megapixels" in server.post("/api/search", **given).json()["error"]
     Image.new("1", (5000, 4000)).save(file := io.BytesIO(), "png", transparency=1)
-    assert "16 megapixels" in server.post("/api/search?box=0,0,9,9", content=file.getvalue()).json()["error"]
+    assert server.post("/api/search?box=0,0,9,9", content=file.getvalue()).json()["hits"]
 
 
 def test_a_form_holds_an_image_and_perhaps_a_mask(server, library):
