@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from scipy import ndimage
 from scipy.spatial.distance import cdist
 
 import regionmatch as rm
+from benchmarks.changes import cut_out
 from benchmarks.measure import bare_decode, histogram, labelled, print_table
 
 SCENES = 20  # For each object.
@@ -19,9 +19,7 @@ TARGET = 0.70
 
 def paste(view: Image.Image, photo: Image.Image, random: np.random.Generator) -> tuple[Image.Image, np.ndarray]:
     """A photo with a COIL view's object anywhere, a quarter to a half of its height long, and the object's mask."""
-    solid = ndimage.binary_fill_holes(ndimage.binary_opening(np.max(view, axis=2) > 48))
-    cut = Image.fromarray(np.dstack([view, solid * np.uint8(255)]))
-    cut = cut.crop(cut.getbbox())
+    cut = cut_out(view)
     scale = random.uniform(0.25, 0.5) * photo.height / max(cut.size)
     cut = cut.resize((round(cut.width * scale), round(cut.height * scale)))
     layer = Image.new("RGBA", photo.size)

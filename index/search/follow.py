@@ -6,11 +6,11 @@ import os
 import threading
 import time
 
-from regionmatch.index.errors import DamageError, Error, StoreError, UsageError
+from regionmatch.index.errors import DamageError, Error, UsageError
 from regionmatch.index.search.searcher import Searcher
 from regionmatch.index.sources.locations import Roots
 from regionmatch.index.store.snapshot import Snapshot
-from regionmatch.index.store.store import MARKER, Store
+from regionmatch.index.store.store import Store
 
 _log = logging.getLogger("regionmatch")
 
@@ -28,15 +28,8 @@ class Follower:
         self.store, self._roots, self._refresh = store, roots, refresh
         self._checked = time.monotonic()
         self._locks: dict[int, threading.Lock] = {}
-        self._marker = b"" if refresh is None else self._read_marker()
+        self._marker = b"" if refresh is None else store.identity()
         self._searcher = self._open()
-
-    def _read_marker(self) -> bytes:
-        """What tells this store from one that is built in its place, whose versions start again from 1."""
-        try:
-            return self.store.files.read(MARKER)
-        except StoreError:
-            return b""
 
     def _open(self) -> Searcher:
         while True:
@@ -50,7 +43,7 @@ class Follower:
 
     def update(self) -> None:
         """Move to the newest version, if it is another."""
-        marker = self._read_marker()
+        marker = self.store.identity()
         if (self.store.version(), marker) != (self._searcher.snapshot.manifest.version, self._marker):
             self._searcher, self._marker = self._open(), marker
 
