@@ -53,3 +53,15 @@ def test_every_public_name_loads_and_every_error_has_the_one_base():
     found = {name: getattr(rm, name) for name in rm.__all__}
     assert {"build", "open", "segment", "distance", "evaluate", "reproduce", "duplicates", "status"} <= set(found)
     assert all(issubclass(value, rm.Error) for name, value in found.items() if name.endswith("Error"))
+
+
+def test_a_terminal_is_told_of_the_first_compilation_only(tmp_path, monkeypatch, capsys):
+    from regionmatch.cli import run
+
+    monkeypatch.setenv("REGIONMATCH_CACHE", str(tmp_path))
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    for first in (True, False):
+        assert run(["query"]) == 2
+        assert ("compiles its kernels" in capsys.readouterr().err) == first
+        (tmp_path / "kernels").mkdir(exist_ok=True)
+        (tmp_path / "kernels/some.nbi").touch()

@@ -10,6 +10,7 @@ import typer
 
 from regionmatch.cli import demo, duplicates, evaluate, index, query, reproduce, serve, upkeep
 from regionmatch.cli.output import warn
+from regionmatch.index.cache import cache_folder
 from regionmatch.index.errors import Error, UsageError
 from regionmatch.index.version import __version__
 
@@ -27,6 +28,7 @@ COMMANDS = (
     serve.serve,
     demo.demo,
 )
+_COMPILING = ("index", "query", "evaluate", "duplicates", "reproduce", "serve", "demo")
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for _command in COMMANDS:
@@ -41,6 +43,9 @@ def _start(
     if version or not context.invoked_subcommand:
         print(__version__ if version else context.get_help())
         raise typer.Exit(0 if version else 2)
+    compiles = context.invoked_subcommand in _COMPILING and "--help" not in sys.argv
+    if compiles and sys.stderr.isatty() and not any(cache_folder("kernels").rglob("*.nbi")):
+        warn("regionmatch: the first run on a machine compiles its kernels, and starts slowly")
 
 
 class _Stopped(BaseException):

@@ -1,5 +1,6 @@
 """Opening a file's bytes with Pillow: the formats, the limits, and reasons that a user can act on."""
 
+import contextlib
 import functools
 import importlib.metadata
 import importlib.util
@@ -82,12 +83,23 @@ def open_image(data: bytes) -> Image.Image:
     boxed = data[4:8] == b"ftyp"
     if boxed and data[8:12] in _HEIC_BRANDS and b"avif" not in data[12:64]:
         return _open_heic(data)
+    if data.startswith((b"II", b"MM")):
+        _quieten_libtiff()
     try:
         return Image.open(io.BytesIO(data), formats=FORMATS)
     except UnidentifiedImageError:
         if data.startswith(_SIGNATURES) or data[8:12] in (b"WEBP", b"avif", b"avis"):
             raise ImageError(f"{CUT_OFF}, or is a rare kind of its format") from None
         raise ImageError("not a JPEG, PNG, WebP, TIFF, GIF, BMP, AVIF or HEIC image") from None
+
+
+@functools.cache
+def _quieten_libtiff() -> None:
+    """It writes its errors to standard error, naming no file. Pillow raises them too, and has silenced its warnings."""
+    import ctypes
+
+    with contextlib.suppress(OSError, AttributeError):  # A Pillow that is linked otherwise keeps them.
+        ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)
 
 
 def _open_heic(data: bytes) -> Image.Image:

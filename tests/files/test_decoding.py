@@ -227,7 +227,7 @@ def test_a_damaged_file_gives_a_picture_or_an_image_error(kind, options, capfd):
             assert decode(damaged.tobytes(), 64).mask.any()
         except ImageError as error:
             assert "\n" not in str(error)  # noqa: PT017
-    assert capfd.readouterr().err == "" or options  # libtiff, which decompresses, writes its errors there itself.
+    assert capfd.readouterr().err == ""
 
 
 def test_heic_is_read_with_the_extra_and_names_it_without(data, monkeypatch):

@@ -173,6 +173,12 @@ def test_a_write_protected_store_serves_the_jobs_that_only_read(photos, store, t
     assert rm.build(photos, view, dry_run=True).unchanged == 4
     with pytest.raises(rm.StoreError, match="Read-only"):
         rm.build(photos, view)
+    following = rm.open(view, refresh=0)
+    gone, kept, *_ = sorted(photos.iterdir())
+    gone.unlink()
+    rm.build(photos, store)
+    rm.compact(store)
+    assert (following.search(kept, k=1)[0].key, len(following)) == (str(kept), 3)
 
 
 def test_a_writer_that_may_not_delete_still_indexes(photos, store):
