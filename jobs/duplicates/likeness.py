@@ -25,6 +25,7 @@ _MOST_FADING = 1.05  # Scaling and compression clip thin black lines, and so tak
 # In the stored units of the default profile.
 _NOISY_CHROMA, _FAINT_TINT, _TINT_SHARE = 5.0, 12.0, 0.25
 _MOST_IRM = 0.78
+_MOST_MISMATCH, _MISMATCH_FLOOR, _LIGHTNESS_SCALE = 0.13, 100.0, 2.0
 
 _ANGLES = np.arange(HUES) * 2 * np.pi / HUES
 _DIRECTIONS = np.array([np.cos(_ANGLES), np.sin(_ANGLES)], np.float32)
@@ -105,13 +106,29 @@ def gap(thumbnails: np.ndarray, tints: np.ndarray, a: Any, b: Any) -> float:
     return worst
 
 
+def _mismatch(a: np.ndarray, b: np.ndarray, grey: np.ndarray) -> float:
+    """How far the vivid regions of each picture are from the other's nearest colour, relative to their chroma.
+
+    Regions count by area and squared chroma, so a label outweighs the plain background that dilutes IRM.
+    """
+    first, second = (regions[:, VALUES : VALUES + 3].astype(np.float32) for regions in (a, b))
+    apart = np.linalg.norm((first[:, None] - second) * (_LIGHTNESS_SCALE, 1, 1), axis=2)
+    total = 0.0
+    for regions, colours, nearest in ((a, first, apart.min(axis=1)), (b, second, apart.min(axis=0))):
+        chroma = np.linalg.norm(colours[:, 1:] - grey, axis=1)
+        weights = regions[:, AREA] * (chroma + 1) ** 2
+        total += weights @ nearest / (weights @ (chroma + _MISMATCH_FLOOR))
+    return total / 2
+
+
 def regions_agree(snapshot: Snapshot, pairs: np.ndarray) -> np.ndarray:
-    """For (pairs, 2) rows, whether IRM allows that they are copies. Only the default profile's IRM has a scale."""
+    """For (pairs, 2) rows, whether their regions allow that they are copies. Only the default profile has a scale."""
     if snapshot.profile.name != DEFAULT.name:
         return np.ones(len(pairs), bool)
-    both = snapshot.signatures(pairs.ravel())
-    distances = (
-        whole_matcher(snapshot.profile, both.image(at)).distances(Signatures.of([both.image(at + 1)]))[0]
-        for at in range(0, both.images, 2)
-    )
-    return np.fromiter(distances, np.float32) <= _MOST_IRM
+    both, grey = snapshot.signatures(pairs.ravel()), _chroma(np.zeros((1, 3), np.uint8))
+
+    def agree(a: np.ndarray, b: np.ndarray) -> bool:
+        distance = whole_matcher(snapshot.profile, a).distances(Signatures.of([b]))[0]
+        return distance <= _MOST_IRM and _mismatch(a, b, grey) <= _MOST_MISMATCH
+
+    return np.array([agree(both.image(at), both.image(at + 1)) for at in range(0, both.images, 2)], bool)

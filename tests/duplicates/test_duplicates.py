@@ -64,6 +64,21 @@ def test_copies_are_grouped_but_not_other_colours_nor_other_blanks(folder, tmp_p
     assert rm.duplicates(tmp_path / "s.rm", workers=1).groups == planted(folder)
 
 
+def test_a_small_label_in_another_shade_makes_another_product(tmp_path):
+    for name, colour in {
+        "blue": (70, 95, 220),
+        "navy": (30, 35, 80),
+        "red": (200, 60, 60),
+        "wine": (75, 22, 30),
+    }.items():
+        picture = shirt((70, 70, 70))
+        ImageDraw.Draw(picture).rectangle((96, 96, 104, 104), colour)
+        picture.save(tmp_path / f"{name}.png")
+    copy = save_copy(picture, "scaled to double", tmp_path / "copy")
+    rm.build(tmp_path, tmp_path / "s.rm")
+    assert rm.duplicates(tmp_path / "s.rm").groups == [[str(copy), str(tmp_path / "wine.png")]]
+
+
 def test_textures_with_one_thumbnail_are_told_apart_by_their_regions(tmp_path):
     down, across = np.indices((128, 128))
     for name, pattern in {"smooth": 0, "stripes": across % 4 // 2 * 100 - 50}.items():
