@@ -1,10 +1,11 @@
 """The command. It only parses, calls the Python API, and prints."""
 
+import codecs
 import gc
 import os
 import signal
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -77,11 +78,20 @@ def run(arguments: list[str]) -> int:
         return 2
 
 
+def _escape(error: Any) -> tuple[str | bytes, int]:
+    """A key's own bytes go out as they are, and a letter that the locale lacks as an escape."""
+    try:
+        return codecs.lookup_error("surrogateescape")(error)
+    except UnicodeError:
+        return codecs.backslashreplace_errors(error)
+
+
 def main() -> None:
     # BLAS and OpenMP would each start a thread for every core, and nothing here uses them.
     for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
         os.environ.setdefault(name, "1")
-    sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
+    codecs.register_error("regionmatch", _escape)
+    sys.stdout.reconfigure(errors="regionmatch")  # type: ignore[union-attr]
     heeded = [number for number in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(number) != signal.SIG_IGN]
     for number in heeded:
         signal.signal(number, _stop)

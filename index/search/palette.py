@@ -105,6 +105,8 @@ def parse_palette(given: Colours) -> Palette:
     if not 1 <= len(items) <= MOST_COLOURS:
         raise UsageError(f"a palette has 1 to {MOST_COLOURS} colours, as in {_EXAMPLE}, not {len(items)}")
     colours, shares = map(np.array, zip(*map(_entry, items), strict=True))
+    if len(shares) == 1 and shares[0] > 1:  # As a proportion it would mean the whole picture.
+        raise UsageError(f"a lone colour's share is at most 1, as in 0.3 or 30%, not {shares[0]:g}")
     if (unstated := np.isnan(shares)).any():
         if (left := 1 - np.nansum(shares)) < LEAST_SHARE:
             raise UsageError("the shares leave nothing for the colours that have none; give every colour a share")

@@ -134,3 +134,11 @@ def test_a_plain_query_loads_no_heavy_library(flags):
     loaded = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()[-1].split())
     assert "regionmatch.index.search.answer" in loaded
     assert not loaded & {"jinja2", "matplotlib", "dask", "zarr", "skimage", "scipy.sparse", "scipy.ndimage"}
+
+
+def test_an_id_that_the_locale_cannot_spell_is_printed_as_an_escape(tmp_path):
+    Image.new("RGB", (9, 9), "red").save(tmp_path / "a.png")
+    (tmp_path / "list.csv").write_text("url,id\na.png,Zoë\n", "utf-8")
+    rm.build(tmp_path / "list.csv", tmp_path / "s.rm")
+    command = [sys.executable, "-m", "regionmatch", "query", "--palette", "red", "--store", tmp_path / "s.rm"]
+    assert rb"Zo\xeb" in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})

@@ -82,6 +82,7 @@ def test_colours_without_shares_are_equal():
     ("given", "message"),
     [
         ("", "1 to 16 colours"),
+        ("red:30", "0.3 or 30%"),
         (["red"] * 17, "1 to 16 colours"),
         ("red," * 600, "characters"),
         (None, "a palette is"),
