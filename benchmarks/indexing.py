@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.derived import FOLDER, PART, derived
+from benchmarks.encoding import encode
 from benchmarks.measure import print_ratio
 from benchmarks.sources import bare_walk
 from benchmarks.timing import MIB, Timed, best, command, seconds_each, show
 from regionmatch.cluster.tasks import Cluster
-from regionmatch.index.images import decode
-from regionmatch.index.profiles import get_profile
 from regionmatch.index.store.status import status
 
 
@@ -36,11 +35,8 @@ def build(count: int, store: Path) -> Built:
 
 def one_core_rate() -> float:
     """Images read, decoded and encoded in a second by a plain loop."""
-    profile = get_profile()
     paths = [path for folder in derived(3 * FOLDER) for path in folder.iterdir()]
-    return 1 / seconds_each(
-        lambda path: profile.segment(decode(path.read_bytes(), profile.size), profile.parameters), paths
-    )
+    return 1 / seconds_each(lambda path: encode(path.read_bytes()), paths)
 
 
 def updates(built: Built, scratch: Path) -> None:
@@ -75,6 +71,8 @@ def scheduler_cost() -> None:
 
 def main(scratch: Path, stores: list[Path]) -> None:
     """Build the first store from 100,000 images, and a second one from 1,000,000."""
+    for path in derived(PART)[0].rglob("*.jpg"):  # Both sides of the first ratio then read from the page cache.
+        path.read_bytes()
     built = [build(PART, stores[0])]
     print_ratio(
         "  its rate, against twice one core's", PART / built[0].run.seconds / (2 * one_core_rate()), at_least=0.8

@@ -4,6 +4,7 @@ A decoder that dies then costs one process and no shard, the culprit is known at
 each get a core of their own. A child serves one job, and is started as `python -m`, so no user's script runs again.
 """
 
+import io
 import os
 import pickle
 import resource
@@ -11,6 +12,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -20,6 +22,7 @@ from regionmatch.index.errors import ClusterError, Error
 
 ATTEMPTS = 2
 _IDLE_SECONDS = 900  # A child that its job forgot, or that cannot get ready, ends by itself.
+_PIPE_BYTES, _NAP_SECONDS = 65536, 0.005
 _SINGLE_THREADED = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 Work = Callable[[int, int], Iterator[Any]]
@@ -45,11 +48,31 @@ _idle: dict[str, list[subprocess.Popen[bytes]]] = defaultdict(list)
 _ended: set[str] = set()
 
 
+class _Unhurried(io.RawIOBase):
+    """A pipe that is left to fill a little between reads. Waking for each result would cost a twentieth of the work."""
+
+    def __init__(self, pipe: Any) -> None:
+        self._pipe, self._drained = pipe, False
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        time.sleep(_NAP_SECONDS * self._drained)
+        count: int = self._pipe.raw.readinto(buffer)
+        self._drained = count < _PIPE_BYTES // 2
+        return count
+
+    def close(self) -> None:
+        self._pipe.close()
+
+
 def _start(job: str) -> subprocess.Popen[bytes]:
     command = [sys.executable, "-P", "-m", __name__]
     environment = os.environ | _SINGLE_THREADED | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     # In a group of its own it gets no Ctrl-C, which is for the job to act on.
     child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, process_group=0)
+    child.stdout = io.BufferedReader(_Unhurried(child.stdout), _PIPE_BYTES)
     _children[job].append(child)
     return child
 

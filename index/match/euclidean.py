@@ -1,13 +1,21 @@
 """Euclidean costs on chosen values. On means and standard deviations, that is Fréchet's for diagonal Gaussians."""
 
+from typing import Any
+
 import numpy as np
 
-from regionmatch.index.kernels import kernel
+from regionmatch.index.kernels import inline, kernel
 from regionmatch.index.lanes import LANES, load, multiply_add, padded, splat, sqrt, store
 from regionmatch.index.match.costs import Distance, Fill, Setting
 from regionmatch.index.signatures import VALUES
 
 _TILE = 64  # Stored regions turned into float32 at a time; they stay in the first-level cache.
+
+
+@inline
+def _add(squares: Any, wanted: Any, tile: np.ndarray, at: int) -> Any:
+    step = wanted - splat(tile[np.uint64(at)])
+    return multiply_add(step, step, squares)
 
 
 @kernel
@@ -16,7 +24,7 @@ def fill_euclidean(
 ) -> None:
     """out[j, i] = d, or d/(d + knee) if knee > 0, with d = ‖regions[j, columns] − query[:, i]‖.
 
-    query is float32 (columns, padded regions). Four stored regions share each load of it. On 8-bit values every
+    query is float32 (columns, padded regions). Eight stored regions share each load of it. On 8-bit values every
     partial sum is an exact integer, so all machines agree to the bit.
     """
     count, width = regions.shape
@@ -28,26 +36,21 @@ def fill_euclidean(
         part = flat[first * width : (first + rows) * width]
         for index in range(len(part)):
             tile[index] = part[index]
-        for row in range(0, rows, 4):
+        for row in range(0, rows, 8):
             for lane in range(0, lanes, LANES):
-                a = b = c = d = splat(0.0)
+                a = b = c = d = e = f = g = h = splat(0.0)
                 for index in range(len(columns)):
-                    wanted = load(query, index * lanes + lane)
-                    at = row * width + columns[index]
-                    step = wanted - splat(tile[np.uint64(at)])
-                    a = multiply_add(step, step, a)
-                    step = wanted - splat(tile[np.uint64(at + width)])
-                    b = multiply_add(step, step, b)
-                    step = wanted - splat(tile[np.uint64(at + 2 * width)])
-                    c = multiply_add(step, step, c)
-                    step = wanted - splat(tile[np.uint64(at + 3 * width)])
-                    d = multiply_add(step, step, d)
-                for offset in range(min(4, rows - row)):
+                    wanted, at = load(query, index * lanes + lane), row * width + columns[index]
+                    a, b = _add(a, wanted, tile, at), _add(b, wanted, tile, at + width)
+                    c, d = _add(c, wanted, tile, at + 2 * width), _add(d, wanted, tile, at + 3 * width)
+                    e, f = _add(e, wanted, tile, at + 4 * width), _add(f, wanted, tile, at + 5 * width)
+                    g, h = _add(g, wanted, tile, at + 6 * width), _add(h, wanted, tile, at + 7 * width)
+                for offset in range(min(8, rows - row)):
                     cost = sqrt(a)
                     if knee > 0:
                         cost = cost / (cost + splat(knee))
                     store(out, (first + row + offset) * lanes + lane, cost)
-                    a, b, c = b, c, d
+                    a, b, c, d, e, f, g = b, c, d, e, f, g, h
 
 
 def saturating(knee: float) -> Distance:

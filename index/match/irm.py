@@ -5,7 +5,7 @@ weights, with 0 in the padding. An image's `supply` holds its regions' weights. 
 match, where the supply is the larger and may be left over.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,7 @@ _NEVER = np.float32(np.inf)
 _FAR = np.float32(1e30)  # Keeps the padding out of a minimum, and still gives 0 when multiplied by its weight.
 _SLACK = 1.0001  # More than float32 rounding can lift a bound above the distance that it bounds.
 
-_BATCH = 16  # Images matched in turns. Each step of the greedy loop waits on the last, and other images fill the wait.
+_BATCH = 32  # Images matched in turns. Each step of the greedy loop waits on the last, and other images fill the wait.
 
 _NEAREST, _PADDING = range(2)  # Rows of the bounds' scratch array, each with a value for every query region.
 
@@ -47,6 +47,14 @@ class _Batch(NamedTuple):
     nearest: np.ndarray
 
 
+@kernel
+def aligned(size: int) -> np.ndarray:
+    """float32 room that starts on a cache line. A vector that straddles two takes twice as long to load."""
+    spare = np.empty(size + LANES, np.float32)
+    skip = -np.intp(spare.ctypes.data) % 64 // 4
+    return spare[skip : skip + size]
+
+
 @inline
 def _scratch(demand: np.ndarray) -> np.ndarray:
     scratch = np.zeros((2, len(demand)), np.float32)
@@ -56,16 +64,24 @@ def _scratch(demand: np.ndarray) -> np.ndarray:
 
 
 @inline
-def _find_partners(costs: np.ndarray, batch: _Batch, slot: int) -> None:
+def _nearest_rows(costs: np.ndarray, at: int, width: int, count: int) -> tuple[Any, Any]:
+    """Each lane's least cost in `count` rows, and the first row that has it."""
+    nearest, partner, number = load(costs, at), splat(0.0), splat(0.0)
+    for row in range(1, count):
+        cost, number = load(costs, at + row * width), number + splat(1.0)
+        partner, nearest = where_less(cost, nearest, number, partner), minimum(cost, nearest)
+    return nearest, partner
+
+
+@inline
+def _find_partners(costs: np.ndarray, width: int, batch: _Batch, slot: int) -> None:
     """Note each open query region's nearest stored region, the first of them in a tie."""
-    width, start = costs.shape[1], batch.starts[slot]
+    start, count = batch.starts[slot] * width, batch.counts[slot]
     for lane in range(0, width, LANES):
-        nearest, partner, number = splat(_NEVER), splat(0.0), splat(0.0)
-        for row in range(start, start + batch.counts[slot]):
-            cost = load(costs, row * width + lane)
-            partner = where_less(cost, nearest, number, partner)
-            nearest = minimum(cost, nearest)
-            number = number + splat(1.0)
+        if count == LANES:  # The usual count, for which the loop is unrolled.
+            nearest, partner = _nearest_rows(costs, start + lane, width, LANES)
+        else:
+            nearest, partner = _nearest_rows(costs, start + lane, width, count)
         at = np.intp(slot) * width + lane
         store(batch.nearest, at, where_less(splat(0.0), load(batch.left, at), nearest, splat(_NEVER)))
         store(batch.partners, at, partner)
@@ -86,7 +102,14 @@ def _closest(nearest: np.ndarray, first: int, width: int) -> tuple[np.float32, i
 
 @inline
 def _greedy(
-    costs: np.ndarray, batch: _Batch, slots: int, demand: np.ndarray, ceiling: float, flows: np.ndarray, out: np.ndarray
+    costs: np.ndarray,
+    width: int,
+    batch: _Batch,
+    slots: int,
+    demand: np.ndarray,
+    ceiling: float,
+    flows: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """Σ flow · cost, giving the closest pair that has weight left the smaller of its two remainders, again and again.
 
@@ -94,14 +117,14 @@ def _greedy(
     image is given up once its sum must pass `ceiling`. `flows`, unless it is empty, is shaped like `costs` and receives
     each pair's weight.
     """
-    width, whole = costs.shape[1], 0.0
+    whole = 0.0
     for lane in range(0, width, LANES):
         whole += total(load(demand, lane))
     sums, lists = np.empty((_BATCH, 2)), np.empty((_BATCH, 3), np.uint64)
     for slot in range(slots):
         for lane in range(0, width, LANES):
             store(batch.left, slot * width + lane, load(demand, lane))
-        _find_partners(costs, batch, slot)
+        _find_partners(costs, width, batch, slot)
         sums[slot, 0], sums[slot, 1], lists[slot, 0] = 0.0, whole, slot
     while slots:
         going = emptied = np.uint64(0)
@@ -131,7 +154,7 @@ def _greedy(
         for turn in range(emptied):
             for lane in range(0, width, LANES):
                 store(costs, np.intp(lists[turn, 2]) * width + lane, splat(_NEVER))
-            _find_partners(costs, batch, lists[turn, 1])
+            _find_partners(costs, width, batch, lists[turn, 1])
         slots = int(np.intp(going))
 
 
@@ -209,7 +232,7 @@ def match_block(
     most = 0
     for image in range(len(out)):
         most = max(most, offsets[image + 1] - offsets[image])
-    places, state = np.empty((3, _BATCH), np.intp), np.empty((3, _BATCH * len(demand)), np.float32)
+    places, state = np.empty((3, _BATCH), np.intp), aligned(3 * _BATCH * len(demand)).reshape(3, -1)
     batch = _Batch(places[0], places[1], places[2], np.empty((_BATCH, most), np.float32), state[0], state[1], state[2])
     image = 0
     while image < len(out):
@@ -226,7 +249,10 @@ def match_block(
             if ceiling < _NEVER and not one_way:
                 bound += _return_bound(costs, start, count, supply, scratch)
             slots += bound <= ceiling
-        _greedy(costs, batch, slots, demand, ceiling, flows, out)
+        if len(demand) == LANES:  # With the width a constant, the compiler drops every loop over it.
+            _greedy(costs, LANES, batch, slots, demand, ceiling, flows, out)
+        else:
+            _greedy(costs, len(demand), batch, slots, demand, ceiling, flows, out)
         for slot in range(slots):
             distance, place = out[batch.images[slot]], len(best) - 1
             if place >= 0 and distance < best[place]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regionmatch.index.match.irm import demand_of, match_block
+from regionmatch.index.match.irm import aligned, demand_of, match_block
 from regionmatch.index.signatures import Signatures
 
 UNIFORM = -1
@@ -48,11 +48,7 @@ class Matcher:
         self.width = len(self._rule[0])
 
     def _costs(self, block: Signatures) -> np.ndarray:
-        # A vector that straddles two cache lines takes twice as long to load, and NumPy aligns to 16 bytes only.
-        size = len(block.regions) * self.width
-        spare = np.empty(size + 16, np.float32)
-        skip = -spare.__array_interface__["data"][0] % 64 // 4
-        costs = spare[skip : skip + size].reshape(-1, self.width)
+        costs = aligned(len(block.regions) * self.width).reshape(-1, self.width)
         self._fill(block, costs)
         return costs
 

@@ -10,8 +10,8 @@ from numpy.linalg import eigh
 
 from regionmatch.index.search.embedding import DIMENSIONS, WORDS, Embedding, points_of
 from regionmatch.index.search.query import whole_matcher
-from regionmatch.index.search.rerank import scan
 from regionmatch.index.store.snapshot import Snapshot
+from regionmatch.index.threads import across, cores
 
 _SOFTNESS = 0.5  # Of the median distance from a region to its two nearest words.
 _POOLED_AXES = 160
@@ -53,11 +53,18 @@ def _basis(centred: np.ndarray) -> np.ndarray:
 
 def _examples(snapshot: Snapshot, rows: np.ndarray, vectors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """For the first `count` of some rows: the places of neighbours among them, and the IRM distances to those."""
-    near = faiss.knn(vectors[:count], vectors, min(_NEIGHBOURS, len(rows) // 6))[1][:, 1::3]
-    matchers = (whole_matcher(snapshot.profile, snapshot.regions(row)) for row in rows[:count])
-    return near, np.array(
-        [scan(snapshot, matcher, rows[places]) for matcher, places in zip(matchers, near, strict=True)]
-    )
+
+    def some(queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        faiss.omp_set_num_threads(1)
+        near = faiss.knn(vectors[queries], vectors, min(_NEIGHBOURS, len(rows) // 6))[1][:, 1::3]
+        signatures = snapshot.signatures(rows[queries])
+        matchers = (whole_matcher(snapshot.profile, signatures.image(at)) for at in range(len(queries)))
+        return near, np.array(
+            [it.distances(snapshot.signatures(of)) for it, of in zip(matchers, rows[near], strict=True)]
+        )
+
+    near, distances = zip(*across(cores(), some, np.array_split(np.arange(count), 8)), strict=True)
+    return np.concatenate(near), np.concatenate(distances)
 
 
 def _centred(values: np.ndarray, counted: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ import errno
 import io
 import os
 import stat
+from contextlib import suppress
 
 from regionmatch.index.sources.entries import Row, time_stamp
 
@@ -20,6 +21,17 @@ def open_file(path: str) -> tuple[io.FileIO, Row]:
         file.close()
         raise OSError(errno.EINVAL, "not a regular file")
     return file, row_of(path, status)
+
+
+def read_soon(path: str, size: int) -> None:
+    """Have the system fetch the start of a file in the background, where it can. Reading it reports any fault."""
+    if size > 0 and hasattr(os, "posix_fadvise"):
+        with suppress(OSError):
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+            try:
+                os.posix_fadvise(descriptor, 0, size, os.POSIX_FADV_WILLNEED)
+            finally:
+                os.close(descriptor)
 
 
 def cause(error: OSError) -> str:

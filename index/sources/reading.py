@@ -13,11 +13,12 @@ from regionmatch.index.errors import Error, ImageError, ReadError
 from regionmatch.index.limits import MAX_BYTES
 from regionmatch.index.sources import objects, tar
 from regionmatch.index.sources.archives import archives_of, member_stamp
-from regionmatch.index.sources.disk import cause, open_file
+from regionmatch.index.sources.disk import cause, open_file, read_soon
 from regionmatch.index.sources.entries import Entries, Row
 from regionmatch.index.sources.locations import Roots, is_s3, locate, normalise, not_utf8
 from regionmatch.index.sources.lookup import look_up
 
+AHEAD_FILES = 8
 AHEAD_BYTES = 64 * 2**20  # fetched from S3 and not yet used, unless one image is larger
 AHEAD_REQUESTS = 4 * objects.REQUESTS
 GAP_BYTES = 256 * 2**10  # Members this close are fetched together with what lies between them.
@@ -42,7 +43,7 @@ def read_many(entries: Entries, roots: Roots = ()) -> Iterator[bytes | Error]:
     held = 0
     pool, serve = ThreadPoolExecutor(objects.REQUESTS), _Reader().serve
     try:
-        for request in _requests(entries, roots):
+        for request in _announced(_requests(entries, roots)):
             remote, size = is_s3(request.place), request.end - request.start
             while ahead and (not remote or held + size > AHEAD_BYTES or len(ahead) >= AHEAD_REQUESTS):
                 held -= ahead[0][1]
@@ -56,6 +57,18 @@ def read_many(entries: Entries, roots: Roots = ()) -> Iterator[bytes | Error]:
             yield from ahead.popleft()[0].result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _announced(requests: Iterator[_Request]) -> Iterator[_Request]:
+    """The same requests, with the disk told of each file some way ahead, so that it reads while the caller works."""
+    told: deque[_Request] = deque()
+    for request in requests:
+        if not request.members and not is_s3(request.place):
+            read_soon(request.place, min(request.end, AHEAD_BYTES // AHEAD_FILES))
+        told.append(request)
+        if len(told) > AHEAD_FILES:
+            yield told.popleft()
+    yield from told
 
 
 def _requests(entries: Entries, roots: Roots) -> Iterator[_Request]:

@@ -17,7 +17,7 @@ from regionmatch.jobs.build.reuse import Donors, as_digests, find_donors
 from regionmatch.jobs.build.scope import Scope
 from regionmatch.jobs.build.stored import stored_images
 from regionmatch.jobs.build.tally import Tally, count, moves
-from regionmatch.jobs.build.writing import Written, prepare_cluster, write_images
+from regionmatch.jobs.build.writing import Written, prepare_cluster, warm_up, write_images
 from regionmatch.jobs.job import Job
 
 
@@ -65,6 +65,8 @@ class Update:
 
     def draft(self, base: Manifest) -> Manifest:
         job, snapshot = self.job, Snapshot(self.job.store, base)
+        if not base.shards and not self.dry_run:  # A first run is sure to encode.
+            warm_up(job, snapshot.profile, self.roots, 2)
         stored = stored_images(snapshot)
         listings = self._list(base, stored)
         sources, worth_a_version = sources_to_record(listings, base.sources)

@@ -52,15 +52,21 @@ def _require_visible(source: str, entries: Entries, roots: Roots) -> None:
         raise SourceError(f"it cannot read the images of {source}; mount them there, or give it credentials")
 
 
+def warm_up(job: Job, profile: Profile, roots: Roots, count: int) -> None:
+    """Have up to `count` of a local cluster's encoding processes get ready while the job does something else."""
+    job.cluster.at_exit(end_children, job.run.id)
+    if job.cluster.local:
+        start_children(
+            job.run.id, min(count, job.cluster.workers), partial(encode_files, profile, roots, Entries.of([]))
+        )
+
+
 def prepare_cluster(job: Job, profile: Profile, roots: Roots, images: Images, listings: Sequence[Listing]) -> None:
     """Tell the cluster, before it starts, what it will need in order to encode some images."""
-    cluster = job.cluster
-    cluster.at_exit(end_children, job.run.id)
+    cluster, work = job.cluster, float(np.maximum(images.entries.sizes / (SHARD_BYTES / SHARD_IMAGES), 1).sum())
+    warm_up(job, profile, roots, int(np.ceil(work / FEWEST_IMAGES)))
     if cluster.local:
-        work = float(np.maximum(images.entries.sizes / (SHARD_BYTES / SHARD_IMAGES), 1).sum())
         cluster.want_dashboard |= work > _WATCHED_IMAGES
-        count = min(cluster.workers, int(np.ceil(work / FEWEST_IMAGES)))
-        start_children(job.run.id, count, partial(encode_files, profile, roots, Entries.of([])))
         return
     for listing in listings[:16]:
         count = len(listing.entries.keys)
