@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from regionmatch.index.store.manifest import Manifest, Part, PrefilterEntry, Sha
 from regionmatch.index.store.snapshot import Snapshot
 from regionmatch.index.store.writer import unique_name
 from regionmatch.jobs.job import Job
+
+if TYPE_CHECKING:
+    from regionmatch.index.search.prefilter import Model
 
 FEWEST_IMAGES = 500
 """A smaller store has no prefilter."""
@@ -30,10 +34,14 @@ def _train(run: str, snapshot: Snapshot) -> File:
     return _write(snapshot, run, "npz", Model.train(snapshot).dump())
 
 
-def _embed(snapshot: Snapshot, model: File, rows: np.ndarray) -> bytes:
-    from regionmatch.index.search.prefilter import Model, index_bytes
+def _model(snapshot: Snapshot, file: File) -> "Model":
+    from regionmatch.index.search.prefilter import Model
 
-    return index_bytes(Model.load(model, snapshot.store.files.map([model])[0]).filled(snapshot, rows))
+    return Model.load(file, snapshot.store.files.map([file])[0])
+
+
+def _embed(snapshot: Snapshot, model: File, rows: np.ndarray) -> np.ndarray:
+    return _model(snapshot, model).codes(snapshot, rows)
 
 
 def _sample(snapshot: Snapshot, reach: int, rows: np.ndarray) -> tuple[int, np.ndarray]:
@@ -45,17 +53,13 @@ def _sample(snapshot: Snapshot, reach: int, rows: np.ndarray) -> tuple[int, np.n
 
 
 def _make_part(job: Job, draft: Manifest, model: File, shards: Sequence[ShardEntry]) -> Part:
-    from regionmatch.index.search.prefilter import index_bytes, read_index
-
     snapshot = Snapshot(job.store, Manifest(draft.profile, shards=list(shards)))
     job.stage("embedding", snapshot.images)
     count = max(-(-snapshot.images // _TASK_ROWS), min(job.cluster.threads, -(-snapshot.images // 4096)))
     tasks = np.array_split(snapshot.rows, count)
     pieces = {int(rows[0]): data for rows, data in job.map(partial(_embed, snapshot, model), tasks, len)}
-    whole = read_index(pieces.pop(min(pieces)))
-    for first in sorted(pieces):
-        whole.merge_from(read_index(pieces.pop(first)), 0)
-    return Part(_write(snapshot, job.run.id, "faiss", index_bytes(whole)), {shard.name: shard.rows for shard in shards})
+    data = _model(snapshot, model).part(np.concatenate([pieces.pop(first) for first in sorted(pieces)]), snapshot.rows)
+    return Part(_write(snapshot, job.run.id, "faiss", data), {shard.name: shard.rows for shard in shards})
 
 
 def _calibrate(job: Job, draft: Manifest, entry: PrefilterEntry) -> PrefilterEntry:

@@ -27,12 +27,8 @@ def read_index(data: Any) -> Any:
     return index
 
 
-def index_bytes(index: Any) -> bytes:
-    return faiss.serialize_index(index).tobytes()
-
-
 class Model(NamedTuple):
-    """The embedding, and a trained and empty faiss index, of which every part is a filled copy."""
+    """The embedding, and a trained and empty faiss index, by which every part is coded."""
 
     embedding: Embedding
     empty: np.ndarray
@@ -44,7 +40,8 @@ class Model(NamedTuple):
         size = min(snapshot.images, max(_EMBEDDING_SAMPLE, lists * _SAMPLE_PER_LIST))
         sample = np.random.default_rng(0).choice(snapshot.rows, size, replace=False)
         embedding = train_embedding(snapshot, sample[:_EMBEDDING_SAMPLE])
-        index = faiss.index_factory(DIMENSIONS, f"IVF{lists},PQ{DIMENSIONS}x4fs")
+        index = faiss.index_factory(DIMENSIONS, f"IVF{lists},PQ{DIMENSIONS}x4np")
+        index.by_residual = False
         index.cp.min_points_per_centroid = index.pq.cp.min_points_per_centroid = 1
         index.pq.cp.niter = 8
         index.train(embed_rows(embedding, snapshot, sample))
@@ -61,12 +58,20 @@ class Model(NamedTuple):
         with np.load(io.BytesIO(data.data)) as arrays:
             return cls(Embedding(*(arrays[name] for name in Embedding._fields)), arrays["empty"])
 
-    def filled(self, snapshot: Snapshot, rows: np.ndarray) -> Any:
-        """A new index of some rows, with their numbers as ids."""
+    def codes(self, snapshot: Snapshot, rows: np.ndarray) -> np.ndarray:
+        """(rows, bytes) uint8: each row's list and its 4-bit values."""
         faiss.omp_set_num_threads(1)
-        index = read_index(self.empty)
-        index.add_with_ids(embed_rows(self.embedding, snapshot, rows), rows)
-        return index
+        return read_index(self.empty).sa_encode(embed_rows(self.embedding, snapshot, rows))
+
+    def part(self, codes: np.ndarray, rows: np.ndarray) -> bytes:
+        """The file of an index of some rows, with their numbers as ids, laid out for faiss's fast scan.
+
+        Fast-scan indexes are never merged: `merge_from` corrupts memory once their lists are long.
+        """
+        faiss.omp_set_num_threads(1)
+        index = faiss.deserialize_index(self.empty)
+        index.add_sa_codes(codes, rows)
+        return faiss.serialize_index(faiss.IndexIVFPQFastScan(index)).tobytes()
 
 
 def embed_rows(embedding: Embedding, snapshot: Snapshot, rows: np.ndarray) -> np.ndarray:

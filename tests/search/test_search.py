@@ -15,6 +15,7 @@ import regionmatch as rm
 from regionmatch.index.profiles.default import KNEE
 from regionmatch.index.search import rerank
 from regionmatch.index.search.calibrate import choose, unrelated_from
+from regionmatch.index.search.prefilter import Model, embed_rows, read_index
 from regionmatch.index.store.checksums import File
 from regionmatch.index.store.manifest import Part, ShardEntry
 from regionmatch.index.store.snapshot import Snapshot
@@ -157,6 +158,15 @@ def test_the_forced_prefilter_finds_the_nearest_in_the_real_sets_among_a_tenth(d
         exact = [collection.similar(key, exhaustive=True)[-1].distance for key in keys]
         found = [[hit.distance for hit in collection.similar(key, prefilter=True)] for key in keys]
     assert np.mean(np.array(found) <= np.array(exact)[:, None]) >= 0.99
+
+
+def test_a_part_with_long_lists_holds_every_row(collection):
+    snapshot = collection.searcher.snapshot
+    model = Model.load(snapshot.manifest.prefilter.model, snapshot.derived()[0])
+    codes = np.repeat(model.codes(snapshot, snapshot.rows[:3]), 4096, axis=0)
+    index = read_index(model.part(codes, np.arange(len(codes))))
+    found = index.search(embed_rows(model.embedding, snapshot, snapshot.rows[:3]), 4096)[1]
+    assert np.array_equal(np.sort(found).ravel(), np.arange(len(codes)))
 
 
 def test_calibration_takes_the_cheapest_setting_that_holds_the_recall():
