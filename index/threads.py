@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -28,7 +28,30 @@ def _pool(process: int, threads: int) -> ThreadPoolExecutor:
 
 
 def across(threads: int, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """`function` of each item, in order. It must not itself ask for more than one thread."""
+    """`function` of each item, in order, or the first item's error. The caller is one of the threads.
+
+    Each thread takes the next item for itself, since handing results over one by one makes them queue for the GIL.
+    """
     if threads < 2 or len(items) < 2:
         return [function(item) for item in items]
-    return list(_pool(os.getpid(), threads).map(function, items))
+    results: list[Any] = [None] * len(items)
+    errors: dict[int, BaseException] = {}
+    places = iter(range(len(items)))
+
+    def work() -> None:
+        for at in places:
+            try:
+                results[at] = function(items[at])
+            except BaseException as error:
+                errors[at] = error
+            if errors:
+                return
+
+    helpers = [_pool(os.getpid(), threads).submit(work) for _ in range(min(threads, len(items)) - 1)]
+    work()
+    for helper in helpers:
+        if not helper.cancel():  # One that a busy pool has not begun would find nothing left.
+            helper.result()
+    if errors:
+        raise errors[min(errors)]
+    return results

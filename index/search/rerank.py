@@ -10,7 +10,7 @@ from regionmatch.index.match.matcher import Matcher
 from regionmatch.index.store.snapshot import Snapshot
 from regionmatch.index.threads import across
 
-_BLOCK_COSTS = 1 << 17  # A block's costs and regions then fit the second-level cache together.
+_BLOCK_COSTS = 1 << 18  # A megabyte. Smaller blocks take the GIL more often, and larger ones leave the cache.
 _ROWS_PER_THREAD = 3000  # Fewer are done before another thread has woken.
 _MOST_PRUNED = 2000  # For more hits than this, keeping the best in order costs more than pruning saves.
 
@@ -62,7 +62,10 @@ def nearest(snapshot: Snapshot, rows: np.ndarray, distances: np.ndarray, k: int 
         rows, distances = rows[near], distances[near]
     order = np.argsort(distances, kind="stable")
     rows, distances = rows[order], distances[order]
-    tied = np.diff(np.concatenate([[0], distances[1:] == distances[:-1], [0]]))
+    same = distances[1:] == distances[:-1]
+    if not same.any():
+        return Ranking(rows[:k], distances[:k])
+    tied = np.diff(np.concatenate([[0], same, [0]]))
     for start, last in zip(np.flatnonzero(tied > 0).tolist(), np.flatnonzero(tied < 0).tolist(), strict=True):
         count = min(last + 1, k or len(rows)) - start
         rows[start : start + count] = heapq.nsmallest(count, rows[start : last + 1].tolist(), key=snapshot.key)

@@ -98,6 +98,10 @@ class Shard:
         return Texts(self.array("keys"), self.entry.prefix)
 
     @cached_property
+    def has_ids(self) -> bool:
+        return self.chunk("ids").size > self.entry.rows
+
+    @cached_property
     def ids(self) -> Texts:
         return Texts(self.array("ids"))
 

@@ -98,7 +98,7 @@ class Snapshot:
 
     def id(self, row: int) -> str | None:
         shard, place = self.locate(row)
-        return None if shard.chunk("ids").size == shard.entry.rows else shard.ids[place] or None
+        return (shard.ids[place] or None) if shard.has_ids else None
 
     def keys(self) -> list[str]:
         """Every row's key, those of removed rows too."""
@@ -142,7 +142,7 @@ class Snapshot:
             with_id = [
                 first + place
                 for first, shard in zip(self._firsts, self.shards, strict=False)
-                if shard.chunk("ids").size > shard.entry.rows
+                if shard.has_ids
                 for place in shard.ids.rows_of(name)
                 if self.live[first + place]
             ]
