@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from benchmarks.derived import FOLDER, PART, derived
 from benchmarks.encoding import encode
-from benchmarks.measure import print_ratio
+from benchmarks.measure import SHARE, print_ratio
 from benchmarks.sources import bare_walk
 from benchmarks.timing import MIB, Timed, best, command, seconds_each, show
 from regionmatch.cluster.tasks import Cluster
@@ -29,7 +29,7 @@ def build(count: int, store: Path) -> Built:
     stages = ", ".join(f"{name} {seconds:.1f}" for name, seconds in state.last_run["stages"].items())
     print(f"  seconds by stage: {stages}\n  prefilter: {state.prefilter}")
     size = sum(path.stat().st_size for path in store.rglob("*") if path.is_file())
-    print_ratio("  bytes of store, against the number of images", size / count, at_most=700)
+    print_ratio("  bytes of store for each image", size / count, at_most=700, form="{:8.0f} ")
     return Built(store, count, run)
 
 
@@ -57,7 +57,10 @@ def updates(built: Built, scratch: Path) -> None:
     assert run.json["encoded"] == FOLDER
     show("index, 1% added", run.seconds, run.peak)
     print_ratio(
-        "  less start-up, against the full build", (run.seconds - start.seconds) / built.run.seconds, at_most=0.05
+        "  less start-up, against the full build",
+        (run.seconds - start.seconds) / built.run.seconds,
+        at_most=0.05,
+        form=SHARE,
     )
 
 

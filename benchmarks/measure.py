@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+SHARE = "{:8.4f} "
 SETS = ("coil", "wang", "caltech")
 
 
@@ -68,11 +69,13 @@ def core_seconds(rivals: Sequence[Callable[[Any], object]], items: Sequence[Any]
     return seconds.min(axis=0).sum(axis=0) / len(items)
 
 
-def print_ratio(what: str, ratio: float, *, at_most: float | None = None, at_least: float | None = None) -> bool:
+def print_ratio(
+    what: str, ratio: float, *, at_most: float | None = None, at_least: float | None = None, form: str = "{:8.2f}×"
+) -> bool:
     """Print a ratio beside its target, and tell whether it meets it."""
     met = (at_most is None or ratio <= at_most) and (at_least is None or ratio >= at_least)
     target = f"at most {at_most:g}" if at_most else f"at least {at_least:g}" if at_least else ""
-    print(f"{what:<72} {ratio:8.2f}×  {target}{'' if met else '  MISSED'}", flush=True)
+    print(f"{what:<72} {form.format(ratio)}  {target}{'' if met else '  MISSED'}", flush=True)
     return met
 
 

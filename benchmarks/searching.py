@@ -9,7 +9,7 @@ import numpy as np
 import regionmatch as rm
 from benchmarks.derived import split
 from benchmarks.histogram_search import histogram_index, histograms, tune
-from benchmarks.measure import print_ratio
+from benchmarks.measure import SHARE, print_ratio
 from benchmarks.timing import MIB, best, command, process, seconds_each, show
 
 
@@ -29,7 +29,7 @@ def by_signature(store: Path) -> None:
         scan = seconds_each(lambda signature: collection.search(signature, exhaustive=True), signatures[::24], 2)
         large = len(collection) >= 10**6
         show(f"search by signature, {len(collection):,} derived images", ours, None, f"{len(paths)} unrelated queries")
-        print_ratio("  recall at 10", float(recall), at_least=0.99)
+        print_ratio("  recall at 10", float(recall), at_least=0.99, form=SHARE)
         print_ratio(
             f"  speed, against the pruned scan ({scan * 1e3:.0f} ms)", scan / ours, at_least=100 if large else None
         )
@@ -62,7 +62,7 @@ def copies(store: Path) -> float:
     groups = [{int(Path(key).stem.partition("_")[2]) for key in group} for group in run.json["groups"]]
     found = sum(number % 100 == 99 and number - 1 in group for group in groups for number in group)
     show(f"duplicates, {images:,} derived images", run.seconds, run.peak, f"{len(groups):,} groups")
-    print_ratio("  planted copies found", found / (images // 100), at_least=0.99)
+    print_ratio("  planted copies found", found / (images // 100), at_least=0.99, form=SHARE)
     return run.seconds
 
 
