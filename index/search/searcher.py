@@ -22,6 +22,9 @@ STEADY_HITS = 100
 """Up to this many hits, a search reranks the same candidates, so a shorter list is the start of a longer one."""
 
 _LOOKUP_ROWS = 4000  # Scanning this many rows takes as long as asking the prefilter, and misses nothing.
+_WATCHED = 10
+_WIDER, _WIDEST = 4, 16  # Times the calibrated count: at each further try, and at most.
+_WIDEST_SHARE = 0.1  # Of the images. No further try reranks more.
 
 
 def dynamic_threshold(distances: np.ndarray) -> float:
@@ -63,7 +66,7 @@ class Searcher:
         query = self.query(self.snapshot.regions(row), shard.array("moments")[place], distance, weights)
         return query._replace(row=row)
 
-    def candidates(self, query: Query, k: int, allowed: np.ndarray | None, forced: bool = False) -> np.ndarray:
+    def _candidates(self, query: Query, k: int, allowed: np.ndarray | None, forced: bool, wider: int) -> np.ndarray:
         """The rows to rerank: the prefilter's choice, or all that are allowed where a scan is as cheap or is needed."""
         rows = self.snapshot.rows if allowed is None else allowed
         entry = self.snapshot.manifest.prefilter
@@ -73,7 +76,7 @@ class Searcher:
                 why = "the prefilter serves only whole images, under the default distance and weights" if entry else why
                 raise UsageError(f"{why}; leave out --prefilter")
             return rows
-        more = max(1.0, k / STEADY_HITS)
+        more = max(1.0, k / STEADY_HITS) * wider
         count = int(entry.candidates * more * max(1.0, self.snapshot.images / entry.trained_on)) + 1
         if count >= len(rows) or (len(rows) <= 2 * count + _LOOKUP_ROWS and not forced):
             return rows
@@ -82,19 +85,44 @@ class Searcher:
         if allowed is not None:
             mask = np.zeros(len(self.snapshot.live), bool)
             mask[allowed] = True
-        probes = int(entry.probes * more) if allowed is None else prefilter.lists  # A filter's best may be in any list.
+        probes = (
+            int(entry.probes * more**0.5) if allowed is None else prefilter.lists
+        )  # A filter's best may be in any list.
         found = prefilter.candidates(prefilter.vector(query.regions, query.moments), count, probes, mask)
         return found if len(found) > max(k, STEADY_HITS) else rows
+
+    def prefilters(self, query: Query, allowed: np.ndarray | None = None, forced: bool = False) -> bool:
+        """Whether a search for a few hits reranks only some of the images."""
+        everything = self.snapshot.images if allowed is None else len(allowed)
+        return len(self._candidates(query, _WATCHED, allowed, forced, 1)) < everything
+
+    def rerank(
+        self, query: Query, k: int, allowed: np.ndarray | None = None, forced: bool = False, threads: int = 1
+    ) -> Ranking:
+        """A query's candidates, in no order, with distances that may be infinite beyond the k nearest.
+
+        When one of its ten nearest comes late among them, the prefilter suits this query badly, and is asked for more.
+        """
+        everything, wider = self.snapshot.images if allowed is None else len(allowed), 1
+        while True:
+            rows = self._candidates(query, k, allowed, forced, wider)
+            distances = scan(self.snapshot, query.matcher, rows, max(k, _WATCHED) + (query.row >= 0), threads)
+            if wider == _WIDEST or len(rows) * _WIDER > everything * _WIDEST_SHARE or len(rows) <= STEADY_HITS:
+                return Ranking(rows, distances)
+            early = len(rows) * 2 // 3
+            if distances[early:].min() >= np.partition(distances[:early], _WATCHED - 1)[_WATCHED - 1]:
+                return Ranking(rows, distances)
+            wider *= _WIDER
 
     def rank(self, query: Query, options: Options, allowed: np.ndarray | None = None, threads: int = 1) -> Ranking:
         """The hits among the `allowed` rows, or among all."""
         k, limit = options.k, options.threshold
         if k is None or limit == "dynamic" or options.exhaustive:
             rows = self.snapshot.rows if allowed is None else allowed
+            wanted = None if k is None or limit == "dynamic" else k + (query.row >= 0)
+            distances = scan(self.snapshot, query.matcher, rows, wanted, threads)
         else:
-            rows = self.candidates(query, k, allowed, options.prefilter)
-        wanted = None if k is None or limit == "dynamic" else k + (query.row >= 0)
-        distances = scan(self.snapshot, query.matcher, rows, wanted, threads)
+            rows, distances = self.rerank(query, k, allowed, options.prefilter, threads)
         if limit is not None and len(rows):
             within = distances <= np.float64(dynamic_threshold(distances) if limit == "dynamic" else limit)
             rows, distances = rows[within], distances[within]

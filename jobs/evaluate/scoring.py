@@ -148,8 +148,8 @@ def _prefilter(
     allowed = None if len(gallery.rows) == searcher.snapshot.images else gallery.rows
     recalls, shares = np.ones(len(queries)), np.ones(len(queries))
     for at, query in enumerate(queries):
-        shares[at] = len(searcher.candidates(query, _PREFILTER_HITS, allowed, forced)) / len(gallery.rows)
-        if shares[at] < 1:  # Otherwise the search is itself an exact scan.
+        if searcher.prefilters(query, allowed, forced):  # Otherwise the search is itself an exact scan.
+            shares[at] = len(searcher.rerank(query, _PREFILTER_HITS, allowed, forced).rows) / len(gallery.rows)
             head = order[at, : _PREFILTER_HITS + 1]
             best = distances[at, head[gallery.rows[head] != query.row][:_PREFILTER_HITS]]
             hits = searcher.rank(query, options, allowed)

@@ -13,7 +13,7 @@ from PIL import Image
 
 import regionmatch as rm
 from regionmatch.index.profiles.default import KNEE
-from regionmatch.index.search import rerank
+from regionmatch.index.search import rerank, searcher
 from regionmatch.index.search.calibrate import choose, unrelated_from
 from regionmatch.index.search.prefilter import Model, embed_rows, read_index
 from regionmatch.index.store.checksums import File
@@ -167,6 +167,20 @@ def test_a_part_with_long_lists_holds_every_row(collection):
     index = read_index(model.part(codes, np.arange(len(codes))))
     found = index.search(embed_rows(model.embedding, snapshot, snapshot.rows[:3]), 4096)[1]
     assert np.array_equal(np.sort(found).ravel(), np.arange(len(codes)))
+
+
+def test_a_query_that_the_prefilter_suits_badly_gets_more_candidates_whatever_k_is(root, monkeypatch):
+    monkeypatch.setattr(searcher, "_WIDEST_SHARE", 4)
+    collection, path = rm.open(root / "store"), root / "queries/5002.png"
+    exact, prefilter = collection.search(path, k=100, exhaustive=True), collection.searcher.prefilter
+    query = collection.searcher.query(*(getattr(rm.segment(path).signature, name) for name in ("regions", "moments")))
+    usual = len(collection.searcher.rerank(query, 10, forced=True).rows)
+    assert usual == prefilter.entry.candidates + 1
+
+    order = prefilter.candidates(prefilter.vector(query.regions, query.moments), 1203, prefilter.lists)
+    monkeypatch.setattr(prefilter, "candidates", lambda vector, count, *_: np.roll(order, usual - 3)[:count])
+    for k in (1, 5, 100):
+        assert collection.search(path, k=k, prefilter=True) == exact[:k]
 
 
 def test_calibration_takes_the_cheapest_setting_that_holds_the_recall():
