@@ -130,7 +130,7 @@ def _greedy(
         going = emptied = np.uint64(0)
         for turn in range(slots):
             slot = lists[turn, 0]
-            first = np.intp(slot) * width
+            first = int(np.intp(slot)) * width
             cost, region = _closest(batch.nearest, first, width)
             distance, unmet = sums[slot, 0], sums[slot, 1]
             if not cost < _NEVER:
