@@ -153,7 +153,7 @@ def test_an_interrupted_command_ends_with_its_children(hosts, photos, tmp_path):
     job = hosts.start("regionmatch", "index", photos, "--store", tmp_path, "--workers", 1)
     [child] = until(lambda: [it for it in psutil.Process(job.pid).children() if "guard" in " ".join(it.cmdline())])
     child.suspend()  # So that the job cannot finish.
-    until(lambda: "encoding" in str(rm.status(tmp_path).last_run["progress"]))
+    until(lambda: (tmp_path / "runs").exists() and "encoding" in str(rm.status(tmp_path).last_run))
     job.terminate()
     assert "interrupted" in job.complaint()
     assert not child.is_running()
