@@ -103,7 +103,8 @@ def test_a_palette_and_a_box_by_keyboard_on_a_phone(page, server):
     expect(names(page)).to_have_count(30)
     button(page, "Palette").press("Enter")
     button(page, "Add green").press("Enter")
-    page.get_by_label("Share of colour 1").press("End")
+    with page.expect_response(re.compile("palette=%232e7038%3A1(&|$)")):
+        page.get_by_label("Share of colour 1").press("End")
     expect(page.locator("#palette-hint")).to_contain_text("fill the whole picture")
     expect(page.locator("#hits")).to_have_attribute("aria-busy", "false")
     assert [name[:5] for name in names(page).all_text_contents()[:12]] == ["green"] * 12

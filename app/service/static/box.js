@@ -11,7 +11,7 @@ const stage = byId("stage");
 const frame = byId("box");
 let box = null;
 let size = [1, 1];
-let timer;
+let timer = null; // Set while keys have moved the box and the address does not say so yet.
 
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
@@ -26,6 +26,11 @@ export function showBox(shown, imageSize = size) {
   const [left, top, right, bottom] = box.map((edge, at) => (100 * edge) / size[at % 2]);
   frame.style.inset = `${top}% ${100 - right}% ${100 - bottom}% ${left}%`;
   frame.ariaLabel = `Box from ${box[0]}, ${box[1]} to ${box[2]}, ${box[3]}`;
+}
+
+/** Show the address's box, unless keys have moved it since: an earlier change of address may arrive after them. */
+export function followBox(shown, imageSize) {
+  if (timer === null) showBox(shown, imageSize);
 }
 
 function between(one, other) {
@@ -64,6 +69,7 @@ stage.onpointerdown = (down) => {
 
 function toggle() {
   clearTimeout(timer);
+  timer = null;
   showBox(box ? null : between(size.map((length) => length / 4), size.map((length) => (3 * length) / 4)));
   amend({ box });
   (box ? frame : byId("toggle-box")).focus();
@@ -79,5 +85,8 @@ frame.onkeydown = (event) => {
   const corner = by.map((step, axis) => Math.max(box[axis + 2] + step, box[axis] + 1));
   showBox(event.shiftKey ? between(box, corner) : moved(box, by));
   clearTimeout(timer);
-  timer = setTimeout(() => amend({ box }, true), 250);
+  timer = setTimeout(() => {
+    timer = null;
+    amend({ box }, true);
+  }, 250);
 };

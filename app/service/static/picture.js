@@ -1,7 +1,7 @@
 // The image that is searched for. The service draws it, so every format shows, upright, as the search sees it.
 
 import { request, turns } from "./api.js";
-import { showBox } from "./box.js";
+import { followBox, showBox } from "./box.js";
 import { byId, changed, tell } from "./dom.js";
 import { currentQuery, fileOf } from "./query.js";
 
@@ -17,7 +17,7 @@ function reveal(shown) {
 }
 
 export async function showPicture(query) {
-  if (!changed(picture, [query.key, query.upload])) return size && showBox(query.box, size);
+  if (!changed(picture, [query.key, query.upload])) return size && followBox(query.box, size);
   const signal = nextTurn();
   size = null;
   tell(byId("picture-problem"), "");
