@@ -1,32 +1,41 @@
-from .index.errors import ClusterError as ClusterError
-from .index.errors import DamageError as DamageError
-from .index.errors import Error as Error
-from .index.errors import ImageError as ImageError
-from .index.errors import ReadError as ReadError
-from .index.errors import SourceError as SourceError
-from .index.errors import StoreError as StoreError
-from .index.errors import UnknownKeyError as UnknownKeyError
-from .index.errors import UsageError as UsageError
-from .index.search.collection import Collection as Collection
-from .index.search.collection import open as open
-from .index.search.explain import Explanation as Explanation
-from .index.search.hits import Hit as Hit
-from .index.search.hits import Hits as Hits
-from .index.search.pairs import distance as distance
-from .index.search.pairs import segment as segment
-from .index.signatures import Segmentation as Segmentation
-from .index.signatures import Signature as Signature
-from .index.store.status import status as status
+from .index.errors import (
+    ClusterError as ClusterError,
+    DamageError as DamageError,
+    Error as Error,
+    ImageError as ImageError,
+    ReadError as ReadError,
+    SourceError as SourceError,
+    StoreError as StoreError,
+    UnknownKeyError as UnknownKeyError,
+    UsageError as UsageError,
+)
+from .index.images.picture import Picture as Picture
+from .index.match.rule import Rule as Rule
+from .index.match.scorer import Flows as Flows, Scorer as Scorer
+from .index.match.signatures import Signatures as Signatures
+from .index.profiles.default import DefaultProfile as DefaultProfile
+from .index.profiles.parameters import Parameter as Parameter
+from .index.profiles.profile import Extra as Extra, Profile as Profile
+from .index.profiles.signature import Segmentation as Segmentation, Signature as Signature
+from .index.query.options import SearchOptions as SearchOptions
+from .index.render.drawing import Pair as Pair
+from .index.search.collection import Collection as Collection, open as open
+from .index.search.explanation import Explanation as Explanation
+from .index.search.results import Hit as Hit, Hits as Hits
+from .index.search.standalone import distance as distance, segment as segment
+from .index.store.summary import Status as Status, status as status
 from .index.version import __version__ as __version__
-from .jobs.build.build import BuildReport as BuildReport
-from .jobs.build.build import build as build
-from .jobs.compact import compact as compact
-from .jobs.duplicates.duplicates import Duplicates as Duplicates
-from .jobs.duplicates.duplicates import duplicates as duplicates
-from .jobs.evaluate.evaluate import evaluate as evaluate
-from .jobs.evaluate.results import Evaluation as Evaluation
-from .jobs.forget import forget as forget
-from .jobs.forget import relocate as relocate
-from .jobs.reproduce.reproduce import Reproduction as Reproduction
-from .jobs.reproduce.reproduce import reproduce as reproduce
-from .jobs.verify import verify as verify
+from .jobs.core.options import JobOptions as JobOptions
+from .jobs.duplicates.job import Duplicates as Duplicates, duplicates as duplicates
+from .jobs.evaluate.job import evaluate as evaluate
+from .jobs.evaluate.results import Evaluation as Evaluation, Scores as Scores
+from .jobs.indexing.job import (
+    BuildReport as BuildReport,
+    Failed as Failed,
+    UnreadableSourceError as UnreadableSourceError,
+    build as build,
+)
+from .jobs.reproduce.job import Reproduction as Reproduction, reproduce as reproduce
+from .jobs.upkeep.compacting import CompactReport as CompactReport, compact as compact
+from .jobs.upkeep.forgetting import SourceReport as SourceReport, forget as forget, relocate as relocate
+from .jobs.upkeep.verifying import VerifyReport as VerifyReport, verify as verify

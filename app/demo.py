@@ -8,20 +8,18 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
-from regionmatch.index.errors import UsageError
-from regionmatch.index.search.collection import Collection
-from regionmatch.index.search.hits import Hits
-from regionmatch.index.sources.locations import Roots, locate, normalise, parse_roots, under
-from regionmatch.jobs.build.build import BuildReport, build
-from regionmatch.jobs.evaluate.evaluate import evaluate
-from regionmatch.jobs.evaluate.results import Evaluation
-from regionmatch.jobs.reports.pages import output_folder
-from regionmatch.jobs.reports.pictures import Tile, hits_picture, stored_pictures
+from regionmatch.index.errors import Keyword, UsageError
+from regionmatch.index.search import Collection, Hits
+from regionmatch.index.sources import Roots, locate, normalise, parse_roots, under
+from regionmatch.jobs.core import JobOptions
+from regionmatch.jobs.evaluate import Evaluation, evaluate
+from regionmatch.jobs.indexing import BuildReport, build
+from regionmatch.jobs.reports import Tile, hits_picture, output_folder, stored_pictures
 
 DEFAULT_OUT = "regionmatch-demo"
 
@@ -60,11 +58,11 @@ def _workspace(source: str | None, out: str | None, roots: Roots) -> Path:
     folder = os.path.join(DEFAULT_OUT if out is None else out, name)
     if source and under(os.path.realpath(os.path.expanduser(folder)), locate(source, roots)):
         if out is not None or under(os.path.realpath(tempfile.gettempdir()), locate(source, roots)):
-            raise UsageError(f"the demo never writes into {source}; give an --out folder outside it")
+            raise UsageError(f"the demo never writes into {source}; give ", Keyword("out"), " a folder outside it")
         folder = tempfile.mkdtemp(prefix=f"{DEFAULT_OUT}-")
     made = output_folder(folder)
     if not (made / _MARKER).exists() and any(made.iterdir()):
-        raise UsageError(f"{made} holds files that the demo did not make; give another --out")
+        raise UsageError(f"{made} holds files that the demo did not make; give another ", Keyword("out"))
     (made / _MARKER).touch()
     return made
 
@@ -120,12 +118,11 @@ def _show(store: Path, roots: Roots, labelled: bool, path: Path) -> list[Hits]:
 def demo(
     folder: str | None = None,
     out: str | None = None,
-    root: Any = None,
     tell: Callable[[str], None] = print,
-    **where: Any,
+    **options: Unpack[JobOptions],
 ) -> Demo:
     """Index, search, evaluate and draw. Photos not sorted into folders are evaluated by views cut from them."""
-    roots = parse_roots(root)
+    roots = parse_roots(options.get("root"))
     source = None if folder is None else normalise(folder, roots)
     if source and "://" not in source and not os.path.exists(locate(source, roots)):
         raise UsageError(f"there is no folder {folder}; give one that holds photos, or none for the samples")
@@ -133,7 +130,7 @@ def demo(
     store, picture = place / "store.rm", place / "hits.png"
     source = source or str(_cut_views(_samples(), place / "views"))
     tell(f"indexing {source} into {store}")
-    built = build(source, store, max_removed=1, root=roots, **where)
+    built = build(source, store, max_removed=1, **options)
     with Collection(store) as collection:
         keys = collection.keys()
     labelled = sum(size > 1 for size in Counter(map(_label, keys)).values()) > 1
@@ -142,8 +139,8 @@ def demo(
         photos = filter(None, stored_pictures(_spread(keys, _MOST_PHOTOS), roots, 640))
         views = _cut_views(((f"photo-{at}", photo) for at, photo in enumerate(photos, 1)), place / "views")
         judged, classes = place / "views.rm", "no folders tell classes, so views were cut from some of the photos"
-        build(views, judged, max_removed=1, **where)
+        build(views, judged, max_removed=1, **options)
     tell("searching and evaluating")
     queries = _show(store, roots, labelled, picture) if len(keys) > 1 else _show(judged, roots, True, picture)
-    evaluation = evaluate(judged, "folder", queries=_MOST_QUERIES, out=place / "evaluation", **where)
+    evaluation = evaluate(judged, "folder", queries=_MOST_QUERIES, out=place / "evaluation", **options)
     return Demo(str(store), built, queries, evaluation, classes, str(picture))

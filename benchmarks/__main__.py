@@ -18,7 +18,7 @@ SECTIONS = (*ALONE, "indexing", "searching", "features")
 
 def main() -> None:
     from benchmarks import features, indexing, searching
-    from regionmatch.index.cache import cache_folder
+    from regionmatch.index.runtime.cache import cache_folder
 
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("size", nargs="?", choices=("quick", "full"), default="quick")

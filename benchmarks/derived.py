@@ -15,8 +15,8 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.measure import SETS, labelled
-from regionmatch.index.cache import cache_folder
-from regionmatch.index.threads import cores
+from regionmatch.index.runtime.cache import cache_folder
+from regionmatch.index.runtime.threads import cores
 
 FOLDER = 1000
 PART = 100 * FOLDER

@@ -8,12 +8,14 @@ from skimage.color import rgb2lab
 from skimage.segmentation import felzenszwalb
 
 from benchmarks.measure import bare_decode, core_seconds, data_folder, labelled, print_ratio
-from regionmatch.index.images import decode
-from regionmatch.index.profiles.default import DEFAULT
+from regionmatch.index.images.picture import decode
+from regionmatch.index.profiles.default import DefaultProfile
+
+DEFAULT = DefaultProfile()
 
 
 def encode(file: bytes) -> object:
-    return DEFAULT.encode(decode(file, DEFAULT.size))
+    return DEFAULT.encode([decode(file, DEFAULT.size)])
 
 
 def scikit_image_recipe(file: bytes) -> object:

@@ -19,19 +19,19 @@ from benchmarks.measure import (
     print_ratio,
     print_table,
 )
-from regionmatch.index.search.answer import answer
+from regionmatch.index.query.image import row_query
+from regionmatch.index.query.query import Terms
 from regionmatch.index.search.expand import HEAD, NEIGHBOURS, diffused
-from regionmatch.index.search.options import Options
+from regionmatch.index.search.ranking import rank
 
 TARGETS = {"coil": 0.97, "wang": 0.74}
 
 
 def region_rankings(collection: rm.Collection, paths: list[Path], expand: bool) -> Iterator[np.ndarray]:
     """For each of a set's images, the others in order, as `query` ranks them."""
-    searcher = collection.searcher
-    rows = np.array([searcher.snapshot.find(path) for path in paths])
-    images, options = np.argsort(rows), Options(len(rows), exhaustive=True, expand=expand)
-    return (images[answer(searcher, searcher.stored_query(row), options).rows] for row in rows)
+    rows = np.array([collection.snapshot.find(path) for path in paths])
+    images, terms = np.argsort(rows), Terms(collection.snapshot, len(rows), exhaustive=True, expand=expand)
+    return (images[rank(terms, row_query(terms, row)).rows] for row in rows)
 
 
 def histogram_rankings(distances: np.ndarray, expand: bool) -> Iterator[np.ndarray]:

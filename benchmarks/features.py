@@ -18,9 +18,9 @@ import regionmatch as rm
 from benchmarks.derived import FOLDER, derived, split
 from benchmarks.measure import bare_decode, data_folder, print_table
 from benchmarks.timing import MIB, best, command, seconds_each, show
-from regionmatch.index import s3
-from tests import minio
-from tests.service.serving import serving
+from regionmatch.index.io import s3
+from tests.support import minio
+from tests.support.serving import serving
 
 PALETTE = "#c0392b:0.5,gold:0.2"
 

@@ -4,18 +4,17 @@ It partitions finely, joins the pieces by Ward's criterion, and describes a regi
 from a coordinate search.
 """
 
-from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
 from regionmatch.index.encode.colour import lab
-from regionmatch.index.encode.partition import grid_edges, partition
+from regionmatch.index.encode.default.agglomeration import ward
+from regionmatch.index.encode.papers.graph import grid_edges, partition
 from regionmatch.index.encode.regions import region_sums
-from regionmatch.index.encode.ward import ward
-from regionmatch.index.images import Picture
-from regionmatch.index.match.euclidean import saturating
-from regionmatch.index.profiles.default import DEFAULT
-from regionmatch.index.profiles.profile import Parameters
+from regionmatch.index.images.picture import Picture
+from regionmatch.index.match.distances.euclidean import saturating
+from regionmatch.index.profiles.default import DefaultProfile
 
 COLUMNS = ("l", "a", "b", "l_spread", "a_spread", "b_spread", "across", "down", "y", "x", "fineness", "evenness")
 SCALES = np.array([1, 1, 1, 1.5, 1.5, 1.5, 8, 8, 21, 12, 12, 20])
@@ -44,7 +43,7 @@ def _box(plane: np.ndarray) -> np.ndarray:
     return np.add.reduce([rows[:, at : at + plane.shape[1]] for at in range(5)])
 
 
-def _segment(picture: Picture, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
+def _segment(picture: Picture) -> tuple[np.ndarray, np.ndarray]:
     mask, colours = picture.mask, lab(picture.pixels)
     pieces, count = partition(grid_edges(colours, mask, 4), mask, 8.0, 20)
     light, warped = colours[..., 0], _warp(colours)
@@ -78,7 +77,14 @@ def _segment(picture: Picture, parameters: Parameters) -> tuple[np.ndarray, np.n
     )
 
 
-FIRST_RECIPE = replace(
-    DEFAULT, columns=COLUMNS, segment=_segment, distances={"frechet": saturating(4 / STEP)}, placed=("y", "x")
-)
-"""It serves to rank, and for nothing else."""
+class FirstRecipe(DefaultProfile):
+    """It serves to rank, and for nothing else."""
+
+    name, columns, placed = "first-recipe", COLUMNS, ("y", "x")
+    distances: ClassVar = {"frechet": saturating(4 / STEP)}
+
+    def segment(self, picture: Picture) -> tuple[np.ndarray, np.ndarray]:
+        return _segment(picture)
+
+
+FIRST_RECIPE = FirstRecipe()

@@ -10,8 +10,8 @@ import numpy as np
 
 from benchmarks.derived import derived
 from benchmarks.measure import bare_decode, histogram
-from regionmatch.index.cache import cache_folder
-from regionmatch.index.threads import cores
+from regionmatch.index.runtime.cache import cache_folder
+from regionmatch.index.runtime.threads import cores
 
 
 def histograms(paths: list[Path]) -> np.ndarray:

@@ -11,7 +11,7 @@ from benchmarks.measure import SHARE, print_ratio
 from benchmarks.sources import bare_walk
 from benchmarks.timing import MIB, Timed, best, command, seconds_each, show
 from regionmatch.cluster.tasks import Cluster
-from regionmatch.index.store.status import status
+from regionmatch.index.store.summary import status
 
 
 class Built(NamedTuple):

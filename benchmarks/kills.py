@@ -22,10 +22,10 @@ from unittest import mock
 
 from benchmarks.measure import print_table
 from regionmatch.index.store.store import Store
-from regionmatch.jobs.build import writing
-from tests import minio
-from tests.build.steps import Scene, no_grace, stepping, steps_of
-from tests.build.world import in_this_thread
+from regionmatch.jobs.indexing import writing
+from tests.support import minio
+from tests.support.steps import Scene, no_grace, stepping, steps_of
+from tests.support.world import in_this_thread
 
 JOBS = "index", "compact"
 
@@ -42,7 +42,7 @@ def _victim(scene: Scene, job: str, store: str, environment: dict[str, str], num
 def kill_rounds(folder: Path, location: str, rounds: int) -> Counter[tuple[str, bool]]:
     """Kill the jobs in turn, in stores beside `location`. Count the kills by job, and by whether it had published."""
     context, chance = multiprocessing.get_context("forkserver"), random.Random(0)
-    context.set_forkserver_preload(["tests.build.steps", "regionmatch.cluster.connect", "zarr"])
+    context.set_forkserver_preload(["tests.support.steps", "regionmatch.cluster.connect", "zarr"])
     kills: Counter[tuple[str, bool]] = Counter()
     with in_this_thread():
         scene = Scene(folder, new=8)

@@ -5,10 +5,9 @@ import numpy as np
 import regionmatch as rm
 from benchmarks.measure import labelled, print_ratio
 from benchmarks.timing import seconds_each
+from regionmatch.index.match.signatures import Signatures
 from regionmatch.index.profiles.default import KNEE
-from regionmatch.index.search.query import whole_matcher
-from regionmatch.index.signatures import Signatures
-from tests.search.plain import plain_costs, plain_irm, shares
+from tests.support.plain import plain_costs, plain_irm, shares
 
 
 def main() -> None:
@@ -19,7 +18,9 @@ def main() -> None:
     def with_numpy(query: np.ndarray) -> list[float]:
         return [plain_irm(plain_costs(query, other, KNEE), shares(query), shares(other)) for other in images]
 
-    ours = seconds_each(lambda query: whole_matcher(profile, query).distances(block), queries, 10) / len(images)
+    ours = seconds_each(lambda query: profile.scorer(Signatures.of([query])).distances(block), queries, 10) / len(
+        images
+    )
     theirs = seconds_each(with_numpy, queries[:4]) / len(images)
     print_ratio(
         f"exact IRM ({ours * 1e6:.2f} µs a pair), against NumPy IRM ({theirs * 1e6:.0f} µs)",

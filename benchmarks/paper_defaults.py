@@ -14,9 +14,9 @@ import numpy as np
 
 from benchmarks.measure import data_folder
 from benchmarks.papers import frechet_irm
-from regionmatch.index.images import decode
-from regionmatch.index.profiles import get_profile
-from regionmatch.index.signatures import Signatures
+from regionmatch.index.images.picture import decode
+from regionmatch.index.match.signatures import Signatures
+from regionmatch.index.profiles.registry import get_profile
 
 GRIDS = {
     "partition": {"neighbours": (4, 8), "scale": (10, 25, 50, 100, 200), "smallest": (25, 50, 100, 150)},
@@ -42,7 +42,7 @@ def main(name):
     for values in itertools.product(*GRIDS[name].values()):
         given = dict(zip(GRIDS[name], values, strict=True))
         profile = get_profile(name, given)
-        images = [profile.segment(picture, profile.parameters)[1] for picture in pictures]
+        images = [profile.segment(picture)[1] for picture in pictures]
         score, count = recognition(images, objects, angles % 40 == 0), np.mean([*map(len, images)])
         print(f"{score:6.2f}%  {count:5.1f} regions  {given}", flush=True)
         results.append((-score, count, str(given)))

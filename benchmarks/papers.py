@@ -14,18 +14,19 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.measure import core_seconds, labelled, print_ratio
 from regionmatch.index.encode.colour import lab
-from regionmatch.index.images import decode
-from regionmatch.index.match.costs import Setting
-from regionmatch.index.match.gaussian import DISTANCES
-from regionmatch.index.match.matcher import Matcher
-from regionmatch.index.profiles import get_profile
-from regionmatch.index.signatures import WEIGHT, Signature, Signatures
+from regionmatch.index.images.picture import decode
+from regionmatch.index.match.costs import CostContext
+from regionmatch.index.match.distances.gaussian import GAUSSIAN_DISTANCES
+from regionmatch.index.match.scorer import RegionScorer
+from regionmatch.index.match.signatures import WEIGHT, Signatures
+from regionmatch.index.profiles.registry import get_profile
+from regionmatch.index.profiles.signature import Signature
 
 
 def frechet_irm(query, block):
     """IRM from one image's Gaussian regions to each image of a block, with nothing pruned."""
-    fill = DISTANCES["frechet"](query, Setting(np.arange(9), "", None))
-    return Matcher(query, lambda block, out: fill(block.regions, out), WEIGHT).distances(block)
+    fill = GAUSSIAN_DISTANCES["frechet"](query, CostContext(np.arange(9), "", None))
+    return RegionScorer(query, lambda block, out: fill(block.regions, out), WEIGHT).distances(block)
 
 
 def _pictures(name, count):
@@ -44,9 +45,7 @@ def _em(name):
         return min(models, key=lambda model: model.bic(points)).predict(points)
 
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        ours, theirs = core_seconds(
-            [lambda picture: profile.segment(picture, parameters), by_bic], _pictures(name, 8), 1
-        )
+        ours, theirs = core_seconds([lambda picture: profile.segment(picture), by_bic], _pictures(name, 8), 1)
     return print_ratio(
         f"EM on {name}, {ours * 1e3:.1f} ms, against GaussianMixture and BIC", theirs / ours, at_least=10
     )
@@ -54,7 +53,7 @@ def _em(name):
 
 def _irm(name):
     profile = get_profile(name)
-    images = [profile.segment(picture, profile.parameters)[1] for picture in _pictures("coil", 100)]
+    images = [profile.segment(picture)[1] for picture in _pictures("coil", 100)]
     signatures = [Signature(profile, regions) for regions in images]
     block, mixtures = Signatures.of(images), [(s.means, s.covariances, s.weights) for s in signatures]
 

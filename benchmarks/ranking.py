@@ -13,9 +13,9 @@ from scipy.stats import sem
 from benchmarks.first_recipe import FIRST_RECIPE
 from benchmarks.measure import SETS, histogram, labelled, print_table
 from benchmarks.scores import precisions, scan
-from regionmatch.index.images import decode
-from regionmatch.index.profiles import PROFILES, get_profile
-from regionmatch.index.search.query import whole_matcher
+from regionmatch.index.images.picture import decode
+from regionmatch.index.match.signatures import Signatures
+from regionmatch.index.profiles.registry import PROFILES, get_profile
 
 METHODS = (*PROFILES, "first-recipe", "histogram")
 
@@ -26,8 +26,8 @@ def all_distances(method: str, files: Sequence[bytes]) -> np.ndarray:
         histograms = [histogram(decode(file, 128).pixels) for file in files]
         return cdist(histograms, histograms)
     profile = FIRST_RECIPE if method == "first-recipe" else get_profile(method)
-    stored = [profile.encode(decode(file, profile.size)).signature.regions for file in files]
-    return scan((whole_matcher(profile, regions) for regions in stored), stored)
+    stored = [profile.segment(decode(file, profile.size))[1] for file in files]
+    return scan((profile.scorer(Signatures.of([regions])) for regions in stored), stored)
 
 
 def interval(values: np.ndarray) -> str:

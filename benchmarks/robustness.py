@@ -12,13 +12,15 @@ from scipy.spatial.distance import cdist
 from benchmarks.changes import CHANGES
 from benchmarks.measure import SETS, histogram, labelled, print_table
 from benchmarks.scores import same_pictures, scan
-from regionmatch.index.images import Picture, decode
-from regionmatch.index.profiles.default import DEFAULT
-from regionmatch.index.search.query import whole_matcher
+from regionmatch.index.images.picture import Picture, decode
+from regionmatch.index.match.signatures import Signatures
+from regionmatch.index.profiles.default import DefaultProfile
+
+DEFAULT = DefaultProfile()
 
 
 def _describe(pictures: list[Picture]) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    regions = [DEFAULT.encode(picture).signature.regions for picture in pictures]
+    regions = [DEFAULT.segment(picture)[1] for picture in pictures]
     return regions, [histogram(picture.pixels) for picture in pictures]
 
 
@@ -37,7 +39,9 @@ def main() -> None:
     for name, change in CHANGES.items():
         copies = (change(Image.open(paths[photo]).convert("RGB"), random) for photo in photos)
         queries, histograms = _describe([decode(copy, DEFAULT.size) for copy in copies])
-        found = same[photos, scan((whole_matcher(DEFAULT, query) for query in queries), stored, 1).argmin(axis=1)]
+        found = same[
+            photos, scan((DEFAULT.scorer(Signatures.of([query])) for query in queries), stored, 1).argmin(axis=1)
+        ]
         by_histogram = same[photos, cdist(histograms, stored_histograms).argmin(axis=1)]
         rows.append([name, *(f"{hits.mean():.3f}" for hits in (found, found[unseen], by_histogram))])
     print_table([f"recall at 1, {len(photos):,} photos", "default", "default, unseen classes", "histogram"], rows)

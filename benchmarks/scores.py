@@ -5,17 +5,17 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from PIL import Image
 
-from regionmatch.index.match.matcher import Matcher
-from regionmatch.index.signatures import Signatures
+from regionmatch.index.match.scorer import Scorer
+from regionmatch.index.match.signatures import Signatures
 
 
-def scan(matchers: Iterator[Matcher], stored: Sequence[np.ndarray], nearest: int = 0) -> np.ndarray:
+def scan(scorers: Iterator[Scorer], stored: Sequence[np.ndarray], nearest: int = 0) -> np.ndarray:
     """IRM distances (queries, stored). With `nearest`, those that are surely not among so many may be infinite."""
     blocks = [Signatures.of(stored[start : start + 256]) for start in range(0, len(stored), 256)]
     rows = []
-    for matcher in matchers:
+    for scorer in scorers:
         best = np.full(nearest, np.inf, np.float32)
-        rows.append(np.concatenate([matcher.distances(block, best) for block in blocks]))
+        rows.append(np.concatenate([scorer.distances(block, best) for block in blocks]))
     return np.array(rows)
 
 

@@ -26,7 +26,7 @@ import uvloop
 
 import regionmatch as rm
 from benchmarks.measure import SETS, data_folder, labelled, print_ratio
-from tests.service.serving import COMMAND, serving
+from tests.support.serving import COMMAND, serving
 
 CLIENTS = 32
 PAUSE_SECONDS = 4  # between two runs of the publisher

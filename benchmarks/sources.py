@@ -12,10 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.measure import print_ratio
-from regionmatch.index import s3
+from regionmatch.index.io import s3
 from regionmatch.index.sources.listing import list_source
 from regionmatch.index.sources.reading import read_many
-from tests import minio
+from tests.support import minio
 
 PER_FOLDER = 1000
 PER_ARCHIVE = 10_000

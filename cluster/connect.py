@@ -1,7 +1,5 @@
 """Getting a Dask client: one for a scheduler's address, or one for a cluster inside this process."""
 
-import math
-import os
 import ssl
 import sys
 import threading
@@ -17,7 +15,8 @@ import dask.config
 from distributed import Client, Scheduler, Security, SpecCluster, Worker
 from distributed.comm.inproc import global_manager
 
-from regionmatch.index.errors import ClusterError, UsageError
+from regionmatch.index.errors import ClusterError
+from regionmatch.index.runtime import number_setting
 
 PARTING_SECONDS = 3.0
 """How long a job that is over waits for a scheduler to answer."""
@@ -53,11 +52,7 @@ _starting = threading.Lock()  # Dask's settings and the warnings filter belong t
 
 def wait_seconds() -> float:
     """How long a job waits for a scheduler to answer, or for a worker to come, before it gives up."""
-    given = os.environ.get("REGIONMATCH_WAIT") or "60"
-    with suppress(ValueError):
-        if 0 < float(given) < math.inf:
-            return float(given)
-    raise UsageError(f"REGIONMATCH_WAIT must be a number of seconds above 0, not {given!r}")
+    return number_setting("WAIT", 60, "seconds", 0.1)
 
 
 async def _stop_serving(servers: list[Any]) -> None:

@@ -11,9 +11,8 @@ from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from regionmatch.index.arguments import whole_number
-from regionmatch.index.errors import ClusterError, UsageError
-from regionmatch.index.threads import cores
+from regionmatch.index.errors import ClusterError, Keyword, UsageError
+from regionmatch.index.runtime import cores, whole_number
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -27,9 +26,9 @@ _KILLER = object()  # In place of the result of a task that killed each worker t
 
 def _check_choice(workers: Any, scheduler: Any, client: Any) -> None:
     if sum(given is not None for given in (workers, scheduler, client)) > 1:
-        raise UsageError("give only one of --workers, --scheduler and client=")
+        raise UsageError("give only one of ", Keyword("workers"), ", ", Keyword("scheduler"), " and a client")
     if scheduler is not None and not (isinstance(scheduler, str) and scheduler.strip()):
-        raise UsageError(f"--scheduler takes an address such as tls://HOST:8786, not {scheduler!r}")
+        raise UsageError(Keyword("scheduler"), f" takes an address such as tls://HOST:8786, not {scheduler!r}")
     if client is not None:
         if not hasattr(client, "nthreads"):
             raise UsageError(f"client= takes a Dask Client, not a {type(client).__name__}; an address is scheduler=")
@@ -46,7 +45,7 @@ class Cluster:
 
     def __init__(self, workers: int | None = None, scheduler: str | None = None, client: Any = None) -> None:
         _check_choice(workers, scheduler, client)
-        workers = None if workers is None else whole_number("--workers", workers, 1, MAX_WORKERS)
+        workers = None if workers is None else whole_number("workers", workers, 1, MAX_WORKERS)
         self.local = scheduler is None and client is None
         self.checks: list[Callable[[], None]] = []
         self.want_dashboard = False

@@ -1,8 +1,38 @@
 """The errors that users meet. Each message is one line that names the cause and what to do."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+class Keyword(NamedTuple):
+    """An argument that a message names, with any value that it suggests. The command shows it as a flag."""
+
+    name: str
+    value: object = None
+
+    def __str__(self) -> str:
+        return f"`{self.name}`" if self.value is None else f"`{self.name}={self.value!r}`"
+
 
 class Error(Exception):
-    """The base of every error that regionmatch raises on purpose."""
+    """The base of every error that regionmatch raises on purpose.
+
+    Its arguments are the pieces of its message: text, keywords, and other errors.
+    """
+
+    def __str__(self) -> str:
+        return self.message(str)
+
+    def message(self, spell: Callable[[Keyword], str]) -> str:
+        """The message, with each keyword as `spell` writes it."""
+        return "".join(
+            piece.message(spell)
+            if isinstance(piece, Error)
+            else spell(piece)
+            if isinstance(piece, Keyword)
+            else str(piece)
+            for piece in self.args
+        )
 
 
 class UsageError(Error, ValueError):
@@ -11,6 +41,10 @@ class UsageError(Error, ValueError):
 
 class ImageError(Error):
     """Bytes that are not a usable image."""
+
+
+class TransparentError(ImageError):
+    """An image, or a part of one, that has no visible pixel."""
 
 
 class ReadError(Error):
@@ -26,7 +60,10 @@ class StoreError(Error):
 
 
 class DamageError(StoreError):
-    """A file of a store that has a wrong checksum or is confirmed absent."""
+    """A file of a store that has a wrong checksum or is confirmed absent. `file` names it, and `fault` says which."""
+
+    file = ""
+    fault = ""
 
 
 class UnknownKeyError(Error, LookupError):

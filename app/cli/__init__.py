@@ -2,6 +2,7 @@
 
 import codecs
 import gc
+import logging
 import os
 import signal
 import sys
@@ -10,9 +11,10 @@ from typing import Annotated, Any
 import typer
 
 from regionmatch.cli import demo, duplicates, evaluate, index, query, reproduce, serve, upkeep
+from regionmatch.cli.options import as_flag
 from regionmatch.cli.output import warn
-from regionmatch.index.cache import cache_folder
 from regionmatch.index.errors import Error, UsageError
+from regionmatch.index.runtime import cache_folder
 from regionmatch.index.version import __version__
 
 COMMANDS = (
@@ -66,7 +68,7 @@ def run(arguments: list[str]) -> int:
         warn("regionmatch: interrupted; nothing is lost, and an `index` that is run again reuses the finished shards")
         return 1
     except Error as error:
-        warn(f"regionmatch: {error}")
+        warn(f"regionmatch: {error.message(as_flag)}")
         return 2 if isinstance(error, UsageError) else 1
     except OSError as error:
         warn(f"regionmatch: {error.filename}: {error.strerror}" if error.filename else f"regionmatch: {error}")
@@ -92,6 +94,9 @@ def main() -> None:
         os.environ.setdefault(name, "1")
     codecs.register_error("regionmatch", _escape)
     sys.stdout.reconfigure(errors="regionmatch")  # type: ignore[union-attr]
+    level = os.environ.get("REGIONMATCH_LOG", "").strip().upper()
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("regionmatch").setLevel(logging.getLevelNamesMapping().get(level, logging.WARNING))
     heeded = [number for number in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(number) != signal.SIG_IGN]
     for number in heeded:
         signal.signal(number, _stop)

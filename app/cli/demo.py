@@ -3,29 +3,29 @@
 import os
 import shlex
 import sys
-from typing import Annotated
+from typing import Annotated, Unpack
 
 from typer import Argument, Option
 
 from regionmatch.cli.evaluate import print_scores
 from regionmatch.cli.index import print_build
-from regionmatch.cli.options import Json, Root, Scheduler, Workers
+from regionmatch.cli.options import Json, flags
 from regionmatch.cli.output import print_json, say, warn
 from regionmatch.cli.query import print_hits
+from regionmatch.jobs.core import JobOptions
 
 
+@flags(JobOptions)
 def demo(
     folder: Annotated[str | None, Argument(help="Your photos, which are only read. [default: samples]")] = None,
     out: Annotated[str | None, Option(metavar="DIR", help="Where to write. [default: regionmatch-demo]")] = None,
-    root: Root = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
     json: Json = False,
+    **options: Unpack[JobOptions],
 ) -> None:
     """Index some photos, search and evaluate them, and draw the hits."""
     from regionmatch.demo import demo as tour
 
-    done = tour(folder, out, root, warn, workers=workers, scheduler=scheduler)
+    done = tour(folder, out, warn, **options)
     if json:
         return print_json(done.json())
     print_build(done.built)

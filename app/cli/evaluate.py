@@ -5,8 +5,11 @@ from typing import Annotated, Any
 from typer import Option
 
 import regionmatch as rm
-from regionmatch.cli.options import Expand, Json, Prefilter, Root, Scheduler, Store, Threshold, Weights, Workers
+from regionmatch.cli.options import Json, Store, flags
 from regionmatch.cli.output import counted, print_json, say, warn
+from regionmatch.index.query import SearchOptions
+from regionmatch.index.runtime import declared
+from regionmatch.jobs.core import JobOptions
 
 _MOST_MISSES = 50
 _MOST_CLASSES = 20
@@ -73,29 +76,30 @@ def _print_comparison(measure: str, comparison: Any) -> None:
     say(f"ANOVA: F({anova.df_between}, {anova.df_within}) = {anova.f:.3f}, p = {anova.p:.4f}")
 
 
+@flags(SearchOptions, JobOptions, only=("weights", "threshold", "expand", "prefilter", *declared(JobOptions)))
 def evaluate(
     store: Store,
     labels: Annotated[str, Option(metavar="folder|regex:PATTERN|FILE.csv", help="Where the classes come from.")],
     distance: Annotated[list[str] | None, Option(help="One of the profile's distances. Repeat it to compare.")] = None,
-    weights: Weights = None,
-    threshold: Threshold = None,
-    expand: Expand = False,
     queries: Annotated[int | None, Option(metavar="N", help="Take a seeded sample of the queries.")] = None,
     seed: Annotated[int, Option(metavar="N", help="The sample's seed.")] = 0,
     gallery: Annotated[str | None, Option(metavar="FILE", help="Rank only these images, for the others.")] = None,
     include_self: Annotated[bool, Option("--include-self", help="Count a query as one of its own hits.")] = False,
-    prefilter: Prefilter = False,
     out: Annotated[str | None, Option(metavar="DIR", help="Write CSV and a precision-recall plot here.")] = None,
-    root: Root = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
     json: Json = False,
+    **options: Any,
 ) -> None:
     """Measure how well labelled images find their own class."""
-    options: dict[str, Any] = {"distance": distance, "weights": weights, "threshold": threshold, "expand": expand}
-    options |= {"queries": queries, "seed": seed, "gallery": gallery, "include_self": include_self}
     report = rm.evaluate(
-        store, labels, prefilter=prefilter, out=out, root=root, workers=workers, scheduler=scheduler, **options
+        store,
+        labels,
+        distance=distance,
+        queries=queries,
+        seed=seed,
+        gallery=gallery,
+        include_self=include_self,
+        out=out,
+        **options,
     )
     for line in report.unmatched[:_MOST_MISSES] + report.notes:
         warn(line)

@@ -1,13 +1,14 @@
 """`regionmatch index`."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Unpack
 
 from typer import Argument, Option
 
 import regionmatch as rm
-from regionmatch.cli.options import Json, Root, Scheduler, Store, Workers
+from regionmatch.cli.options import Json, Store, flags
 from regionmatch.cli.output import counted, print_json, say
 from regionmatch.index.errors import SourceError
+from regionmatch.jobs.core import JobOptions
 
 
 def print_build(report: Any, json: bool = False) -> None:
@@ -23,6 +24,7 @@ def print_build(report: Any, json: bool = False) -> None:
     say(f"{state} {counted(report.images, 'image')} ({counts}) in {report.seconds:.1f} s")
 
 
+@flags(JobOptions)
 def index(
     sources: Annotated[list[str], Argument(metavar="SOURCE...", help="Folders, files, tars, s3:// prefixes or lists.")],
     store: Store,
@@ -32,10 +34,8 @@ def index(
     dry_run: Annotated[bool, Option("--dry-run", help="Count what would change, and write nothing.")] = False,
     max_removed: Annotated[float, Option(metavar="SHARE", help="Stop if more of a source's images are gone.")] = 0.5,
     retry_failed: Annotated[bool, Option("--retry-failed", help="Try undecodable files again.")] = False,
-    root: Root = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
     json: Json = False,
+    **options: Unpack[JobOptions],
 ) -> None:
     """Make the store agree with the sources."""
     try:
@@ -48,9 +48,7 @@ def index(
             dry_run=dry_run,
             max_removed=max_removed,
             retry_failed=retry_failed,
-            root=root,
-            workers=workers,
-            scheduler=scheduler,
+            **options,
         )
     except SourceError as error:
         if partial := getattr(error, "report", None):

@@ -5,9 +5,10 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 import regionmatch as rm
-from regionmatch.cli.options import Expand, Json, Prefilter, Root, Store, Threshold, Weights
+from regionmatch.cli.options import Json, Root, Store, as_flag, flags
 from regionmatch.cli.output import print_json, say, warn
 from regionmatch.index.errors import Error, UsageError
+from regionmatch.index.query import SearchOptions, from_text
 
 
 def print_hits(hits: Any, json: bool = False) -> None:
@@ -21,9 +22,11 @@ def print_hits(hits: Any, json: bool = False) -> None:
 
 
 def _report(image: str, error: Error) -> None:
-    warn(f"regionmatch: {error}" if image in str(error) else f"regionmatch: {image}: {error}")
+    """An error in reading or decoding names the image already."""
+    warn("regionmatch: " + (f"{image}: " if isinstance(error, UsageError) else "") + error.message(as_flag))
 
 
+@flags(SearchOptions)
 def query(
     store: Store,
     images: Annotated[list[str] | None, Argument(metavar="IMAGE...", help="Paths or s3:// URLs.")] = None,
@@ -32,30 +35,14 @@ def query(
         str | None, Option(metavar="COLOURS", help='Search by colours, as in "#c0392b:0.6,gold:0.4" or "red, gold".')
     ] = None,
     k: Annotated[int | None, Option("-k", help="The most hits. [default: 10, or all within a threshold]")] = None,
-    box: Annotated[str | None, Option(metavar="L,T,R,B", help="Find images that contain this part, in pixels.")] = None,
-    mask: Annotated[str | None, Option(metavar="FILE", help="As --box, for the part that is white in FILE.")] = None,
-    within: Annotated[
-        list[str] | None, Option(metavar="PREFIX", help="Search only this folder or prefix. Repeatable.")
-    ] = None,
-    distance: Annotated[str | None, Option(help="One of the profile's distances.")] = None,
-    weights: Weights = None,
-    threshold: Threshold = None,
-    exhaustive: Annotated[bool, Option("--exhaustive", help="Scan every image.")] = False,
-    prefilter: Prefilter = False,
-    expand: Expand = False,
-    explain: Annotated[bool, Option("--explain", help="Give each hit's matched regions and their shares.")] = False,
-    out: Annotated[
-        str | None, Option(metavar="FILE", help="Also write a contact sheet (.html), or .csv, .json or .jsonl.")
-    ] = None,
     root: Root = None,
     json: Json = False,
+    **given: Any,
 ) -> None:
     """Find the stored images most like some images, a stored one, or a palette."""
     if bool(images) + (key is not None) + (palette is not None) != 1:
         raise UsageError("give one of: images, --key or --palette")
-    options: dict[str, Any] = {"box": box, "mask": mask, "within": within[0] if within and not within[1:] else within}
-    options |= {"distance": distance, "weights": weights, "threshold": threshold, "explain": explain, "out": out}
-    options |= {"exhaustive": exhaustive, "prefilter": prefilter, "expand": expand}
+    within, options = given.get("within"), from_text(given)
     with rm.open(store, root=root) as collection:
         if images:
             answers = collection.search_many(images, k, on_error=_report if images[1:] else None, **options)
@@ -66,7 +53,7 @@ def query(
     answered = [hits for hits in answers if not hits.error]
     for hits in answered:
         print_hits(hits, json)
-    if within and answered and threshold is None and not any(answered):
+    if within and answered and given["threshold"] is None and not any(answered):
         warn(f"regionmatch: no image to search lies within {', '.join(within)}; `regionmatch status` lists the sources")
     if len(answered) < len(answers):
         raise Exit(1)

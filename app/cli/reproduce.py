@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Unpack
 
 from typer import Argument, Option
 
 import regionmatch as rm
-from regionmatch.cli.options import Json, Root, Scheduler, Workers
+from regionmatch.cli.options import Json, flags
 from regionmatch.cli.output import counted, print_json, say
+from regionmatch.jobs.core import JobOptions
 
 
 def _compare(title: str, ours: Mapping[str, float], theirs: Mapping[str, float]) -> None:
@@ -17,6 +18,7 @@ def _compare(title: str, ours: Mapping[str, float], theirs: Mapping[str, float])
         say(f"  {name:<26} {value:7.2f} {theirs[name]:7.2f}")
 
 
+@flags(JobOptions)
 def reproduce(
     paper: Annotated[
         str, Argument(metavar="regions|moments", help="Gaussian regions (2005) or colour moments (2007).")
@@ -24,13 +26,11 @@ def reproduce(
     folder: Annotated[str, Argument(help="COIL-100 for regions; a folder of class folders for moments.")],
     out: Annotated[str | None, Option(metavar="DIR", help="The report's folder. [default: reproduce-PAPER]")] = None,
     seed: Annotated[int, Option(metavar="N", help="Chooses the images for moments.")] = 0,
-    root: Root = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
     json: Json = False,
+    **options: Unpack[JobOptions],
 ) -> None:
     """Repeat a paper's experiments, and report them beside its figures."""
-    result = rm.reproduce(paper, folder, out=out, seed=seed, root=root, workers=workers, scheduler=scheduler)
+    result = rm.reproduce(paper, folder, out=out, seed=seed, **options)
     if json:
         return print_json(result.json())
     for key, reason in result.failed:

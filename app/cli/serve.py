@@ -23,7 +23,6 @@ def serve(
     """Serve the dashboard, the HTTP API and the metrics."""
     from regionmatch.service import server
 
-    logging.basicConfig(format="%(message)s")
     logging.getLogger("regionmatch").setLevel(logging.INFO)
     server.serve(
         store,

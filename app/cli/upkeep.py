@@ -1,13 +1,14 @@
 """The commands that look after a store."""
 
-from typing import Annotated
+from typing import Annotated, Unpack
 
 from typer import Argument, Option
 
 import regionmatch as rm
-from regionmatch.cli.options import Json, Root, Scheduler, Store, Workers
+from regionmatch.cli.options import Json, Root, Store, flags
 from regionmatch.cli.output import counted, print_json, say
 from regionmatch.index.errors import DamageError
+from regionmatch.jobs.core import JobOptions
 
 
 def status(store: Store, root: Root = None, json: Json = False) -> None:
@@ -28,18 +29,17 @@ def status(store: Store, root: Root = None, json: Json = False) -> None:
         )
 
 
+@flags(JobOptions)
 def verify(
     store: Store,
     repair: Annotated[
         bool, Option("--repair", help="Drop damaged shards, so that `index` encodes them again.")
     ] = False,
-    root: Root = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
     json: Json = False,
+    **options: Unpack[JobOptions],
 ) -> None:
     """Check every checksum, and name what is damaged."""
-    report = rm.verify(store, repair=repair, root=root, workers=workers, scheduler=scheduler)
+    report = rm.verify(store, repair=repair, **options)
     if json:
         print_json(report.json())
     else:
@@ -59,49 +59,46 @@ def verify(
         raise DamageError(f"{counted(len(report.damaged), 'file')} damaged; run again with --repair, then index again")
 
 
+@flags(JobOptions)
 def compact(
     store: Store,
     grace_days: Annotated[float, Option(metavar="DAYS", help="How long a replaced version's files stay.")] = 7,
-    root: Root = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
     json: Json = False,
+    **options: Unpack[JobOptions],
 ) -> None:
     """Merge small shards, and delete files that nothing needs."""
-    report = rm.compact(store, grace_days=grace_days, root=root, workers=workers, scheduler=scheduler)
+    report = rm.compact(store, grace_days=grace_days, **options)
     if json:
         return print_json(report.json())
     deleted = f"{counted(report.deleted_files, 'file')} deleted ({report.deleted_bytes / 1e6:,.1f} MB)"
     say(f"version {report.version}: {counted(report.shards, 'shard')} from {report.shards_before:,}, {deleted}")
 
 
+@flags(JobOptions)
 def forget(
     source: Annotated[str, Argument(help="A source, as `status` lists it.")],
     store: Store,
-    root: Root = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
     json: Json = False,
+    **options: Unpack[JobOptions],
 ) -> None:
     """Remove a source and its images from the store."""
-    report = rm.forget(source, store, root=root, workers=workers, scheduler=scheduler)
+    report = rm.forget(source, store, **options)
     if json:
         return print_json(report.json())
     kept = f", {report.kept:,} kept because they lie in another source" if report.kept else ""
     say(f"version {report.version}: {counted(report.images, 'image')} ({report.removed:,} removed{kept})")
 
 
+@flags(JobOptions)
 def relocate(
     old: Annotated[str, Argument(help="Where the images were.")],
     new: Annotated[str, Argument(help="Where they are now.")],
     store: Store,
-    root: Root = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
     json: Json = False,
+    **options: Unpack[JobOptions],
 ) -> None:
     """Record that a source has moved, without reading it."""
-    report = rm.relocate(old, new, store, root=root, workers=workers, scheduler=scheduler)
+    report = rm.relocate(old, new, store, **options)
     if json:
         return print_json(report.json())
     say(f"version {report.version}: {counted(report.images, 'image')} ({report.moved:,} moved)")

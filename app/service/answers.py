@@ -11,11 +11,10 @@ from starlette.responses import Response
 
 from regionmatch.index.errors import UsageError
 from regionmatch.index.images import Picture, decode
-from regionmatch.index.search.collection import Collection
-from regionmatch.index.search.explain import Explanation
-from regionmatch.index.search.hits import Hits
-from regionmatch.index.search.previews import data_uri, jpeg, saved, stored_picture
-from regionmatch.index.search.within import rows_within
+from regionmatch.index.query import rows_within
+from regionmatch.index.render import data_uri, jpeg, saved
+from regionmatch.index.search import Collection, Explanation, Hits
+from regionmatch.index.sources import load_picture
 from regionmatch.service import parameters as given
 from regionmatch.service.replies import Json
 from regionmatch.service.uploads import Upload, large_turn
@@ -27,37 +26,35 @@ def _hits(hits: Hits, query: str | None, asked: given.Search) -> Response:
 
 def _source_turn(asked: given.Matching) -> AbstractContextManager[Any]:
     """A box is cut from a stored image's source, whose size is unknown until it is read."""
-    return large_turn if asked.box else nullcontext()
+    return large_turn if "box" in asked.model_fields_set else nullcontext()
 
 
 def search(collection: Collection, asked: given.Search, upload: Upload) -> Response:
     """The stored images most like an uploaded one, or that contain a part of it."""
-    return _hits(collection.search(upload.image, mask=upload.mask, **asked.options()), None, asked)
+    return _hits(collection.search(upload.image, asked.depth, **asked.options() | {"mask": upload.mask}), None, asked)
 
 
 def similar(collection: Collection, asked: given.Similar) -> Response:
     """The images most like a stored one, without itself."""
     with _source_turn(asked):
-        return _hits(collection.similar(asked.key, **asked.options()), asked.key, asked)
+        return _hits(collection.similar(asked.key, asked.depth, **asked.options()), asked.key, asked)
 
 
 def palette(collection: Collection, asked: given.Palette) -> Response:
     """The images made of some colours."""
-    return _hits(collection.search_palette(asked.palette, **asked.options()), asked.palette, asked)
+    return _hits(collection.search_palette(asked.palette, asked.depth, **asked.options()), asked.palette, asked)
 
 
 def _explained(explanation: Explanation, asked: given.Explain) -> Response:
     if not asked.picture:
         return Json(explanation.json())
     picture = explanation.picture()
-    return Json(
-        explanation.json() | {"picture": data_uri(saved(picture, "png"), "png"), "notes": picture.info["notes"]}
-    )
+    return Json(explanation.json() | {"picture": data_uri(saved(picture, "png")), "notes": picture.info["notes"]})
 
 
 def explain(collection: Collection, asked: given.Explain, upload: Upload) -> Response:
     """Why a stored image matches an uploaded one."""
-    return _explained(collection.explain(upload.image, asked.hit, mask=upload.mask, **asked.options()), asked)
+    return _explained(collection.explain(upload.image, asked.hit, **asked.options() | {"mask": upload.mask}), asked)
 
 
 def explain_stored(collection: Collection, asked: given.ExplainStored) -> Response:
@@ -77,9 +74,9 @@ def _picture(picture: Picture, caching: str) -> Response:
 
 def thumbnail(collection: Collection, asked: given.Thumbnail) -> Response:
     """A stored image, small, from its source. `X-Image-Size` gives the upright original's size."""
-    searcher = collection.searcher
-    key = searcher.snapshot.key(searcher.snapshot.find(asked.key))
-    return _picture(stored_picture(key, asked.side, searcher.roots), "private, max-age=300")
+    snapshot = collection.snapshot
+    key = snapshot.key(snapshot.find(asked.key))
+    return _picture(load_picture(key, asked.side, snapshot.roots), "private, max-age=300")
 
 
 def preview(collection: Collection, asked: given.Preview, upload: Upload) -> Response:
@@ -89,7 +86,7 @@ def preview(collection: Collection, asked: given.Preview, upload: Upload) -> Res
 
 def images(collection: Collection, asked: given.Browse) -> Response:
     """A page of the stored images."""
-    snapshot, rows = collection.searcher.snapshot, rows_within(collection.searcher, asked.within)
+    snapshot, rows = collection.snapshot, rows_within(collection.snapshot, asked.within)
     rows = snapshot.rows if rows is None else rows
     order = rows if asked.seed is None else np.random.default_rng(asked.seed).permutation(rows)
     page = [{"key": snapshot.key(row), "id": snapshot.id(row)} for row in order[asked.span].tolist()]

@@ -14,10 +14,10 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from regionmatch.index.errors import Error
-from regionmatch.index.threads import cores
+from regionmatch.index.runtime import cores
 from regionmatch.index.version import __version__
 from regionmatch.service import answers, parameters, shapes
-from regionmatch.service.guard import STATIC, Access, Guard
+from regionmatch.service.access import STATIC, Access, Guard
 from regionmatch.service.lanes import Lane
 from regionmatch.service.metrics import Metrics
 from regionmatch.service.monitor import Monitor

@@ -8,8 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from regionmatch.index.errors import Error
-from regionmatch.index.store.runs import LEASE_SECONDS, Record, read_run, run_ids
-from regionmatch.index.store.store import Store
+from regionmatch.index.store import LEASE_SECONDS, Record, Store, read_run, run_ids
 from regionmatch.service.lanes import Lane
 
 SHOWN = 30

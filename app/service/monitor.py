@@ -6,7 +6,7 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
-from regionmatch.index.store.runs import Record
+from regionmatch.index.store import Record
 from regionmatch.service import parameters
 from regionmatch.service.history import History
 from regionmatch.service.lanes import Lane

@@ -1,15 +1,16 @@
 """The parameters in a URL. Starlette's own parser would spoil the bytes of a key that are not UTF-8."""
 
 from functools import lru_cache
-from typing import Annotated, Any, Literal, TypeVar, cast
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, cast, get_args
 from urllib.parse import parse_qs
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, create_model
 from starlette.requests import Request
 
 from regionmatch.index.errors import UsageError
-from regionmatch.index.search.options import DEFAULT_HITS
-from regionmatch.index.sources.locations import Verbatim
+from regionmatch.index.query import DEFAULT_HITS, MatchOptions, SearchOptions, from_text
+from regionmatch.index.runtime import declared
+from regionmatch.index.sources import Verbatim
 
 MOST_HITS = 10_000
 
@@ -20,35 +21,49 @@ class Parameters(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
-class Matching(Parameters):
-    distance: str | None = Field(None, description="One of the profile's distances.")
-    weights: Literal["area", "uniform"] | None = Field(None, description="Region weights, in place of the profile's.")
-    box: str | None = Field(None, description="L,T,R,B in the upright image's pixels: find what contains that part.")
+def _fields(options: type) -> dict[str, Any]:
+    """A parameter for each declared option that HTTP offers. Its text is `Verbatim`, and so never read as a path."""
+    kinds = {str: Key | None, list[str]: list[Key] | None, bool: bool}
+    offered = ((name, option) for name, option in declared(options).items() if option.text and not option.local)
+    return {
+        name: (
+            kinds.get(it.text, it.text | None),
+            Field(it.default, description=it.help + (f" ({it.metavar})" if it.metavar else "")),
+        )
+        for name, it in offered
+    }
 
-    def options(self) -> dict[str, Any]:
+
+class _WithOptions(Parameters):
+    def options(self) -> SearchOptions:
         """The keywords for `Collection` that the client gave."""
-        return {name: value for name in _OPTIONS if (value := vars(self).get(name))}
+        return from_text({name: getattr(self, name) for name in self.model_fields_set & declared(SearchOptions).keys()})
 
 
-class Search(Matching):
+if TYPE_CHECKING:
+    Matching = _WithOptions
+    _Searching = _WithOptions
+else:
+    Matching = create_model("Matching", __base__=_WithOptions, **_fields(MatchOptions))
+    _Searching = create_model("Searching", __base__=_WithOptions, **_fields(SearchOptions))
+
+
+class Search(_Searching):
     k: int | None = Field(None, ge=1, le=MOST_HITS, description="The most hits: 10, or all within a threshold.")
     offset: int = Field(0, ge=0, le=MOST_HITS, description="How many of the best hits to skip.")
-    within: list[Key] = Field([], description="A folder or prefix as the keys spell it; or, repeated, keys and ids.")
-    threshold: str | None = Field(None, description="The greatest distance of a hit, or `dynamic`.")
-    exhaustive: bool = Field(False, description="Scan every image.")
-    prefilter: bool = Field(False, description="Use the prefilter even where a scan would be as quick.")
-    expand: bool = Field(False, description="Reorder the hits by diffusion over their neighbour graph.")
 
-    def options(self) -> dict[str, Any]:
-        options = super().options() | {"k": self.offset + (self.k or (MOST_HITS if self.threshold else DEFAULT_HITS))}
-        if self.threshold and not (self.k or self.prefilter):
-            options["exhaustive"] = True  # as without any k
-        if self.within:
-            options["within"] = self.within if len(self.within) > 1 else self.within[0]
+    def options(self) -> SearchOptions:
+        options = super().options()
+        if "threshold" in options and not (self.k or options.get("prefilter")):
+            options["exhaustive"] = True  # As a search without any k is.
         return options
 
+    @property
+    def depth(self) -> int:
+        """How many hits to ask the collection for."""
+        return self.offset + (self.k or (MOST_HITS if "threshold" in self.model_fields_set else DEFAULT_HITS))
 
-_OPTIONS = ("distance", "weights", "box", "threshold", "exhaustive", "prefilter", "expand")
+
 _PALETTE = "Colours by hex or CSS name, each with an optional share, as in `#c0392b:0.6,gold`."
 
 
@@ -105,7 +120,7 @@ def _parse(model: type[Chosen], query: bytes) -> Chosen:
     for name, values in given.items():
         if name not in model.model_fields:
             raise UsageError(f"there is no parameter {name!r} here; there are {', '.join(model.model_fields)}")
-        several = model.model_fields[name].default == []
+        several = list[Key] in get_args(model.model_fields[name].annotation)
         if len(values) > 1 and not several:
             raise UsageError(f"give {name} only once")
         fields[name] = values if several else values[0]

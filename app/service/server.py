@@ -14,11 +14,11 @@ from PIL import Image
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from regionmatch.index.errors import Error, UsageError
-from regionmatch.index.limits import MAX_BYTES
-from regionmatch.index.sources.locations import is_s3, parse_roots
-from regionmatch.index.store.store import Location, Store
+from regionmatch.index.images import MAX_BYTES
+from regionmatch.index.sources import AnyRoots, is_s3, parse_roots
+from regionmatch.index.store import Location, Store
+from regionmatch.service.access import Access
 from regionmatch.service.api import create_app
-from regionmatch.service.guard import Access
 from regionmatch.service.versions import Versions
 
 _MOST_HEAD_BYTES = 2**17
@@ -77,7 +77,7 @@ def serve(
     token: str | None = None,
     max_upload: float = 64,
     refresh: float = 1,
-    root: Any = None,
+    root: AnyRoots = None,
 ) -> None:
     """Serve a store until SIGINT or SIGTERM. `max_upload` is in megabytes, and `refresh` in seconds."""
     if not 0 < max_upload * 1e6 <= MAX_BYTES:

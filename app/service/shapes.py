@@ -48,6 +48,7 @@ class Explanation(BaseModel):
     distance: float
     version: int
     pairs: list[Pair]
+    extras: dict[str, float] = Field(description="What each extra of the profile adds to the pairs' shares.")
     picture: str | None = None
     notes: list[str] = Field([], description="With a picture: which source is gone or has changed.")
 

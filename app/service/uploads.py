@@ -13,8 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from regionmatch.index.errors import UsageError
-from regionmatch.index.limits import MAX_PIXELS
-from regionmatch.index.pixels.opening import decoding, open_image
+from regionmatch.index.images import MAX_PIXELS, decoding, open_image
 
 UPLOAD_SECONDS = 120.0
 HELD_UPLOADS = 4

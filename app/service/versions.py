@@ -13,12 +13,10 @@ import numpy as np
 import regionmatch as rm
 from regionmatch.index.errors import Error, StoreError, UsageError
 from regionmatch.index.images import decode
-from regionmatch.index.search.collection import Collection
-from regionmatch.index.search.previews import jpeg
-from regionmatch.index.sources.locations import Roots
-from regionmatch.index.store.manifest import FORMAT
-from regionmatch.index.store.status import Status
-from regionmatch.index.store.store import Store
+from regionmatch.index.render import jpeg
+from regionmatch.index.search import Collection
+from regionmatch.index.sources import Roots
+from regionmatch.index.store import FORMAT, Status, Store
 
 _RETRY_SECONDS = 5.0
 

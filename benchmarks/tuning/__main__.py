@@ -14,14 +14,14 @@ from benchmarks.measure import SETS, print_table
 from benchmarks.scores import precisions, scan
 from benchmarks.tuning.examples import Examples, gather
 from benchmarks.tuning.fit import fit
-from regionmatch.index.encode.features import FEATURES, PLACE, region_features
-from regionmatch.index.encode.projection import Projection, project
-from regionmatch.index.match.matcher import Matcher
-from regionmatch.index.profiles.default import CONSTANTS, DEFAULT, EDGE_ATTENTION
+from regionmatch.index.encode.default.features import FEATURES, PLACE, region_features
+from regionmatch.index.encode.default.projection import Projection, project
+from regionmatch.index.match.rule import Rule
+from regionmatch.index.match.signatures import Signatures
+from regionmatch.index.profiles.default import CONSTANTS, EDGE_ATTENTION, DefaultProfile
 from regionmatch.index.profiles.profile import Profile
-from regionmatch.index.search.parts import UNLIMITED
-from regionmatch.index.search.query import cost_fill, whole_matcher
-from regionmatch.index.signatures import WEIGHT
+
+DEFAULT = DefaultProfile()
 
 # What each variant changes. `without` matches the features that it lacks.
 ABLATIONS = {
@@ -39,15 +39,14 @@ def score(profile: Profile, regions: list[np.ndarray], examples: Examples) -> li
     figures, labels, source = [], examples.labels, examples.source
     for images in examples.sets:
         stored = [regions[image] for image in images]
-        distances = scan((whole_matcher(profile, query) for query in stored), stored)
+        distances = scan((profile.scorer(Signatures.of([query])) for query in stored), stored)
         figures.append(precisions(distances, labels[images])[0].mean())
-    matchers = (whole_matcher(profile, regions[copy]) for copy in examples.copies)
-    found = examples.photos[scan(matchers, [regions[photo] for photo in examples.photos], 1).argmin(axis=1)]
+    scorers = (profile.scorer(Signatures.of([regions[copy]])) for copy in examples.copies)
+    found = examples.photos[scan(scorers, [regions[photo] for photo in examples.photos], 1).argmin(axis=1)]
     figures.append(examples.same[source[examples.copies], found].mean())
-    columns = np.flatnonzero(~np.isin(profile.columns, profile.placed))
     boxes = [regions[box] for box in examples.boxes]
-    matchers = (Matcher(box, cost_fill(profile, box, columns=columns), WEIGHT, capacity=UNLIMITED) for box in boxes)
-    distances = scan(matchers, [regions[scene] for scene in examples.scenes])
+    scorers = (profile.scorer(Signatures.of([box]), Rule(part=True)) for box in boxes)
+    distances = scan(scorers, [regions[scene] for scene in examples.scenes])
     distances[source[examples.boxes, None] == examples.scenes] = np.inf
     figures.append(np.mean(labels[examples.scenes[distances.argsort(axis=1)[:, :10]]] == labels[examples.boxes, None]))
     return [f"{figure:.3f}" for figure in figures]
@@ -73,7 +72,7 @@ def write(projection: Projection) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--write", action="store_true", help="replace default.json; then raise the profile's revision")
+    parser.add_argument("--write", action="store_true", help="replace default.json, to copy into a new profile")
     parser.add_argument("--ablate", action="store_true", help="also fit again without each part of the recipe")
     options = parser.parse_args()
     seen, unseen = (gather(half, np.random.default_rng([options.seed, half])) for half in (False, True))

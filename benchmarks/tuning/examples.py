@@ -8,8 +8,10 @@ from PIL import Image
 from benchmarks.changes import CHANGES, cut_out
 from benchmarks.measure import SETS, labelled
 from benchmarks.scores import same_pictures
-from regionmatch.index.images import Picture, decode
-from regionmatch.index.profiles.default import DEFAULT
+from regionmatch.index.images.picture import Picture, decode
+from regionmatch.index.profiles.default import DefaultProfile
+
+DEFAULT = DefaultProfile()
 
 COPIES = 4  # Of each photo, by changes drawn at random.
 CROPS = 3  # Further copies of each, as a crop is the hardest change.

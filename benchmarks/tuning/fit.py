@@ -12,10 +12,11 @@ import numpy as np
 
 from benchmarks.tuning.examples import Examples
 from benchmarks.tuning.gradients import match, pull_back
-from regionmatch.index.encode.features import FEATURES, GAUSSIAN, OWN
-from regionmatch.index.encode.projection import Projection
-from regionmatch.index.lanes import LANES
-from regionmatch.index.profiles.default import COLUMNS, KNEE, SETTINGS
+from regionmatch.index.encode.default.features import FEATURES, GAUSSIAN, OWN
+from regionmatch.index.encode.default.projection import Projection
+from regionmatch.index.profiles.default import KNEE, SETTINGS
+from regionmatch.index.runtime.simd import LANES
+from regionmatch.index.sources.lists import COLUMNS
 
 STEPS = 600
 RATE = 0.012

@@ -5,11 +5,11 @@ An image has `LANES` rows of float32 values, in units of the knee, and as many w
 
 import numpy as np
 
-from regionmatch.index.kernels import kernel
-from regionmatch.index.lanes import LANES
-from regionmatch.index.match.euclidean import fill_euclidean
+from regionmatch.index.match.distances.euclidean import fill_euclidean
 from regionmatch.index.match.irm import match_block
-from regionmatch.index.search.parts import UNLIMITED
+from regionmatch.index.profiles.profile import UNLIMITED
+from regionmatch.index.runtime.kernels import kernel
+from regionmatch.index.runtime.simd import LANES
 
 _NEGLIGIBLE = 2e-4
 

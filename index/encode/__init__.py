@@ -1,1 +1,5 @@
-"""Kernels that turn pixels into regions."""
+"""Kernels that describe pixels, for every profile."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

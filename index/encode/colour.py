@@ -1,8 +1,10 @@
 """sRGB to CIE Lab under D65, with scikit-image's constants, and the default profile's warp of it."""
 
+import warnings
+
 import numpy as np
 
-from regionmatch.index.kernels import inline, kernel
+from regionmatch.index.runtime import inline, kernel
 
 _ENCODED = np.arange(256) / 255
 _LINEAR = np.where(_ENCODED > 0.04045, ((_ENCODED + 0.055) / 1.055) ** 2.4, _ENCODED / 12.92).astype(np.float32)
@@ -44,17 +46,47 @@ def lab(pixels: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def warped_planes(pixels: np.ndarray) -> np.ndarray:
-    """As `lab_planes`, with (a, b) multiplied by k = (66/(L + 16))^¼ and then by √(22/(k·chroma + 4)).
+def warp(planes: np.ndarray) -> None:
+    """In float32 Lab (3, n), multiply (a, b) by k = (66/(L + 16))^¼ and then by √(22/(k·chroma + 4)).
 
     The first factor undoes some of the colour that shade takes away. The second spreads the dull colours that fill
     most photos, and draws the vivid ones together.
     """
-    planes = lab_planes(pixels)
     light, a, b = planes[0], planes[1], planes[2]
-    for at in range(len(pixels)):
+    for at in range(len(light)):
         gain = np.sqrt(np.sqrt(f32(66) / (light[at] + f32(16))))
         gain *= np.sqrt(f32(22) / (gain * np.sqrt(a[at] * a[at] + b[at] * b[at]) + f32(4)))
         a[at] *= gain
         b[at] *= gain
+
+
+@kernel
+def warped_planes(pixels: np.ndarray) -> np.ndarray:
+    """As `lab_planes`, after `warp`."""
+    planes = lab_planes(pixels)
+    warp(planes)
     return planes
+
+
+@kernel
+def unwarped_planes(values: np.ndarray, first: int, shift: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """float32 Lab (3, n), which `warped_planes` would turn into shift + scale · values[:, first : first + 3]."""
+    planes = np.empty((3, len(values)), np.float32)
+    for axis, at in np.ndindex(planes.shape):
+        planes[axis, at] = shift[axis] + scale[axis] * f32(values[at, first + axis])
+    light, a, b = planes[0], planes[1], planes[2]
+    for at in range(len(values)):
+        chroma = np.sqrt(a[at] * a[at] + b[at] * b[at])
+        gain = (chroma + np.sqrt(chroma * chroma + f32(352))) / f32(44)
+        gain *= np.sqrt(np.sqrt((light[at] + f32(16)) / f32(66)))
+        a[at] *= gain
+        b[at] *= gain
+    return planes
+
+
+def srgb(colours: np.ndarray) -> np.ndarray:
+    """Lab (..., 3) → uint8 sRGB, clipped to what that can show."""
+    from skimage.color import lab2rgb
+
+    with warnings.catch_warnings(action="ignore"):  # It warns of the clipping.
+        return np.rint(255 * lab2rgb(colours)).astype(np.uint8)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from regionmatch.index.images import Picture
-from regionmatch.index.kernels import kernel
+from regionmatch.index.runtime import kernel
 
 _ONE = 255 * 6 * 128  # Fixed point: whole numbers add up alike in any order, so the loop can be vectorised.
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from regionmatch.index.kernels import kernel
-from regionmatch.index.lanes import LANES, load, splat, store
+from regionmatch.index.runtime import LANES, kernel, load, splat, store
 
 
 @kernel

@@ -3,7 +3,7 @@
 import numpy as np
 
 from regionmatch.index.images import Picture
-from regionmatch.index.kernels import inline, kernel
+from regionmatch.index.runtime import inline, kernel
 
 SIDE = 8
 

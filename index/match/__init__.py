@@ -1,1 +1,5 @@
-"""Costs between regions, and Integrated Region Matching over them."""
+"""Signatures, and Integrated Region Matching between them."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

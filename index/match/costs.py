@@ -4,9 +4,12 @@ A distance looks at a query once, and returns a function that fills blocks of co
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from regionmatch.index.errors import UsageError
+from regionmatch.index.match.signatures import Signatures
 
 Fill = Callable[[np.ndarray, np.ndarray], None]
 """`fill(regions, out)` sets `out[j, i]` to the cost between stored region j and the query's region i.
@@ -17,7 +20,7 @@ not negative.
 """
 
 
-class Setting(NamedTuple):
+class CostContext(NamedTuple):
     """What a distance may need besides the query.
 
     columns:  the indices, among the values, of those that count.
@@ -30,5 +33,28 @@ class Setting(NamedTuple):
     spread: Callable[[], np.ndarray]
 
 
-Distance = Callable[[np.ndarray, Setting], Fill]
-"""`distance(query, setting)`, where the query is (regions, 2 + values) in the profile's dtype."""
+Distance = Callable[[np.ndarray, CostContext], Fill]
+"""`distance(query, context)`, where the query is (regions, 2 + values) in the profile's dtype."""
+
+BlockFill = Callable[[Signatures, np.ndarray], None]
+"""As `Fill`, given whole signatures."""
+
+PairCosts = Callable[[np.ndarray, np.ndarray], Any]
+"""A distance written in Python: from the regions of the query and of one image to their costs, (query's, image's)."""
+
+
+def fill_by_pairs(query: np.ndarray, distance: PairCosts) -> BlockFill:
+    """Fill blocks by calling a distance for each image. Its costs are checked, since the kernels trust them."""
+
+    def fill(block: Signatures, out: np.ndarray) -> None:
+        out[:] = 0
+        for image in range(block.images):
+            other = block.image(image)
+            costs, shape = np.asarray(distance(query, other), np.float32), (len(query), len(other))
+            if costs.shape != shape:
+                raise UsageError(f"the distance function must give costs of shape {shape}, not {costs.shape}")
+            out[block.offsets[image] : block.offsets[image + 1], : len(query)] = costs.T
+        if not (out.min() >= 0 and out.max() < np.inf):
+            raise UsageError("the distance function must give finite costs that are not negative")
+
+    return fill

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regionmatch.index.kernels import inline, kernel
-from regionmatch.index.lanes import (
+from regionmatch.index.runtime import (
     LANES,
     first_equal,
+    inline,
+    kernel,
     load,
     lowest,
     minimum,
@@ -120,16 +121,17 @@ def _greedy(
     whole = 0.0
     for lane in range(0, width, LANES):
         whole += total(load(demand, lane))
-    sums, lists = np.empty((_BATCH, 2)), np.empty((_BATCH, 3), np.uint64)
+    sums, lists = np.empty((_BATCH, 2)), np.empty((3, _BATCH), np.uint64)
+    unfinished, emptied_slots, emptied_rows = lists[0], lists[1], lists[2]
     for slot in range(slots):
         for lane in range(0, width, LANES):
             store(batch.left, slot * width + lane, load(demand, lane))
         _find_partners(costs, width, batch, slot)
-        sums[slot, 0], sums[slot, 1], lists[slot, 0] = 0.0, whole, slot
+        sums[slot, 0], sums[slot, 1], unfinished[slot] = 0.0, whole, slot
     while slots:
         going = emptied = np.uint64(0)
         for turn in range(slots):
-            slot = lists[turn, 0]
+            slot = unfinished[turn]
             first = int(np.intp(slot)) * width
             cost, region = _closest(batch.nearest, first, width)
             distance, unmet = sums[slot, 0], sums[slot, 1]
@@ -147,14 +149,15 @@ def _greedy(
             sums[slot, 0], sums[slot, 1] = distance + np.float64(flow) * cost, unmet - flow
             if len(flows):
                 flows[batch.starts[slot] + partner, region] = flow
-            # Listed without a branch, which no processor could predict.
-            lists[going, 0], lists[emptied, 1], lists[emptied, 2] = slot, slot, batch.starts[slot] + partner
+            unfinished[going] = slot
+            # Always written, and counted only if the partner is now empty: no processor could predict that branch.
+            emptied_slots[emptied], emptied_rows[emptied] = slot, batch.starts[slot] + partner
             going += np.uint64(1)
             emptied += np.uint64(offered <= wanted)
         for turn in range(emptied):
             for lane in range(0, width, LANES):
-                store(costs, np.intp(lists[turn, 2]) * width + lane, splat(_NEVER))
-            _find_partners(costs, width, batch, lists[turn, 1])
+                store(costs, np.intp(emptied_rows[turn]) * width + lane, splat(_NEVER))
+            _find_partners(costs, width, batch, emptied_slots[turn])
         slots = int(np.intp(going))
 
 

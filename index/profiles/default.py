@@ -6,22 +6,22 @@
 import functools
 import json
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
-from regionmatch.index.encode.colour import warped_planes
-from regionmatch.index.encode.features import FEATURES, GAUSSIAN, region_features
-from regionmatch.index.encode.projection import Projection, project
+from regionmatch.index.encode import unwarped_planes, warped_planes
+from regionmatch.index.encode.default import FEATURES, GAUSSIAN, Projection, project, region_features
 from regionmatch.index.images import Picture
-from regionmatch.index.match.euclidean import saturating
-from regionmatch.index.profiles.profile import Parameter, Parameters, Profile
-from regionmatch.index.signatures import VALUES
+from regionmatch.index.match import VALUES
+from regionmatch.index.match.distances import saturating
+from regionmatch.index.profiles.parameters import Parameter
+from regionmatch.index.profiles.profile import Profile
 
 KNEE = 24.0  # The distance between two regions, in stored units, that costs ½.
 EDGE_ATTENTION = 0.1  # What a pixel at the edge of the picture counts for. One in the middle counts for 1 more.
 LOOKS = tuple(f"look_{number}" for number in range(1, 13))  # Mixes of a region's own colour and texture.
 SETTINGS = tuple(f"setting_{number}" for number in range(1, 9))  # These also mix in its place and the whole picture.
-COLUMNS = (*GAUSSIAN, *LOOKS, *SETTINGS)
 CONSTANTS = Path(__file__).with_suffix(".json")
 
 
@@ -33,33 +33,35 @@ def fitted() -> Projection:
     return Projection(rows[:, 1:].copy(), np.array(table["offsets"], np.float64), rows[:, 0].copy())
 
 
-def _segment(picture: Picture, _: Parameters) -> tuple[np.ndarray, np.ndarray]:
-    labels, areas, features = region_features(picture.pixels, picture.mask, EDGE_ATTENTION)
-    return labels, project(features, areas, fitted())
+class DefaultProfile(Profile):
+    """Its colour space is warped Lab. Each of the first six columns is one feature, scaled and shifted."""
 
+    name = "default"
+    settings: ClassVar = {"size": Parameter(128, 16, 512)}
+    dtype = "uint8"
+    columns = (*GAUSSIAN, *LOOKS, *SETTINGS)
+    placed = SETTINGS
+    distances: ClassVar = {"frechet": saturating(KNEE)}
+    knee = KNEE
+    copy_distance = 0.78
 
-def _gaussians(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """In warped Lab. Each of the first six columns is one feature, scaled and shifted."""
-    plain = (values[:, :6] - fitted().offsets[:6]) / fitted().matrix.diagonal()[:6]
-    return plain[:, :3], plain[:, 3:, None] ** 2 * np.eye(3)
+    def segment(self, picture: Picture) -> tuple[np.ndarray, np.ndarray]:
+        labels, areas, features = region_features(picture.pixels, picture.mask, EDGE_ATTENTION)
+        return labels, project(features, areas, fitted())
 
+    def gaussians(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        plain = (values[:, :6] - fitted().offsets[:6]) / fitted().matrix.diagonal()[:6]
+        return plain[:, :3], plain[:, 3:, None] ** 2 * np.eye(3)
 
-def _colours(colours: np.ndarray, _: Parameters) -> np.ndarray:
-    features = np.zeros((len(colours), len(FEATURES)))
-    features[:, :3] = warped_planes(np.array(colours, np.uint8)).T
-    return project(features, np.ones(len(colours)), fitted())[:, VALUES : VALUES + 3].astype(np.float32)
+    @functools.cached_property
+    def _shift_and_scale(self) -> tuple[np.ndarray, np.ndarray]:
+        zero, one = self.gaussians(np.outer([0.0, 1.0], np.ones(6)))[0]
+        return zero.astype(np.float32), (one - zero).astype(np.float32)
 
+    def lab(self, regions: np.ndarray) -> np.ndarray:
+        return unwarped_planes(regions, VALUES, *self._shift_and_scale)
 
-DEFAULT = Profile(
-    name="default",
-    revision=1,
-    settings={"size": Parameter(128, 16, 512)},
-    columns=COLUMNS,
-    dtype="uint8",
-    segment=_segment,
-    distances={"frechet": saturating(KNEE)},
-    gaussians=_gaussians,
-    points=lambda values: values.astype(np.float32),
-    colours=_colours,
-    placed=SETTINGS,
-)
+    def flat_colours(self, colours: np.ndarray) -> np.ndarray:
+        features = np.zeros((len(colours), len(FEATURES)))
+        features[:, :3] = warped_planes(np.array(colours, np.uint8)).T
+        return project(features, np.ones(len(colours)), fitted())[:, VALUES : VALUES + 3].astype(np.float32)

@@ -1,29 +1,20 @@
 """The profile of Khidher and Ismail (2007): the whole image as one region, with six colour moments."""
 
+from typing import ClassVar
+
 import numpy as np
 from PIL import Image
 
-from regionmatch.index.encode.colour import lab
-from regionmatch.index.encode.moments import colour_moments
+from regionmatch.index.encode import colour_moments, lab
 from regionmatch.index.images import Picture
-from regionmatch.index.match.moments import DISTANCES
-from regionmatch.index.profiles.profile import Parameter, Parameters, Profile
+from regionmatch.index.match import VALUES
+from regionmatch.index.match.distances import MOMENT_DISTANCES
+from regionmatch.index.profiles.parameters import Parameter, Parameters
+from regionmatch.index.profiles.profile import Profile
+from regionmatch.index.profiles.spaces import to_lab
 
 _AXES = {"hsv": ("hue", "saturation", "value"), "rgb": ("red", "green", "blue"), "lab": ("lightness", "a", "b")}
-
-
-class _SquareProfile(Profile):
-    """Its `size` is the side of the square that the paper resizes every image to, and `space` names its columns."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        axes = _AXES[self.parameters["space"]]
-        object.__setattr__(self, "columns", (*axes, *(f"{axis}_spread" for axis in axes)))
-
-    @property
-    def size(self) -> int:
-        """Decode larger than the square, or the short side would be stretched and its colours blurred together."""
-        return 4 * super().size
+_LAB_ZERO, _LAB_SPAN = np.array([0, 128, 128]), np.array([100, 255, 255])
 
 
 def _resize(plane: np.ndarray, side: int) -> np.ndarray:
@@ -45,30 +36,44 @@ def _moments(picture: Picture, space: str) -> np.ndarray:
     if space == "hsv":
         return colour_moments(picture)
     pixels = picture.pixels[picture.mask]
-    colours = pixels / 255 if space == "rgb" else (lab(pixels) + np.array([0, 128, 128])) / np.array([100, 255, 255])
+    colours = pixels / 255 if space == "rgb" else (lab(pixels) + _LAB_ZERO) / _LAB_SPAN
     rounded = colours.clip(0, 1).astype(np.float32).astype(np.float64)  # So a flat picture's spread is exactly 0.
     return np.concatenate([rounded.mean(axis=0), rounded.std(axis=0)]).astype(np.float32)
 
 
-def _segment(picture: Picture, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
-    moments = _moments(_square(picture, parameters["size"]), parameters["space"])
-    return picture.mask.astype(np.int32) - 1, np.array([[1, 1, *moments]], np.float32)
+class MomentsProfile(Profile):
+    """Its parameter `size` is the side of the square that the paper resizes every image to."""
 
+    name = "moments"
+    settings: ClassVar = {"size": Parameter(128, 8, 512), "space": Parameter("hsv", choices=tuple(_AXES))}
+    distances = MOMENT_DISTANCES
+    with_argument = ("minkowski",)
+    has_regions = False
 
-def _colours(colours: np.ndarray, parameters: Parameters) -> np.ndarray:
-    dots = (Picture(np.array([[colour]], np.uint8), np.ones((1, 1), bool), (1, 1)) for colour in colours)
-    return np.array([_moments(dot, parameters["space"])[:3] for dot in dots])
+    def __init__(self, parameters: Parameters | None = None) -> None:
+        super().__init__(parameters)
+        self._space = self.parameters["space"]
+        self.columns = (*_AXES[self._space], *(f"{axis}_spread" for axis in _AXES[self._space]))
 
+    @property
+    def size(self) -> int:
+        """Larger than the square, or the short side would be stretched and its colours blurred together."""
+        return 4 * super().size
 
-MOMENTS = _SquareProfile(
-    name="moments",
-    revision=1,
-    settings={"size": Parameter(128, 8, 512), "space": Parameter("hsv", choices=tuple(_AXES))},
-    columns=(),
-    dtype="float32",
-    segment=_segment,
-    distances=DISTANCES,
-    gaussians=lambda values: (values[:, :3], values[:, 3:, None] ** 2 * np.eye(3)),
-    points=lambda values: 100 * values.astype(np.float32),  # On the scale of Lab, as the other profiles' are.
-    colours=_colours,
-)
+    def segment(self, picture: Picture) -> tuple[np.ndarray, np.ndarray]:
+        moments = _moments(_square(picture, self.parameters["size"]), self._space)
+        return picture.mask.astype(np.int32) - 1, np.array([[1, 1, *moments]], np.float32)
+
+    def points(self, values: np.ndarray) -> np.ndarray:
+        return 100 * values.astype(np.float32)  # On the scale of Lab, as the other profiles' are.
+
+    def gaussians(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return values[:, :3], values[:, 3:, None] ** 2 * np.eye(3)
+
+    def lab(self, regions: np.ndarray) -> np.ndarray:
+        means = regions[:, VALUES : VALUES + 3]
+        return to_lab(means * _LAB_SPAN - _LAB_ZERO if self._space == "lab" else 100 * means, self._space)
+
+    def flat_colours(self, colours: np.ndarray) -> np.ndarray:
+        dots = (Picture(np.array([[colour]], np.uint8), np.ones((1, 1), bool), (1, 1)) for colour in colours)
+        return np.array([_moments(dot, self._space)[:3] for dot in dots])

@@ -1,107 +1,151 @@
-"""What a profile is: a named way to turn a picture into regions, with the distances that compare them."""
-
-from __future__ import annotations
+"""What a profile is: a named way to turn pictures into signatures, and to score those against a query."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from regionmatch.index.encode.moments import colour_moments
+from regionmatch.index.encode import colour_moments
 from regionmatch.index.errors import UsageError
 from regionmatch.index.images import Picture
-from regionmatch.index.match.costs import Distance
-from regionmatch.index.signatures import Segmentation, Signature
+from regionmatch.index.match import USUAL, CostContext, Distance, RegionScorer, Rule, Scorer, Signatures, fill_by_pairs
+from regionmatch.index.profiles.parameters import Parameter, Parameters
 
-Parameters = Mapping[str, Any]
-
-
-class Parameter(NamedTuple):
-    """A setting's default, which also gives its type, and the range or the choices that it must keep to."""
-
-    default: int | float | str
-    low: float = -math.inf
-    high: float = math.inf
-    choices: tuple[int | str, ...] = ()
-
-    def parse(self, name: str, given: object) -> int | float | str:
-        """The value that a user means by `given`, which may be text."""
-        text = str(given).strip().lower()
-        if self.choices:
-            for choice in self.choices:
-                if str(choice) == text:
-                    return choice
-            raise UsageError(f"{name} must be one of {', '.join(map(str, self.choices))}, not {given!r}")
-        whole = isinstance(self.default, int)
-        try:
-            number = float(text)
-        except ValueError:
-            number = math.nan
-        if not (math.isfinite(number) and self.low <= number <= self.high) or (whole and not number.is_integer()):
-            kind = "a whole number" if whole else "a number"
-            raise UsageError(f"{name} must be {kind} from {self.low:g} to {self.high:g}, not {given!r}")
-        return int(number) if whole else number
+UNLIMITED = 1e6  # A capacity at which no region runs out.
 
 
-@dataclass(frozen=True)
-class Profile:
-    """Two profiles are equal when their name, revision and parameters are: they then give the same signatures.
+class Extra(NamedTuple):
+    """A part of a signature that describes the whole image: `width` numbers of one `dtype`."""
 
-    revision:  rises whenever the same picture and parameters would give other regions.
-    settings:  what users may set. Every profile has `size`, the longest side of its working picture.
-    columns:   the names of the values. The first three are the mean colour.
-    segment:   (picture, parameters) → int32 labels (height, width), −1 where masked, and the regions, whose row i
-               describes label i. It depends on nothing else.
-    distances: by name, the default first.
-    gaussians: float64 values → means (regions, 3) and covariances (regions, 3, 3).
-    points:    values → float32 points whose Euclidean distances follow the default distance; the prefilter pools them.
-    colours:   (uint8 sRGB (n, 3), parameters) → the first three values of flat regions in those colours, as float32.
-    placed:    the values that tell where a region lies in the frame, or how much of it it fills. A box ignores them.
+    dtype: str
+    width: int
+
+
+class Profile(ABC):
+    """The base of every profile. Two with the same name and parameters are equal.
+
+    A released profile always gives the same signature for the same pixels. A better recipe gets a new name.
     """
 
-    name: str
-    revision: int
-    settings: Mapping[str, Parameter] = field(compare=False, repr=False)
-    columns: tuple[str, ...] = field(compare=False, repr=False)
-    dtype: str = field(compare=False, repr=False)
-    segment: Callable[[Picture, Parameters], tuple[np.ndarray, np.ndarray]] = field(compare=False, repr=False)
-    distances: Mapping[str, Distance] = field(compare=False, repr=False)
-    gaussians: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]] = field(compare=False, repr=False)
-    points: Callable[[np.ndarray], np.ndarray] = field(compare=False, repr=False)
-    colours: Callable[[np.ndarray, Parameters], np.ndarray] = field(compare=False, repr=False)
-    placed: tuple[str, ...] = field(default=(), compare=False, repr=False)
-    parameters: Parameters = field(default_factory=dict, hash=False)
+    name: ClassVar[str]
+    settings: ClassVar[Mapping[str, Parameter]]
+    """The parameters that users may set. Every profile has `size`."""
+    dtype: ClassVar[str] = "float32"
+    """That of the regions."""
+    columns: tuple[str, ...]
+    """The names of a region's values. The first three are its mean colour, in a space of the profile's choice."""
+    placed: ClassVar[tuple[str, ...]] = ()
+    """The values that depend on a region's place or size in the frame. A search for a part ignores them."""
+    extras: Mapping[str, Extra] = {"moments": Extra("<f2", 6)}
+    """What `describe` gives. The store keeps each one as a column."""
+    distances: ClassVar[Mapping[str, Distance]]
+    """The distances between regions, by name. The first is the default."""
+    with_argument: ClassVar[tuple[str, ...]] = ()
+    """The distances whose name may be followed by a colon and an argument."""
+    has_regions: ClassVar[bool] = True
+    """False if a whole image is one region, so that there is nothing in which to find a part or a palette."""
+    knee: ClassVar[float] = 24.0
+    """The distance between two of `points` at which their regions count as half alike."""
+    copy_distance: ClassVar[float] = math.inf
+    """The greatest distance between two copies of one picture."""
+    batch: ClassVar[int] = 1
+    """How many pictures `encode` should be given at a time."""
 
-    def __post_init__(self) -> None:
-        defaults = {name: setting.default for name, setting in self.settings.items()}
-        object.__setattr__(self, "parameters", defaults | dict(self.parameters))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        from regionmatch.index.profiles import recorded_profile
-
-        return recorded_profile, (self.record(),)
-
-    @property
-    def size(self) -> int:
-        return int(self.parameters["size"])
-
-    def encode(self, picture: Picture) -> Segmentation:
-        """A picture's labels and signature, rounded just as a store keeps them."""
-        labels, regions = self.segment(picture, self.parameters)
-        return Segmentation(labels, Signature(self, regions, colour_moments(picture).astype(np.float16)))
-
-    def record(self) -> dict[str, Any]:
-        """All that a store keeps of its profile."""
-        return {"name": self.name, "revision": self.revision, "parameters": dict(self.parameters)}
-
-    def with_parameters(self, given: Parameters) -> Profile:
-        """This profile with some of its parameters changed."""
-        parameters = dict(self.parameters)
-        for name, value in given.items():
+    def __init__(self, parameters: Parameters | None = None) -> None:
+        self.parameters: dict[str, Any] = {name: setting.default for name, setting in self.settings.items()}
+        for name, value in (parameters or {}).items():
             key = name.strip().lower().replace("-", "_")
             if key not in self.settings:
                 raise UsageError(f"profile {self.name} has no parameter {name!r}; it has {', '.join(self.settings)}")
-            parameters[key] = self.settings[key].parse(key, value)
-        return replace(self, parameters=parameters)
+            self.parameters[key] = self.settings[key].parse(key, value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Profile) and self.record() == other.record()
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __repr__(self) -> str:
+        return f"Profile(name={self.name!r}, parameters={self.parameters})"
+
+    def record(self) -> dict[str, Any]:
+        """All that a store keeps of its profile."""
+        return {"name": self.name, "parameters": dict(self.parameters)}
+
+    def told_from(self, other: "Profile") -> str:
+        """This profile in the fewest words that tell it from another."""
+        differing = [f"{key}={value}" for key, value in self.parameters.items() if other.parameters.get(key) != value]
+        return f"{self.name} with {', '.join(differing)}" if self.name == other.name else self.name
+
+    # Encoding
+
+    @property
+    def size(self) -> int:
+        """The longest side, in pixels, to which an image is decoded."""
+        return int(self.parameters["size"])
+
+    @abstractmethod
+    def segment(self, picture: Picture) -> tuple[np.ndarray, np.ndarray]:
+        """int32 labels (height, width), −1 where masked; and the regions, whose row i describes label i."""
+
+    def describe(self, pictures: Sequence[Picture]) -> dict[str, np.ndarray]:
+        """Each extra, (pictures, width). A picture's row must not depend on the other pictures."""
+        return {"moments": np.array([colour_moments(picture) for picture in pictures])}
+
+    def encode(self, pictures: Sequence[Picture]) -> tuple[Sequence[np.ndarray], Signatures]:
+        """Each picture's labels, and the signatures, rounded just as a store keeps them."""
+        labels, regions = zip(*map(self.segment, pictures), strict=True)
+        extras = {name: np.asarray(rows, self.extras[name].dtype) for name, rows in self.describe(pictures).items()}
+        return labels, Signatures.of(regions, extras)
+
+    # Scoring
+
+    def distance_name(self, distance: str | None) -> str:
+        """A distance's name as this profile spells it. None stands for the default."""
+        name = next(iter(self.distances)) if distance is None else str(distance).strip().lower().replace("_", "-")
+        family, colon, _ = name.partition(":")
+        if family not in (self.with_argument if colon else self.distances):
+            raise UsageError(f"profile {self.name} has no distance {distance!r}; it has {', '.join(self.distances)}")
+        return name
+
+    def scorer(self, query: Signatures, rule: Rule = USUAL) -> Scorer:
+        """The scorer for one query's signature."""
+        regions, capacity = query.regions, UNLIMITED if rule.part else 1.0
+        if callable(rule.distance):
+            return RegionScorer(regions, fill_by_pairs(regions, rule.distance), rule.weight_column, capacity=capacity)
+        name, _, argument = self.distance_name(rule.distance).partition(":")
+        counted = [at for at, column in enumerate(self.columns) if not (rule.part and column in self.placed)]
+        fill = self.distances[name](regions, CostContext(np.array(counted), argument, rule.spread))
+        return RegionScorer(regions, lambda block, out: fill(block.regions, out), rule.weight_column, capacity=capacity)
+
+    # The prefilter
+
+    def is_usual(self, rule: Rule) -> bool:
+        """Whether a rule is the default one, which is the one that the prefilter is trained and calibrated for."""
+        if callable(rule.distance) or rule.weights or rule.part:
+            return False
+        return self.distance_name(rule.distance) == self.distance_name(None)
+
+    def points(self, values: np.ndarray) -> np.ndarray:
+        """Regions' values as float32 points, whose Euclidean distances follow the default distance."""
+        return values.astype(np.float32)
+
+    def features(self, signatures: Signatures) -> np.ndarray:
+        """(images, any): what the prefilter should know of whole images, beside their regions' `points`."""
+        return signatures.extras["moments"]
+
+    # Colours
+
+    @abstractmethod
+    def gaussians(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """float64 values → means (regions, 3) and covariances (regions, 3, 3), in the profile's colour space."""
+
+    @abstractmethod
+    def lab(self, regions: np.ndarray) -> np.ndarray:
+        """float32 (3, regions): the regions' true mean colours, in CIE Lab."""
+
+    @abstractmethod
+    def flat_colours(self, colours: np.ndarray) -> np.ndarray:
+        """uint8 sRGB (n, 3) → (n, 3): the first three values of flat regions in those colours."""

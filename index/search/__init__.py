@@ -1,1 +1,5 @@
-"""Answering queries from one version of a store."""
+"""From a query to its hits."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

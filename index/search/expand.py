@@ -5,12 +5,11 @@ The constants were chosen on the even-numbered classes of the three labelled set
 
 import numpy as np
 
-from regionmatch.index.kernels import kernel
+from regionmatch.index.match import Signatures
+from regionmatch.index.query import Query
+from regionmatch.index.runtime import kernel
 from regionmatch.index.search.neighbours import nearest_neighbours
-from regionmatch.index.search.query import Query
-from regionmatch.index.search.rerank import Ranking
-from regionmatch.index.search.searcher import Searcher
-from regionmatch.index.signatures import Signatures
+from regionmatch.index.store import Ranking, Snapshot
 
 HEAD = 500  # The hits that are reordered.
 NEIGHBOURS = 20
@@ -67,15 +66,15 @@ def diffused(neighbours: np.ndarray, distances: np.ndarray) -> np.ndarray:
     return np.argsort(-_diffuse(neighbours, weights, sources)[1:], kind="stable")
 
 
-def expanded(searcher: Searcher, query: Query, ranking: Ranking) -> Ranking:
+def expanded(snapshot: Snapshot, query: Query, ranking: Ranking) -> Ranking:
     """A plain ranking, with its first `HEAD` rows in a new order. The query's exact copies stay in front."""
-    snapshot, head = searcher.snapshot, ranking.rows[:HEAD]
+    head, regions = ranking.rows[:HEAD], query.signature.regions
     copies = 0
-    while copies < len(head) and np.array_equal(snapshot.regions(head[copies]), query.regions):
+    while copies < len(head) and np.array_equal(snapshot.regions(head[copies]), regions):
         copies += 1
     if len(head) - copies < 3:
         return ranking
     hits = snapshot.signatures(head[copies:])
-    nodes = Signatures(np.append(0, hits.offsets + len(query.regions)), np.concatenate([query.regions, hits.regions]))
-    order = diffused(*nearest_neighbours(searcher.profile, nodes, NEIGHBOURS))
+    nodes = Signatures(np.append(0, hits.offsets + len(regions)), np.concatenate([regions, hits.regions]))
+    order = diffused(*nearest_neighbours(snapshot.profile, nodes, NEIGHBOURS))
     return ranking.take(np.r_[:copies, copies + order, len(head) : len(ranking.rows)])

@@ -6,17 +6,15 @@ import os
 import threading
 import time
 
-from regionmatch.index.errors import DamageError, Error, UsageError
-from regionmatch.index.search.searcher import Searcher
-from regionmatch.index.sources.locations import Roots
-from regionmatch.index.store.snapshot import Snapshot
-from regionmatch.index.store.store import Store
+from regionmatch.index.errors import DamageError, Error, Keyword, UsageError
+from regionmatch.index.sources import Roots
+from regionmatch.index.store import Snapshot, Store
 
 _log = logging.getLogger("regionmatch")
 
 
 class Follower:
-    """Gives a searcher of the version that was newest at most `refresh` seconds ago, or always the first one.
+    """Gives the version that was newest at most `refresh` seconds ago, or always the first one.
 
     It has no thread of its own, so it works after a fork: the first caller to find a check due makes it, while the
     others go on with the version that they have. It only reads.
@@ -24,38 +22,38 @@ class Follower:
 
     def __init__(self, store: Store, roots: Roots, refresh: float | None) -> None:
         if refresh is not None and not (isinstance(refresh, numbers.Real) and float(refresh) >= 0):
-            raise UsageError(f"refresh must be a number of seconds from 0 up, not {refresh!r}")
+            raise UsageError(Keyword("refresh"), f" must be a number of seconds from 0 up, not {refresh!r}")
         self.store, self._roots, self._refresh = store, roots, refresh
         self._checked = time.monotonic()
         self._locks: dict[int, threading.Lock] = {}
         self._marker = b"" if refresh is None else store.identity()
-        self._searcher = self._open()
+        self._snapshot = self._open()
 
-    def _open(self) -> Searcher:
+    def _open(self) -> Snapshot:
         while True:
-            searcher = Searcher(Snapshot(self.store, self.store.latest()), self._roots)
+            snapshot = Snapshot(self.store, self.store.latest(), self._roots)
             try:
-                searcher.snapshot.pin()
-                return searcher
+                snapshot.pin()
+                return snapshot
             except DamageError:
-                if self.store.version() == searcher.snapshot.manifest.version:  # Otherwise it was compacted away.
+                if self.store.version() == snapshot.manifest.version:  # Otherwise it was compacted away.
                     raise
 
     def update(self) -> None:
         """Move to the newest version, if it is another."""
         marker = self.store.identity()
-        if (self.store.version(), marker) != (self._searcher.snapshot.manifest.version, self._marker):
-            self._searcher, self._marker = self._open(), marker
+        if (self.store.version(), marker) != (self._snapshot.manifest.version, self._marker):
+            self._snapshot, self._marker = self._open(), marker
 
-    def current(self) -> Searcher:
+    def current(self) -> Snapshot:
         if self._refresh is not None and time.monotonic() - self._checked >= self._refresh:
             lock = self._locks.setdefault(os.getpid(), threading.Lock())
             if lock.acquire(blocking=False):
                 try:
                     self.update()
                 except Error as error:
-                    _log.warning("staying on version %d: %s", self._searcher.snapshot.manifest.version, error)
+                    _log.warning("staying on version %d: %s", self._snapshot.manifest.version, error)
                 finally:
                     self._checked = time.monotonic()
                     lock.release()
-        return self._searcher
+        return self._snapshot

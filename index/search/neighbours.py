@@ -8,12 +8,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regionmatch.index.kernels import inline, kernel
-from regionmatch.index.lanes import LANES, load, lowest, minimum, multiply_add, splat, sqrt, store, total, where_less
-from regionmatch.index.match.euclidean import fill_euclidean
-from regionmatch.index.profiles.default import KNEE
-from regionmatch.index.profiles.profile import Profile
-from regionmatch.index.signatures import VALUES, WEIGHT, Signatures
+from regionmatch.index.match import VALUES, WEIGHT, Signatures
+from regionmatch.index.match.distances import fill_euclidean
+from regionmatch.index.profiles import Profile
+from regionmatch.index.runtime import (
+    LANES,
+    inline,
+    kernel,
+    load,
+    lowest,
+    minimum,
+    multiply_add,
+    splat,
+    sqrt,
+    store,
+    total,
+    where_less,
+)
 
 PROPOSALS = 24  # For each image.
 
@@ -68,7 +79,7 @@ def _reach(rough: np.ndarray, row: int, wanted: int) -> np.float32:
 
 
 @kernel
-def _propose(means: np.ndarray, proposals: int) -> np.ndarray:
+def _propose(means: np.ndarray, proposals: int, knee: np.float32) -> np.ndarray:
     """(images, images) bool: each image's nearest by float32 means (images, axes)."""
     count, axes = means.shape
     across = np.full((axes, -(-count // LANES) * LANES), np.float32(1e15))
@@ -76,7 +87,7 @@ def _propose(means: np.ndarray, proposals: int) -> np.ndarray:
         across[axis, image] = means[image, axis]
     rough, proposed = np.empty((LANES, across.shape[1]), np.float32), np.empty((count, count), np.bool_)
     for first in range(0, count, LANES):
-        fill_euclidean(across, np.arange(axes), means[first : first + LANES], np.float32(KNEE), rough)
+        fill_euclidean(across, np.arange(axes), means[first : first + LANES], knee, rough)
         for row in range(min(LANES, count - first)):
             reach, distances, marks = _reach(rough, row, proposals), rough[row], proposed[first + row]
             for other in range(count):
@@ -108,13 +119,13 @@ def _meet(own: np.ndarray, points: np.ndarray, squares: np.ndarray, tile: int, o
 
 
 @inline
-def _settle(weights: np.ndarray, start: int, stop: int, nearest: np.ndarray) -> np.float32:
-    """Σ weight · d/(d + `KNEE`) over some tiles, whose `nearest` holds d² and is reset."""
+def _settle(weights: np.ndarray, start: int, stop: int, nearest: np.ndarray, knee: np.float32) -> np.float32:
+    """Σ weight · d/(d + knee) over some tiles, whose `nearest` holds d² and is reset."""
     costs = zero = splat(0.0)
     for at in range(start * LANES, stop * LANES, LANES):
         squares = load(nearest, at)
         gaps = sqrt(where_less(zero, squares, squares, zero))
-        costs = multiply_add(gaps / (gaps + splat(KNEE)), load(weights, at), costs)
+        costs = multiply_add(gaps / (gaps + splat(knee)), load(weights, at), costs)
         store(nearest, at, splat(_FAR))
     return total(costs)
 
@@ -131,7 +142,7 @@ def _offer(neighbours: np.ndarray, distances: np.ndarray, image: int, other: int
 
 
 @kernel
-def _measure(tiles: _Tiles, firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+def _measure(tiles: _Tiles, firsts: np.ndarray, seconds: np.ndarray, knee: np.float32) -> np.ndarray:
     """The float32 distance of each pair of images. Pairs with the same first image should be together."""
     offsets, planes, weights, squares = tiles
     points, nearest, out = planes.reshape(-1), np.full_like(squares, _FAR), np.empty(len(firsts), np.float32)
@@ -145,8 +156,8 @@ def _measure(tiles: _Tiles, firsts: np.ndarray, seconds: np.ndarray) -> np.ndarr
                 held = tile
             for other_tile in range(offsets[other], offsets[other + 1]):
                 _meet(own, points, squares, tile, other_tile, nearest)
-        there = _settle(weights, offsets[image], offsets[image + 1], nearest)
-        out[pair] = there + _settle(weights, offsets[other], offsets[other + 1], nearest)
+        there = _settle(weights, offsets[image], offsets[image + 1], nearest, knee)
+        out[pair] = there + _settle(weights, offsets[other], offsets[other + 1], nearest, knee)
     return out
 
 
@@ -168,9 +179,10 @@ def nearest_neighbours(profile: Profile, images: Signatures, wanted: int) -> tup
     """
     points = np.ascontiguousarray(profile.points(images.regions[:, VALUES:]), np.float32)
     tiles, means = _tile(images.offsets, images.regions[:, WEIGHT].astype(np.float32), points)
-    proposed = _propose(means, PROPOSALS)
+    knee = np.float32(profile.knee)
+    proposed = _propose(means, PROPOSALS, knee)
     proposed[0, : 2 * PROPOSALS] = True
     firsts, seconds = np.divmod(np.flatnonzero(proposed), len(means))
     once = np.flatnonzero((firsts < seconds) | ~proposed[seconds, firsts])
     firsts, seconds = firsts[once], seconds[once]
-    return _keep_nearest(firsts, seconds, _measure(tiles, firsts, seconds), len(means), wanted)
+    return _keep_nearest(firsts, seconds, _measure(tiles, firsts, seconds, knee), len(means), wanted)

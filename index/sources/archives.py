@@ -10,14 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import xxhash
 
-from regionmatch.index.cache import cache_folder
-from regionmatch.index.errors import SourceError
+from regionmatch.index.errors import Keyword, SourceError
+from regionmatch.index.runtime import cache_folder
 from regionmatch.index.sources import objects
 from regionmatch.index.sources.disk import cause, open_file
 from regionmatch.index.sources.entries import Entries, Row, text_stamp
 from regionmatch.index.sources.locations import Roots, is_s3, locate
 from regionmatch.index.sources.rules import Rules
-from regionmatch.index.sources.tar import Members, scan
+from regionmatch.index.sources.tar import Members, read_members
 
 ARCHIVES_AT_ONCE = 8  # on S3
 REMEMBER_FROM = 4 * 2**20  # An archive of this many bytes is not scanned again until it changes.
@@ -73,11 +73,12 @@ def _scan(place: str, size: int, stamp: int) -> Members:
     try:
         raw = objects.ObjectFile(place, size, stamp) if is_s3(place) else open_file(place)[0]
         with io.BufferedReader(raw, objects.BLOCK_BYTES if is_s3(place) else 8192) as file:
-            return scan(file)
+            return read_members(file)
     except OSError as error:
         raise SourceError(f"cannot read the archive {place}: {cause(error)}") from error
     except (ValueError, OverflowError) as error:
         raise SourceError(
             f"the archive {place} is cut off, damaged or not a plain tar file ({error}); "
-            "restore it, or leave it out with --exclude"
+            "restore it, or leave it out with ",
+            Keyword("exclude"),
         ) from error

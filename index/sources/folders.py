@@ -9,12 +9,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from regionmatch.index.errors import SourceError
+from regionmatch.index.errors import Keyword, SourceError
 from regionmatch.index.sources.disk import cause
 from regionmatch.index.sources.entries import Entries, Row, time_stamp
 from regionmatch.index.sources.locations import is_s3, locate, under
-from regionmatch.index.sources.rules import Rules
-from regionmatch.index.store.files import MARKER
+from regionmatch.index.sources.rules import MARKER, Rules
 
 
 class Walk:
@@ -72,7 +71,8 @@ class Walk:
                     os.close(descriptor)
             except OSError as error:
                 raise SourceError(
-                    f"cannot list the folder {path}: {cause(error)}; make it readable, or leave it out with --exclude"
+                    f"cannot list the folder {path}: {cause(error)}; make it readable, or leave it out with ",
+                    Keyword("exclude"),
                 ) from error
 
     def _folder(self, descriptor: int, prefix: str, path: str) -> Iterator[tuple[str, str]]:
@@ -93,7 +93,9 @@ class Walk:
                 elif entry.is_dir(follow_symlinks=False):
                     if self.rules.enters(key):
                         if is_s3(moved := locate(key, self.rules.roots)):
-                            raise SourceError(f"--root puts only a part of this source on S3, at {moved}; give it all")
+                            raise SourceError(
+                                Keyword("root"), f" puts only a part of this source on S3, at {moved}; give it all"
+                            )
                         yield key, moved if any(key == old for old, _ in self.rules.roots) else path + name
                 elif not entry.is_symlink():
                     self.rules.ignored["(special)"] += 1

@@ -4,8 +4,8 @@ import os
 import stat
 from collections.abc import Callable, Iterable, Sequence
 
-from regionmatch.index import s3
 from regionmatch.index.errors import SourceError
+from regionmatch.index.io import s3
 from regionmatch.index.sources import objects
 from regionmatch.index.sources.archives import archives_of, list_archives
 from regionmatch.index.sources.disk import cause
@@ -15,8 +15,7 @@ from regionmatch.index.sources.lists import LIST_EXTENSIONS, list_named
 from regionmatch.index.sources.locations import Roots, is_s3, locate, normalise
 from regionmatch.index.sources.lookup import look_up, stat_key
 from regionmatch.index.sources.mounts import checked_mounts
-from regionmatch.index.sources.rules import ARCHIVE_EXTENSION, Rules, extension
-from regionmatch.index.store.files import MARKER
+from regionmatch.index.sources.rules import ARCHIVE_EXTENSION, MARKER, Rules, extension
 
 _PACKED = dict.fromkeys((".zip", ".gz", ".tgz", ".bz2", ".xz", ".zst", ".7z", ".rar"), "unpack it first")
 _UNREADABLE = _PACKED | dict.fromkeys((".xlsx", ".xls", ".ods", ".numbers"), "save it as CSV UTF-8")

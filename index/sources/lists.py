@@ -12,7 +12,7 @@ from regionmatch.index.sources.entries import Entries
 from regionmatch.index.sources.locations import Roots, is_s3, locate, normalise, not_utf8
 from regionmatch.index.sources.lookup import look_up
 from regionmatch.index.sources.rules import Rules
-from regionmatch.index.tables import read_table
+from regionmatch.index.sources.tables import read_table
 
 LIST_EXTENSIONS = (".csv", ".tsv", ".parquet")
 COLUMNS = {

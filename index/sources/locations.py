@@ -3,12 +3,16 @@
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from regionmatch.index.errors import UsageError
+from regionmatch.index.errors import Keyword, UsageError
 
 Roots = tuple[tuple[str, str], ...]
 """Pairs (OLD, NEW): keys say OLD, and this machine has those files at NEW."""
+
+AnyRoots = str | Sequence[str] | Mapping[Any, Any] | Roots | None
+"""Roots as users give them: `OLD=NEW`, a list of those, or a mapping from OLD to NEW."""
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
 
@@ -34,7 +38,7 @@ def under(key: str, prefix: str) -> bool:
     return key == prefix or key.startswith(prefix if prefix.endswith("/") else prefix + "/")
 
 
-def parse_roots(given: str | Sequence[str] | Mapping | None) -> Roots:
+def parse_roots(given: AnyRoots) -> Roots:
     """The roots meant by `OLD=NEW` texts, by a mapping from OLD to NEW, or by roots already parsed."""
     items = given.items() if isinstance(given, Mapping) else [given] if isinstance(given, str) else given or ()
     roots: dict[str, str] = {}
@@ -43,7 +47,7 @@ def parse_roots(given: str | Sequence[str] | Mapping | None) -> Roots:
         # OLD is another machine's path, so a link that this machine has there says nothing about it.
         old, new = _absolute(old), normalise(new)
         if roots.setdefault(old, new) != new:
-            raise UsageError(f"--root gives {old} two places, {roots[old]} and {new}; keep one")
+            raise UsageError(Keyword("root"), f" gives {old} two places, {roots[old]} and {new}; keep one")
     return tuple(roots.items())
 
 
@@ -51,7 +55,7 @@ def _sides(text: str) -> tuple[str, str]:
     """Folders such as `year=2024` hold the sign too, so it divides where a whole path or URL follows."""
     sides = text.split("=") if text.count("=") == 1 else re.split(r"=(?=[/~]|\.\.?/|\w+://)", text)
     if len(sides) != 2 or not all(sides):
-        raise UsageError(f"--root takes OLD=NEW, such as /mnt/photos=/data/photos, not {text!r}")
+        raise UsageError(Keyword("root"), f" takes OLD=NEW, such as /mnt/photos=/data/photos, not {text!r}")
     return sides[0], sides[1]
 
 

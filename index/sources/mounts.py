@@ -4,7 +4,7 @@ import os
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 
-from regionmatch.index.errors import SourceError
+from regionmatch.index.errors import Keyword, SourceError
 from regionmatch.index.sources.locations import locate, under
 from regionmatch.index.sources.rules import Rules
 
@@ -38,13 +38,14 @@ def checked_mounts(
             if not had or 2 * len(present.intersection(had)) > len(had):
                 continue
         fault = "is a link to a folder that is gone or empty; restore it" if link else "is no longer mounted; mount it"
+        way_out: tuple[str | Keyword, ...]
         if link:
-            way_out = "delete the link"
+            way_out = ("delete the link",)
         elif folder == rules.location:
-            way_out = "run `regionmatch forget` on the source"
+            way_out = ("run `regionmatch forget` on the source",)
         else:
-            way_out = f"run once with --exclude '{folder[len(rules.location.rstrip('/')) :]}/'"
-        raise SourceError(f"{place} {fault}, or, to drop its images, {way_out}")
+            way_out = "run once with ", Keyword("exclude", folder[len(rules.location.rstrip("/")) :] + "/")
+        raise SourceError(f"{place} {fault}, or, to drop its images, ", *way_out)
     return sorted(mount for mount in now if _below(mount, keys))
 
 

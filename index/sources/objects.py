@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
-from regionmatch.index import s3
+from regionmatch.index.io import s3
 from regionmatch.index.sources.entries import Row, text_stamp
 
 REQUESTS = 16  # in flight at once

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
-from regionmatch.index import s3
 from regionmatch.index.errors import Error, ImageError, ReadError
-from regionmatch.index.limits import MAX_BYTES
+from regionmatch.index.images import MAX_BYTES
+from regionmatch.index.io import s3
 from regionmatch.index.sources import objects, tar
 from regionmatch.index.sources.archives import archives_of, member_stamp
 from regionmatch.index.sources.disk import cause, open_file, read_soon

@@ -5,13 +5,15 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from regionmatch.index.errors import UsageError
+from regionmatch.index.errors import Keyword, UsageError
 from regionmatch.index.sources.locations import Roots, normalise, under
 
 IMAGE_EXTENSIONS = frozenset(
     ".jpg .jpeg .jpe .jfif .mpo .png .apng .webp .tif .tiff .gif .bmp .avif .heic .heif .hif".split()  # noqa: SIM905
 )
 ARCHIVE_EXTENSION = ".tar"
+MARKER = "regionmatch.json"
+"""The file that makes a folder a store. A listing passes over such a folder."""
 _SYSTEM_FOLDERS = frozenset(
     "@eadir|#recycle|#snapshot|@recycle|@recently-snapshot|$recycle.bin|system volume information|"  # noqa: SIM905
     "lost+found|__macosx".split("|")
@@ -104,5 +106,5 @@ def _translate(glob: str) -> str:
     try:
         re.compile(pattern)
     except re.error as error:
-        raise UsageError(f"--exclude {glob!r} is not a glob: {error.msg}") from None
+        raise UsageError(Keyword("exclude"), f" {glob!r} is not a glob: {error.msg}") from None
     return pattern

@@ -42,7 +42,7 @@ def announces(header: bytes, name: str, size: int) -> bool:
     return _stated_size(header) == size and _tidy(_stated_name(header)) == name
 
 
-def scan(file: BinaryIO) -> Members:
+def read_members(file: BinaryIO) -> Members:
     """An archive's files and hard links; of two with one name, the last. Raises `ValueError` if it is not whole."""
     found: Members = {}
     extended: dict[bytes, bytes] = {}

@@ -16,7 +16,9 @@ def checksum(data: Any) -> str:
 
 
 def damage(name: str, fault: str) -> DamageError:
-    return DamageError(f"the store's file {name} {fault}; {REPAIR}")
+    error = DamageError(f"the store's file {name} {fault}; {REPAIR}")
+    error.file, error.fault = name, fault
+    return error
 
 
 class File(NamedTuple):

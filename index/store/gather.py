@@ -8,7 +8,7 @@ from numba import carray, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from regionmatch.index.kernels import inline, kernel
+from regionmatch.index.runtime import inline, kernel
 
 _SPAN = 512
 _AHEAD = 8  # Signatures requested from memory before their turn.

@@ -13,6 +13,7 @@ import numpy as np
 
 from regionmatch.index.errors import DamageError, StoreError
 from regionmatch.index.store.checksums import File, damage, is_sealed, seal, unseal
+from regionmatch.index.store.derived import PrefilterEntry
 
 FORMAT = 1
 
@@ -93,34 +94,6 @@ class ShardEntry:
         return replace(self, removed=base64.b64encode(zlib.compress(np.packbits(removed).tobytes())).decode())
 
 
-class Part(NamedTuple):
-    """One faiss index. Its ids number the rows of `shards`, which maps their names to their rows, in order."""
-
-    file: File
-    shards: dict[str, int]
-
-
-@dataclass(frozen=True)
-class PrefilterEntry:
-    """The prefilter's files, and what its calibration found.
-
-    trained_on: the store's size when the model was trained.
-    added:      how many rows have come since.
-    candidates, probes: how many images to rerank, and lists to visit, for `recall` of the exhaustive top 10.
-    """
-
-    model: File
-    parts: list[Part]
-    trained_on: int
-    added: int = 0
-    candidates: int = 0
-    probes: int = 0
-    recall: float = 0.0
-
-    def files(self) -> list[File]:
-        return [self.model, *(part.file for part in self.parts)]
-
-
 @dataclass(frozen=True)
 class Manifest:
     """One version. Its rows are numbered through its shards, in order, removed ones too."""
@@ -183,9 +156,7 @@ class Manifest:
         require_format(fields.pop("format"))
         if "profile" not in fields:
             raise ExpiredError(f"{name} has expired; open the store again")
-        if prefilter := fields["prefilter"]:
-            parts = [Part(File(*file), shards) for file, shards in prefilter["parts"]]
-            fields["prefilter"] = PrefilterEntry(**prefilter | {"model": File(*prefilter["model"]), "parts": parts})
+        fields["prefilter"] = fields["prefilter"] and PrefilterEntry.load(fields["prefilter"])
         fields["sources"] = {location: Source(**source) for location, source in fields["sources"].items()}
         fields["shards"] = [ShardEntry(**shard) for shard in fields["shards"]]
         fields["failures"] = [Failure(**failure) for failure in fields["failures"]]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regionmatch.index.signatures import Signatures
-from regionmatch.index.sources.entries import Entries
+from regionmatch.index.match import Signatures
+from regionmatch.index.sources import Entries
 
 
 class Rows(NamedTuple):
@@ -28,7 +28,7 @@ class Rows(NamedTuple):
     signatures: Signatures
 
     def take(self, rows: np.ndarray) -> Rows:
-        offsets, regions = self.signatures
+        offsets, regions, _ = self.signatures
         counts = (offsets[rows + 1] - offsets[rows]).astype(np.int64)
         taken = np.concatenate([[0], np.cumsum(counts)])
         picked = np.repeat(offsets[rows] - taken[:-1], counts) + np.arange(taken[-1])

@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from regionmatch.index.profiles.profile import Profile
-from regionmatch.index.signatures import VALUES, Signatures
-from regionmatch.index.sources.entries import Entries
+from regionmatch.index.match import VALUES, Signatures
+from regionmatch.index.profiles import Profile
+from regionmatch.index.sources import Entries
+from regionmatch.index.store.backends import Files
 from regionmatch.index.store.checksums import File
-from regionmatch.index.store.files import Files
 from regionmatch.index.store.manifest import ShardEntry
 from regionmatch.index.store.rows import Rows
 

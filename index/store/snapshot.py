@@ -3,39 +3,56 @@
 from __future__ import annotations
 
 import functools
+import os
+import threading
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from regionmatch.index.errors import UnknownKeyError, UsageError
+from regionmatch.index.match import VALUES, Signatures
 from regionmatch.index.profiles import recorded_profile
-from regionmatch.index.signatures import VALUES, Signatures
-from regionmatch.index.sources.locations import Roots, normalise
+from regionmatch.index.sources import Roots, normalise
 from regionmatch.index.store.checksums import damage
 from regionmatch.index.store.gather import gather
 from regionmatch.index.store.manifest import Manifest
 from regionmatch.index.store.shard import Shard, map_arrays
 from regionmatch.index.store.store import Store
 
+Made = TypeVar("Made")
+
 
 class Snapshot:
-    """The rows of a version, by number. Threads may share it, and it pickles as a reference to the store."""
+    """The rows of a version, by number. Threads may share it, and it pickles as a reference to the store.
 
-    def __init__(self, store: Store, manifest: Manifest) -> None:
-        self.store, self.manifest = store, manifest
+    `roots` says where this machine has the sources.
+    """
+
+    def __init__(self, store: Store, manifest: Manifest, roots: Roots = ()) -> None:
+        self.store, self.manifest, self.roots = store, manifest, roots
         self.profile = recorded_profile(manifest.profile)
         self.shards = [Shard(store.files, entry, self.profile) for entry in manifest.shards]
         self.starts = manifest.starts()
         self._firsts = self.starts.tolist()
         self.images = manifest.images
         self._derived: list[np.ndarray] = []
+        self._made: dict[Callable[..., Any], Any] = {}
+        self._locks: dict[int, threading.RLock] = {}  # By process, since a fork may copy one that is held.
 
-    def __reduce__(self) -> tuple[Callable[..., Snapshot], tuple[str, bytes]]:
-        return shared_snapshot, (self.store.location, self._reference)
+    def __reduce__(self) -> tuple[Callable[..., Snapshot], tuple[str, bytes, Roots]]:
+        return shared_snapshot, (self.store.location, self._reference, self.roots)
+
+    def once(self, make: Callable[[Snapshot], Made]) -> Made:
+        """`make(self)`, computed once for this version. The result must not refer to the snapshot."""
+        if make not in self._made:
+            with self._locks.setdefault(os.getpid(), threading.RLock()):
+                if make not in self._made:
+                    self._made[make] = make(self)
+        return self._made[make]
 
     @cached_property
     def _reference(self) -> bytes:
@@ -57,7 +74,7 @@ class Snapshot:
 
     def pin(self) -> None:
         """Map all that a search reads, so that it stays readable when a compaction deletes it."""
-        map_arrays(self.shards, ("offsets", "checks", "regions", "keys", "ids", "moments"))
+        map_arrays(self.shards, ("offsets", "checks", "regions", "keys", "ids", *self.profile.extras))
         self._derived = self.derived()
 
     def derived(self) -> list[np.ndarray]:
@@ -77,12 +94,19 @@ class Snapshot:
         table = [[*(array.ctypes.data for array in arrays), len(arrays[2]) // self._width] for arrays in mapped]
         return np.array(table, np.int64).reshape(-1, 4)
 
-    def signatures(self, rows: np.ndarray) -> Signatures:
-        """The signatures of some rows, each one checked."""
+    def signatures(self, rows: np.ndarray, extras: Iterable[str] = ()) -> Signatures:
+        """The signatures of some rows, each one checked, with the extras that are named."""
         offsets, data, damaged = gather(self._table, self.starts, rows, self._width)
         if damaged >= 0:
             raise damage(self.shards[damaged].chunk("regions").name, "holds a signature with a wrong checksum")
-        return Signatures(offsets, data.view(self.profile.dtype).reshape(-1, VALUES + len(self.profile.columns)))
+        regions = data.view(self.profile.dtype).reshape(-1, VALUES + len(self.profile.columns))
+        return Signatures(offsets, regions, {name: self.column(name, rows) for name in extras})
+
+    def signature(self, row: int) -> Signatures:
+        """One row's signature, with every extra."""
+        shard, place = self.locate(row)
+        extras = {name: shard.array(name)[place : place + 1].copy() for name in self.profile.extras}
+        return self.signatures(np.array([row]))._replace(extras=extras)
 
     def regions(self, row: int) -> np.ndarray:
         return self.signatures(np.array([row])).regions
@@ -133,7 +157,7 @@ class Snapshot:
         folder = prefix.rstrip("/")
         return np.concatenate([self.between(prefix, prefix + "\0"), self.between(folder + "/", folder + "0")])
 
-    def find(self, name: Any, roots: Roots = ()) -> int:
+    def find(self, name: Any) -> int:
         """The row of a key, an id, a hit, or a path that is another spelling of a key."""
         name = str(getattr(name, "key", name))
         if name and "\0" not in name:
@@ -150,7 +174,7 @@ class Snapshot:
                 raise UsageError(f"{len(with_id)} images have the id {name!r}; give a key: {self.key(with_id[0])}")
             if with_id:
                 return with_id[0]
-            if "://" not in name and len(rows := self.between(key := normalise(name, roots), key + "\0")):
+            if "://" not in name and len(rows := self.between(key := normalise(name, self.roots), key + "\0")):
                 return int(rows[0])
         raise UnknownKeyError(f"the store has no image with the key or id {name!r}")
 
@@ -169,6 +193,6 @@ class Snapshot:
 
 
 @functools.lru_cache(maxsize=2)
-def shared_snapshot(location: str, manifest: bytes) -> Snapshot:
+def shared_snapshot(location: str, manifest: bytes, roots: Roots) -> Snapshot:
     """A worker's snapshot, opened once for all the tasks that name it."""
-    return Snapshot(Store(location), Manifest.load("a task's manifest", manifest))
+    return Snapshot(Store(location), Manifest.load("a task's manifest", manifest), roots)

@@ -5,9 +5,9 @@ import os
 import re
 import secrets
 
-from regionmatch.index.errors import StoreError
-from regionmatch.index.sources.locations import normalise
-from regionmatch.index.store.files import MARKER, TEMPORARY, open_files
+from regionmatch.index.errors import Keyword, StoreError
+from regionmatch.index.sources import MARKER, normalise
+from regionmatch.index.store.backends import TEMPORARY, open_files
 from regionmatch.index.store.manifest import FORMAT, Manifest, require_format, stated_format
 
 Location = str | os.PathLike[str]
@@ -37,7 +37,9 @@ class Store:
     def exists(self) -> bool:
         """True for a store, and False for nothing or an empty folder. Anything else is an error, a later format too."""
         if os.path.isfile(self.location):
-            raise StoreError(f"{self.location} is a file, not a store; give --store a store or a new folder")
+            raise StoreError(
+                f"{self.location} is a file, not a store; give ", Keyword("store"), " a store or a new folder"
+            )
         names = self.files.names("")
         if MARKER in names:
             require_format(stated_format(self.files.read(MARKER)))
@@ -46,7 +48,9 @@ class Store:
             return True
         if any(not name.startswith(TEMPORARY) and name not in (".DS_Store", "lost+found") for name in names):
             raise StoreError(
-                f"{self.location} holds something other than a store; give --store a store or a new folder"
+                f"{self.location} holds something other than a store; give ",
+                Keyword("store"),
+                " a store or a new folder",
             )
         return False
 

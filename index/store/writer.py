@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from regionmatch.index.errors import DamageError
-from regionmatch.index.profiles.profile import Profile
-from regionmatch.index.signatures import Signatures
+from regionmatch.index.match import Signatures
+from regionmatch.index.profiles import Profile
+from regionmatch.index.store.backends import Files
 from regionmatch.index.store.checksums import checksum, damage, seal, unseal
-from regionmatch.index.store.files import Files
 from regionmatch.index.store.gather import row_checks
 from regionmatch.index.store.manifest import FORMAT, ShardEntry
 from regionmatch.index.store.rows import Rows
@@ -36,7 +36,7 @@ def _texts(texts: list[str], skip: int = 0) -> np.ndarray:
 
 
 def _checks(signatures: Signatures) -> np.ndarray:
-    offsets, regions = signatures
+    offsets, regions, _ = signatures
     return row_checks(offsets, regions.view(np.uint8).reshape(-1), regions[0].nbytes)
 
 

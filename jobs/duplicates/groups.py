@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from regionmatch.index.encode.partition import root_of
-from regionmatch.index.kernels import kernel
+from regionmatch.index.encode.papers import root_of
+from regionmatch.index.runtime import kernel
 from regionmatch.jobs.duplicates.likeness import gap
 
 _MOST_RADIUS = 2.0

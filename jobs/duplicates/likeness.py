@@ -1,16 +1,14 @@
 """What makes two pictures copies: their grey thumbnails agree, and so do their colours and their regions."""
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from regionmatch.index.kernels import inline
-from regionmatch.index.profiles.default import DEFAULT
-from regionmatch.index.profiles.profile import Profile
-from regionmatch.index.search.query import whole_matcher
-from regionmatch.index.signatures import AREA, VALUES, Signatures
-from regionmatch.index.store.snapshot import Snapshot
+from regionmatch.index.encode import warp
+from regionmatch.index.match import AREA, Signatures
+from regionmatch.index.profiles import Profile
+from regionmatch.index.runtime import inline
+from regionmatch.index.store import Snapshot
 
 HUES = 8
 LEAST_CONTRAST = 2.5
@@ -22,26 +20,19 @@ _ONE_CELL = 5.0  # One cell may differ by this many times as much.
 _MOST_GAIN, _MOST_OFFSET = 1.15, 4.0
 _MOST_FADING = 1.05  # Scaling and compression clip thin black lines, and so take a little contrast.
 
-# In the stored units of the default profile.
+_UNITS = np.array([0.85854, 3.18924, 2.53621], np.float32)  # What a step in warped L, a and b counts for, below.
 _NOISY_CHROMA, _FAINT_TINT, _TINT_SHARE = 5.0, 12.0, 0.25
-_MOST_IRM = 0.78
 _MOST_MISMATCH, _MISMATCH_FLOOR, _LIGHTNESS_SCALE = 0.13, 100.0, 2.0
 
 _ANGLES = np.arange(HUES) * 2 * np.pi / HUES
 _DIRECTIONS = np.array([np.cos(_ANGLES), np.sin(_ANGLES)], np.float32)
 
 
-def _chroma(colours: np.ndarray) -> np.ndarray:
-    return DEFAULT.colours(colours, DEFAULT.parameters)[:, 1:]
-
-
-@lru_cache(maxsize=1)
-def _lookup(profile: Profile) -> tuple[Any, np.ndarray]:
-    """A tree of an sRGB grid as another profile describes it, and the grid's chroma in the default profile."""
-    from scipy.spatial import KDTree
-
-    grid = (np.indices((52, 52, 52)).reshape(3, -1).T * 5).astype(np.uint8, order="C")
-    return KDTree(profile.colours(grid, profile.parameters)), _chroma(grid)
+def _warped(profile: Profile, regions: np.ndarray) -> np.ndarray:
+    """(regions, 3) float32: mean colours in warped Lab, scaled to the units of the limits above. Grey is at 0."""
+    planes = profile.lab(regions)
+    warp(planes)
+    return planes.T * _UNITS
 
 
 def tints(profile: Profile, signatures: Signatures) -> np.ndarray:
@@ -50,11 +41,7 @@ def tints(profile: Profile, signatures: Signatures) -> np.ndarray:
     It is the cubic mean over the area. So a small, vivid thing counts, and how the regions were cut hardly does.
     """
     regions, firsts = signatures.regions, signatures.offsets[:-1]
-    chroma = regions[:, VALUES + 1 : VALUES + 3]
-    if profile.name != DEFAULT.name:
-        tree, table = _lookup(profile)
-        chroma = table[tree.query(regions[:, VALUES : VALUES + 3])[1]]
-    chroma = chroma - _chroma(np.zeros((1, 3), np.uint8))
+    chroma = _warped(profile, regions)[:, 1:]
     chroma *= 1 - _NOISY_CHROMA / np.maximum(np.hypot(chroma[:, :1], chroma[:, 1:]), _NOISY_CHROMA)
     reach, areas = np.maximum(chroma @ _DIRECTIONS, 0), regions[:, AREA, None].astype(np.float32)
     means = np.add.reduceat(reach * reach * reach * areas, firsts) / np.add.reduceat(areas, firsts)
@@ -106,29 +93,30 @@ def gap(thumbnails: np.ndarray, tints: np.ndarray, a: Any, b: Any) -> float:
     return worst
 
 
-def _mismatch(a: np.ndarray, b: np.ndarray, grey: np.ndarray) -> float:
+def _mismatch(profile: Profile, a: np.ndarray, b: np.ndarray) -> float:
     """How far the vivid regions of each picture are from the other's nearest colour, relative to their chroma.
 
     Regions count by area and squared chroma, so a label outweighs the plain background that dilutes IRM.
     """
-    first, second = (regions[:, VALUES : VALUES + 3].astype(np.float32) for regions in (a, b))
+    first, second = _warped(profile, a), _warped(profile, b)
     apart = np.linalg.norm((first[:, None] - second) * (_LIGHTNESS_SCALE, 1, 1), axis=2)
     total = 0.0
     for regions, colours, nearest in ((a, first, apart.min(axis=1)), (b, second, apart.min(axis=0))):
-        chroma = np.linalg.norm(colours[:, 1:] - grey, axis=1)
+        chroma = np.linalg.norm(colours[:, 1:], axis=1)
         weights = regions[:, AREA] * (chroma + 1) ** 2
         total += weights @ nearest / (weights @ (chroma + _MISMATCH_FLOOR))
     return total / 2
 
 
 def regions_agree(snapshot: Snapshot, pairs: np.ndarray) -> np.ndarray:
-    """For (pairs, 2) rows, whether their regions allow that they are copies. Only the default profile has a scale."""
-    if snapshot.profile.name != DEFAULT.name:
+    """For (pairs, 2) rows, whether their regions allow that they are copies."""
+    profile = snapshot.profile
+    if profile.copy_distance == np.inf:
         return np.ones(len(pairs), bool)
-    both, grey = snapshot.signatures(pairs.ravel()), _chroma(np.zeros((1, 3), np.uint8))
+    both = snapshot.signatures(pairs.ravel(), profile.extras)
 
-    def agree(a: np.ndarray, b: np.ndarray) -> bool:
-        distance = whole_matcher(snapshot.profile, a).distances(Signatures.of([b]))[0]
-        return distance <= _MOST_IRM and _mismatch(a, b, grey) <= _MOST_MISMATCH
+    def agree(a: Signatures, b: Signatures) -> bool:
+        distance = profile.scorer(a).distances(b)[0]
+        return distance <= profile.copy_distance and _mismatch(profile, a.regions, b.regions) <= _MOST_MISMATCH
 
-    return np.array([agree(both.image(at), both.image(at + 1)) for at in range(0, both.images, 2)], bool)
+    return np.array([agree(both.only(at), both.only(at + 1)) for at in range(0, both.images, 2)], bool)

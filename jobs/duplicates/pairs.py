@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regionmatch.index.kernels import kernel
-from regionmatch.index.store.snapshot import Snapshot
+from regionmatch.index.runtime import kernel
+from regionmatch.index.store import Snapshot
 from regionmatch.jobs.duplicates.likeness import HUES, LEAST_CONTRAST, gap, tints
 
 ORDERS = 10
@@ -28,7 +28,7 @@ class Sketch(NamedTuple):
     detailed: np.ndarray
 
 
-class Run(NamedTuple):
+class Stretch(NamedTuple):
     """Neighbours in one order: their uint32 rows and their tints."""
 
     rows: np.ndarray
@@ -72,8 +72,8 @@ def nearest_followers(thumbnails: np.ndarray, colours: np.ndarray) -> np.ndarray
     return found
 
 
-def find_pairs(snapshot: Snapshot, run: Run) -> np.ndarray:
-    """A run's pairs, each as one int64: the lower row in its high half, and the other in its low half."""
-    followers = nearest_followers(snapshot.column("thumbnails", run.rows), run.tints)
-    first, second = run.rows[followers >= 0].astype(np.int64), run.rows[followers[followers >= 0]]
+def find_pairs(snapshot: Snapshot, stretch: Stretch) -> np.ndarray:
+    """A stretch's pairs, each as one int64: the lower row in its high half, and the other in its low half."""
+    followers = nearest_followers(snapshot.column("thumbnails", stretch.rows), stretch.tints)
+    first, second = stretch.rows[followers >= 0].astype(np.int64), stretch.rows[followers[followers >= 0]]
     return np.minimum(first, second) << 32 | np.maximum(first, second)

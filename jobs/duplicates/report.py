@@ -6,12 +6,11 @@ from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
-from regionmatch.index.search.previews import thumbnail_uri
-from regionmatch.index.sources.locations import Roots
-from regionmatch.index.spreadsheets import write_csv
-from regionmatch.index.store.snapshot import Snapshot
-from regionmatch.jobs.job import Job
-from regionmatch.jobs.reports.pages import write_page
+from regionmatch.index.io import write_csv
+from regionmatch.index.render import thumbnail_uri, write_page
+from regionmatch.index.sources import Roots
+from regionmatch.index.store import Snapshot
+from regionmatch.jobs.core import Job
 
 Group = Sequence[tuple[str, int]]
 

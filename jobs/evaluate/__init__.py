@@ -1,1 +1,5 @@
-"""The evaluation job."""
+"""The job that measures ranking quality against labels."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from regionmatch.index.spreadsheets import write_csv
+from regionmatch.index.io import write_csv
 from regionmatch.jobs.evaluate.results import Evaluation
 from regionmatch.jobs.evaluate.scoring import CUTOFFS
-from regionmatch.jobs.evaluate.statistics import Anova, Pair
+from regionmatch.jobs.evaluate.statistics import Anova, Difference
 from regionmatch.jobs.reports import plots
 
 Table = tuple[Sequence[str], Iterable[Sequence[Any]]]
@@ -44,7 +44,7 @@ def _tables(report: Evaluation) -> dict[str, Table]:
     }
     if compared:
         tables["anova"] = ["measure", *Anova._fields], ([m, *c.anova] for m, c in compared)
-        tables["tukey"] = ["measure", *Pair._fields], ([m, *pair] for m, c in compared for pair in c.tukey)
+        tables["tukey"] = ["measure", *Difference._fields], ([m, *pair] for m, c in compared for pair in c.tukey)
     if report.unmatched:
         tables["unmatched"] = report.unmatched[0]._fields, report.unmatched
     return tables

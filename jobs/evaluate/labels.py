@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regionmatch.index.errors import ReadError, UsageError
-from regionmatch.index.tables import read_table
-from regionmatch.jobs.evaluate.names import IMAGE_HEADERS, Images, Miss, Name, composed, find_images
+from regionmatch.index.errors import Keyword, ReadError, UsageError
+from regionmatch.index.sources import read_table
+from regionmatch.jobs.evaluate.names import IMAGE_HEADERS, Miss, Name, NamedImages, composed, find_images
 
 LabelSource = str | os.PathLike[str] | Mapping[Any, Any]
 GallerySource = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -27,21 +27,23 @@ class Labels(NamedTuple):
     notes: list[str]
 
 
-def _from_pattern(images: Images, pattern: str) -> list[str]:
+def _from_pattern(images: NamedImages, pattern: str) -> list[str]:
     try:
         search = re.compile(pattern)
     except (re.error, OverflowError) as error:
-        raise UsageError(f"--labels regex:{pattern} is not a regular expression: {error}") from None
+        raise UsageError(Keyword("labels"), f" regex:{pattern} is not a regular expression: {error}") from None
     if not search.groups:
-        raise UsageError(rf"--labels regex:{pattern} needs a group round the label, as in 'regex:(obj\d+)_'")
+        raise UsageError(Keyword("labels"), rf" regex:{pattern} needs a group round the label, as in 'regex:(obj\d+)_'")
     found = (search.search(composed(key.rpartition("/")[2])) for key in images.keys)
     texts = [(match and match[1]) or "" for match in found]
     if not any(texts):
-        raise UsageError(f"--labels regex:{pattern} matches no file's name, such as {os.path.basename(images.keys[0])}")
+        raise UsageError(
+            Keyword("labels"), f" regex:{pattern} matches no file's name, such as {os.path.basename(images.keys[0])}"
+        )
     return texts
 
 
-def _from_rows(images: Images, rows: list[tuple[Name, str]], file: str) -> tuple[list[str], list[Miss]]:
+def _from_rows(images: NamedImages, rows: list[tuple[Name, str]], file: str) -> tuple[list[str], list[Miss]]:
     places, misses = find_images(images, [name for name, _ in rows], file)
     texts = [""] * len(images.keys)
     for place, (name, label) in zip(places, rows, strict=True):
@@ -53,13 +55,13 @@ def _from_rows(images: Images, rows: list[tuple[Name, str]], file: str) -> tuple
     return texts, misses
 
 
-def _table(images: Images, file: str) -> list[tuple[Name, str]]:
+def _table(images: NamedImages, file: str) -> list[tuple[Name, str]]:
     columns = {"image": IMAGE_HEADERS, "label": _LABEL_HEADERS}
     try:
         rows = read_table(file, columns, paths=["image"], roots=images.roots, headless=True)
         return [(Name(row["image"], line), row["label"]) for line, row in rows]
     except ReadError as error:
-        raise UsageError(f"--labels takes folder, regex:PATTERN or a CSV file; {error}") from None
+        raise UsageError(Keyword("labels"), " takes folder, regex:PATTERN or a CSV file; ", error) from None
 
 
 def _alike(classes: list[str]) -> list[str]:
@@ -71,7 +73,7 @@ def _alike(classes: list[str]) -> list[str]:
     ]
 
 
-def read_labels(images: Images, source: LabelSource) -> Labels:
+def read_labels(images: NamedImages, source: LabelSource) -> Labels:
     """The classes by `folder`, by `regex:PATTERN`, from a table's file, or from a mapping of images to labels."""
     misses: list[Miss] = []
     if hasattr(source, "items"):  # A pandas Series too, whose gaps are NaN.
@@ -92,7 +94,7 @@ def read_labels(images: Images, source: LabelSource) -> Labels:
     return Labels(classes, codes, misses, _alike(classes)[:10])
 
 
-def read_gallery(images: Images, source: GallerySource) -> tuple[np.ndarray, list[Miss]]:
+def read_gallery(images: NamedImages, source: GallerySource) -> tuple[np.ndarray, list[Miss]]:
     """(images,) bool: the images that a file or a list names."""
     if isinstance(source, str | os.PathLike):
         file = os.fspath(source)
@@ -100,7 +102,7 @@ def read_gallery(images: Images, source: GallerySource) -> tuple[np.ndarray, lis
             rows = read_table(file, {"image": IMAGE_HEADERS}, paths=["image"], roots=images.roots, headless=True)
             names = [Name(row["image"], line) for line, row in rows]
         except ReadError as error:
-            raise UsageError(f"--gallery takes a file that lists images; {error}") from None
+            raise UsageError(Keyword("gallery"), " takes a file that lists images; ", error) from None
     else:
         file, names = "gallery", [Name(str(name)) for name in source]
     places, misses = find_images(images, names, file)

@@ -10,13 +10,13 @@ from functools import cache
 from typing import NamedTuple
 
 from regionmatch.index.errors import UsageError
-from regionmatch.index.sources.locations import Roots, normalise
+from regionmatch.index.sources import Roots, normalise
 
 IMAGE_HEADERS = ["image", "key", "path", "file", "file name", "file path", "image path", "image name", "image file"]
 IMAGE_HEADERS += ["url", "image url", "photo", "picture", "img", "images", "files", "name", "image id", "id"]
 
 
-class Images(NamedTuple):
+class NamedImages(NamedTuple):
     """A store's images in key order. An image is known by its place here; one without an id has ""."""
 
     keys: list[str]
@@ -63,7 +63,7 @@ def _ending_in(keys: Sequence[str], ends: Collection[str]) -> dict[str, list[int
     return found
 
 
-def find_images(images: Images, names: Sequence[Name], file: str) -> tuple[list[int], list[Miss]]:
+def find_images(images: NamedImages, names: Sequence[Name], file: str) -> tuple[list[int], list[Miss]]:
     """Each name's image, or −1. A name is a key, an id, an unambiguous end of a key, or another path to the file."""
     exact = {key: place for place, key in enumerate(images.keys)}
     loose = {name.text: composed(re.sub(r"^(\.{0,2}/)+", "", name.text)) for name in names if name.text not in exact}

@@ -9,11 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regionmatch.index.search.options import Options, OwnDistance
-from regionmatch.index.search.query import Query, is_usual
-from regionmatch.index.search.rerank import Ranking, scan_many
-from regionmatch.index.search.searcher import Searcher, dynamic_threshold
-from regionmatch.index.store.snapshot import Snapshot
+from regionmatch.index.query import OwnDistance, Query, SearchOptions, Terms, row_query
+from regionmatch.index.search import candidates, dynamic_threshold, rerank
+from regionmatch.index.store import Ranking, Snapshot, scan_many
 
 CUTOFFS = (1, 5, 10, 20)
 WHOLE = 1 << 36
@@ -46,13 +44,9 @@ def _unpacked(packed: bytes) -> Gallery:
     return Gallery(rows, codes.astype(np.int32))
 
 
-_searcher = lru_cache(maxsize=1)(Searcher)
-
-
 def release() -> None:
     """Let go of what a worker kept from task to task."""
     _unpacked.cache_clear()
-    _searcher.cache_clear()
 
 
 @dataclass(frozen=True)
@@ -62,10 +56,7 @@ class Protocol:
     snapshot: Snapshot
     gallery: Gallery
     distances: dict[str, str | OwnDistance | None]
-    weights: str | None
-    threshold: float | str | None
-    expand: bool
-    prefilter: bool
+    options: SearchOptions
     own_hit: bool
     depths: np.ndarray
 
@@ -128,52 +119,52 @@ def _within(distances: np.ndarray, relevant: np.ndarray, limits: np.ndarray) -> 
     return {"error_rate": (retrieved - right) / total, "retrieved": retrieved, "precision": precision, "recall": recall}
 
 
-def _expand(searcher: Searcher, gallery: Gallery, query: Query, distances: np.ndarray, order: np.ndarray) -> None:
+def _expand(snapshot: Snapshot, gallery: Gallery, query: Query, distances: np.ndarray, order: np.ndarray) -> None:
     """Reorder one ranking, as a search with `expand` does. The query keeps its own rank."""
-    from regionmatch.index.search.expand import expanded
+    from regionmatch.index.search import expanded
 
     slots = np.flatnonzero(gallery.rows[order] != query.row)
     places = order[slots]
     plain = Ranking(gallery.rows[places], distances[places])
-    rows = expanded(searcher, query, plain).rows
+    rows = expanded(snapshot, query, plain).rows
     moved = np.flatnonzero(rows != plain.rows)
     order[slots[moved[np.argsort(rows[moved])]]] = places[moved[np.argsort(plain.rows[moved])]]
 
 
 def _prefilter(
-    searcher: Searcher, protocol: Protocol, queries: list[Query], distances: np.ndarray, order: np.ndarray, forced: bool
+    terms: Terms, gallery: Gallery, queries: list[Query], distances: np.ndarray, order: np.ndarray
 ) -> dict[str, np.ndarray]:
     """The share of each query's true top 10 that a search returns, and the share of the gallery that it reranks."""
-    gallery, options = protocol.gallery, Options(_PREFILTER_HITS, prefilter=forced)
-    allowed = None if len(gallery.rows) == searcher.snapshot.images else gallery.rows
     recalls, shares = np.ones(len(queries)), np.ones(len(queries))
     for at, query in enumerate(queries):
-        if searcher.prefilters(query, allowed, forced):  # Otherwise the search is itself an exact scan.
-            shares[at] = len(searcher.rerank(query, _PREFILTER_HITS, allowed, forced).rows) / len(gallery.rows)
+        if len(candidates(terms, query, _PREFILTER_HITS)) < len(gallery.rows):  # Otherwise the search scans.
+            rows, found = rerank(terms, query, _PREFILTER_HITS)
             head = order[at, : _PREFILTER_HITS + 1]
             best = distances[at, head[gallery.rows[head] != query.row][:_PREFILTER_HITS]]
-            hits = searcher.rank(query, options, allowed)
-            recalls[at] = np.count_nonzero(hits.distances <= best[-1]) / len(best)
+            recalls[at] = min(1, np.count_nonzero(found[rows != query.row] <= best[-1]) / len(best))
+            shares[at] = len(rows) / len(gallery.rows)
     return {"prefilter_recall": recalls, "candidate_share": shares}
 
 
 def _score(protocol: Protocol, block: Block, distance: str | OwnDistance | None) -> Measured:
-    searcher, gallery, limit = _searcher(protocol.snapshot), protocol.gallery, protocol.threshold
-    queries = [searcher.stored_query(row, distance, protocol.weights) for row in block.rows.tolist()]
-    distances = scan_many(protocol.snapshot, [query.matcher for query in queries], gallery.rows)
+    snapshot, gallery, limit = protocol.snapshot, protocol.gallery, protocol.options.get("threshold")
+    terms = Terms(snapshot, distance=distance, weights=protocol.options.get("weights"))
+    terms.allowed = None if len(gallery.rows) == snapshot.images else gallery.rows
+    terms.options["prefilter"] = protocol.options["prefilter"] and terms.profile.is_usual(terms.rule)
+    queries = [row_query(terms, row) for row in block.rows.tolist()]
+    distances = scan_many(snapshot, [query.scorer for query in queries], gallery.rows)
     limits = np.array([dynamic_threshold(row) if limit == "dynamic" else limit for row in distances], np.float64)
     relevant = gallery.codes == block.codes[:, None]
     if not protocol.own_hit:  # The query goes last, beyond every depth and threshold.
         inside = np.flatnonzero(block.places >= 0)
         distances[inside, block.places[inside]], relevant[inside, block.places[inside]] = np.inf, False
     order = ranked(distances)
-    forced = protocol.prefilter and is_usual(searcher.profile, distance, protocol.weights)
-    extra = _prefilter(searcher, protocol, queries, distances, order, forced)
+    extra = _prefilter(terms, gallery, queries, distances, order)
     if limit is not None:
         extra |= _within(distances, relevant, limits)
-    if protocol.expand:
+    if protocol.options["expand"]:
         for ranking in zip(queries, distances, order, strict=True):
-            _expand(searcher, gallery, *ranking)
+            _expand(snapshot, gallery, *ranking)
     values, sums = measure(np.take_along_axis(relevant, order, axis=1), protocol.depths)
     return Measured(values | extra, sums)
 

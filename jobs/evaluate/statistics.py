@@ -28,7 +28,7 @@ class Anova(NamedTuple):
     ms_within: float
 
 
-class Pair(NamedTuple):
+class Difference(NamedTuple):
     """Tukey's test of two groups: the first's mean less the second's, its simultaneous interval, and p."""
 
     first: str
@@ -43,7 +43,7 @@ class Comparison(NamedTuple):
     means: dict[str, float]
     intervals: dict[str, Interval | None]
     anova: Anova
-    tukey: list[Pair]
+    tukey: list[Difference]
 
     def json(self) -> dict[str, Any]:
         anova = {name: value if math.isfinite(value) else None for name, value in self.anova._asdict().items()}
@@ -89,5 +89,5 @@ def compare(groups: Mapping[str, ArrayLike]) -> Comparison:
         gap = means[first] - means[second]
         error = math.sqrt(noise / 2 * (1 / len(samples[first]) + 1 / len(samples[second])))
         p = float(stats.studentized_range.sf(_ratio(abs(gap), error), *shape))
-        pairs.append(Pair(first, second, gap, gap - critical * error, gap + critical * error, p))
+        pairs.append(Difference(first, second, gap, gap - critical * error, gap + critical * error, p))
     return Comparison(means, {name: interval(sample) for name, sample in samples.items()}, anova, pairs)

@@ -1,1 +1,5 @@
-"""Plots, tables and pages."""
+"""The folders, plots and pictures of jobs' reports."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

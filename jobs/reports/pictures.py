@@ -7,9 +7,9 @@ from typing import NamedTuple
 from PIL import Image
 
 from regionmatch.index.errors import Error
-from regionmatch.index.search.previews import flattened, stored_picture
-from regionmatch.index.sources.locations import Roots
-from regionmatch.index.threads import across, cores
+from regionmatch.index.render import flattened
+from regionmatch.index.runtime import across, cores
+from regionmatch.index.sources import Roots, load_picture
 from regionmatch.jobs.reports import plots
 
 _SIDE = 192
@@ -30,7 +30,7 @@ def stored_pictures(keys: Sequence[str], roots: Roots = (), side: int = _SIDE) -
 
     def read(key: str) -> Image.Image | None:
         try:
-            return flattened(stored_picture(key, side, roots))
+            return flattened(load_picture(key, side, roots))
         except Error:
             return None
 

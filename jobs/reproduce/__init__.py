@@ -1,1 +1,5 @@
-"""The papers' experiments."""
+"""The job that repeats the papers' experiments."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

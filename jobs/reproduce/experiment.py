@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from regionmatch.jobs.build.build import UnreadableSourceError, build
-from regionmatch.jobs.evaluate.evaluate import Evaluation, evaluate
-from regionmatch.jobs.reports import pages
+from regionmatch.index.render import write_page
+from regionmatch.jobs.core import JobOptions
+from regionmatch.jobs.evaluate import Evaluation, evaluate
+from regionmatch.jobs.indexing import UnreadableSourceError, build
 
 
 @dataclass
@@ -16,13 +17,13 @@ class Experiment:
 
     out:     the report's folder.
     scratch: a folder for stores, which the workers can see.
-    options: the keywords that every job takes: root, workers, scheduler, client and progress.
+    options: the keywords that every job takes.
     failed:  why each unreadable image was left out, by key.
     """
 
     out: Path
     scratch: Path
-    options: dict[str, Any]
+    options: JobOptions
     failed: dict[str, str] = field(default_factory=dict)
 
     def index(self, keys: Iterable[str], profile: str) -> Path:
@@ -45,4 +46,4 @@ class Experiment:
 
     def write(self, template: str, title: str, **context: Any) -> None:
         path = self.out / "report.html"
-        pages.write_page(path, template, package=__package__, title=title, failed=self.failed, **context)
+        write_page(path, template, package=__package__, title=title, failed=self.failed, **context)

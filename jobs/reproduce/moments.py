@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from regionmatch.index.search.collection import Collection
-from regionmatch.index.spreadsheets import write_csv
-from regionmatch.jobs.evaluate.statistics import Comparison, compare
-from regionmatch.jobs.reports import plots
-from regionmatch.jobs.reports.pictures import Tile, hits_picture, stored_pictures
+from regionmatch.index.io import write_csv
+from regionmatch.index.search import Collection
+from regionmatch.jobs.evaluate import Comparison, compare
+from regionmatch.jobs.reports import Tile, hits_picture, plots, stored_pictures
 from regionmatch.jobs.reproduce.experiment import Experiment
 from regionmatch.jobs.reproduce.published import error_rates
 
@@ -37,8 +36,8 @@ def _plot_rates(path: Path, rates: Mapping[str, Mapping[str, np.ndarray]], resul
 def _sample_queries(experiment: Experiment, store: Path, labels: Mapping[str, str]) -> list[dict[str, Any]]:
     """For the first image of each class, a picture of all that it retrieves under the Euclidean distance."""
     samples = []
-    with Collection(store, root=experiment.options["root"]) as collection:
-        by_key = dict(zip(labels, stored_pictures(list(labels), collection.searcher.roots), strict=True))
+    with Collection(store, root=experiment.options.get("root")) as collection:
+        by_key = dict(zip(labels, stored_pictures(list(labels), collection.snapshot.roots), strict=True))
         for number, label in enumerate(dict.fromkeys(labels.values()), 1):
             query = next(key for key in labels if labels[key] == label)
             hits = collection.search(collection.signature(query), threshold="dynamic")

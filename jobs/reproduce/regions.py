@@ -5,22 +5,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regionmatch.index.encode.regions import region_statistics
+from regionmatch.index.encode import region_statistics
+from regionmatch.index.io import write_csv
 from regionmatch.index.profiles import get_profile
-from regionmatch.index.search.pairs import load_picture
-from regionmatch.index.sources.locations import parse_roots
-from regionmatch.index.spreadsheets import write_csv
-from regionmatch.jobs.evaluate.evaluate import Evaluation
+from regionmatch.index.sources import load_picture, parse_roots
+from regionmatch.jobs.evaluate import Evaluation
 from regionmatch.jobs.reports import plots
 from regionmatch.jobs.reproduce.experiment import Experiment
 from regionmatch.jobs.reproduce.published import RECOGNITION
-from regionmatch.jobs.reproduce.samples import OBJECTS, VIEWS, View
+from regionmatch.jobs.reproduce.samples import OBJECTS, VIEWS, Pose
 
 TITLES = {"partition": "Graph partition", "mixture": "Figueiredo–Jain EM"}
 _SHOWN = 9  # Objects in the picture of segmentations.
 
 
-class Row(NamedTuple):
+class Recognition(NamedTuple):
     """One distance under one segmenter, in per cent. Equal scores share a rank."""
 
     distance: str
@@ -37,14 +36,16 @@ def _rank(scores: Mapping[str, float], name: str) -> int:
     return 1 + len({score for score in scores.values() if score > scores[name]})
 
 
-def _rows(profile: str, recognition: Evaluation, curves: Mapping[str, Any]) -> list[Row]:
+def _rows(profile: str, recognition: Evaluation, curves: Mapping[str, Any]) -> list[Recognition]:
     """The best distance first."""
     theirs, rows = RECOGNITION[profile], []
     ours = {name: 100 * scores.precision_at["1"] for name, scores in recognition.distances.items()}
     for name in sorted(ours, key=lambda name: -ours[name]):
         low, high = np.clip(recognition.distances[name].intervals["precision_at_1"] or (0, 1), 0, 1) * 100
         paper = theirs[name], _rank(theirs, name)
-        rows.append(Row(name, ours[name], low, high, _rank(ours, name), *paper, 100 * curves[name][-1]["precision"]))
+        rows.append(
+            Recognition(name, ours[name], low, high, _rank(ours, name), *paper, 100 * curves[name][-1]["precision"])
+        )
     return rows
 
 
@@ -58,7 +59,7 @@ def _plot_curves(experiment: Experiment, curves: Mapping[str, Any]) -> bytes:
         return plots.save(figure, experiment.out / "precision-recall.png")
 
 
-def _plot_recognition(experiment: Experiment, tables: Mapping[str, list[Row]]) -> bytes:
+def _plot_recognition(experiment: Experiment, tables: Mapping[str, list[Recognition]]) -> bytes:
     with plots.drawing(11, 4.2) as figure:
         figure.suptitle("Recognition on COIL by the nearest gallery view")
         for axes, (profile, rows) in zip(figure.subplots(1, 2, sharex=True), tables.items(), strict=True):
@@ -81,8 +82,8 @@ def _plot_segmentations(experiment: Experiment, labels: Mapping[str, str]) -> by
         for column, (label, key) in zip(grid.T, shown, strict=True):
             for axes, name in zip(column[1:], TITLES, strict=True):
                 profile = get_profile(name)
-                picture = load_picture(key, profile.size, parse_roots(experiment.options["root"]))
-                regions, signature = profile.encode(picture)
+                picture = load_picture(key, profile.size, parse_roots(experiment.options.get("root")))
+                regions, signature = profile.segment(picture)
                 colours = region_statistics(regions, picture.pixels, len(signature))[1].round().astype(np.uint8)
                 axes.imshow(colours[regions] * picture.mask[..., None], interpolation="nearest")
                 axes.set_xlabel(f"{len(signature)} regions")
@@ -93,7 +94,7 @@ def _plot_segmentations(experiment: Experiment, labels: Mapping[str, str]) -> by
         return plots.save(figure, experiment.out / "segmentations.png")
 
 
-def run(experiment: Experiment, views: Mapping[str, View]) -> tuple[dict[str, Any], dict[str, Any]]:
+def run(experiment: Experiment, views: Mapping[str, Pose]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Write the report, and give our figures and the paper's."""
     labels, tables, curves = {key: f"object {view.number}" for key, view in views.items()}, {}, {}
     for profile, published in RECOGNITION.items():
@@ -108,7 +109,7 @@ def run(experiment: Experiment, views: Mapping[str, View]) -> tuple[dict[str, An
     images = ((key, label, "gallery" if views[key].in_gallery else "test") for key, label in labels.items())
     write_csv(out / "images.csv", ("image", "label", "part"), images)
     rows = ((profile, *row) for profile, table in tables.items() for row in table)
-    write_csv(out / "recognition.csv", ("profile", *Row._fields), rows)
+    write_csv(out / "recognition.csv", ("profile", *Recognition._fields), rows)
     points = (
         (profile, name, *(point[measure] for measure in measures))
         for profile, named in curves.items()

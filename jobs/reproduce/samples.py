@@ -16,7 +16,7 @@ _STEP = 360 // VIEWS
 _VIEW = re.compile(r"/obj(\d{1,4})_+(\d{1,3})\.\w+$", re.IGNORECASE)
 
 
-class View(NamedTuple):
+class Pose(NamedTuple):
     """A COIL image: its object's number, and the turntable's angle in degrees."""
 
     number: int
@@ -27,11 +27,11 @@ class View(NamedTuple):
         return self.angle % (2 * _STEP) == 0
 
 
-def coil_views(keys: Iterable[str], source: str) -> dict[str, View]:
+def coil_views(keys: Iterable[str], source: str) -> dict[str, Pose]:
     """The views, every 20°, of the 51 objects with the lowest numbers, by key."""
-    found: dict[View, str] = {}
+    found: dict[Pose, str] = {}
     for key in keys:
-        if (match := _VIEW.search(key)) and (view := View(*map(int, match.groups()))).angle in range(0, 360, _STEP):
+        if (match := _VIEW.search(key)) and (view := Pose(*map(int, match.groups()))).angle in range(0, 360, _STEP):
             if view in found:
                 raise SourceError(f"{found[view]} and {key} are the same view; give a folder with one copy of COIL")
             found[view] = key

@@ -3,9 +3,9 @@ import subprocess
 import pytest
 
 import regionmatch as rm
-from tests.cluster.contents import contents
-from tests.cluster.hosts import ROOT, Hosts
-from tests.files.making import photo, saved, write
+from tests.support.contents import contents
+from tests.support.hosts import ROOT, Hosts
+from tests.support.making import photo, saved, write
 
 
 @pytest.fixture

@@ -18,8 +18,8 @@ import regionmatch as rm
 from regionmatch.cluster.connect import local_client
 from regionmatch.cluster.tasks import Cluster
 from regionmatch.index.errors import ClusterError, ReadError, UsageError
-from tests.cluster.contents import contents
-from tests.cluster.hosts import listening, until
+from tests.support.contents import contents
+from tests.support.hosts import listening, until
 
 pytestmark = pytest.mark.usefixtures("expected")  # Which also compiles the kernels.
 
@@ -66,7 +66,10 @@ def test_a_plain_script_runs_once_and_keeps_its_log_even_where_dask_must_use_tls
     ports = set()
     until(lambda: ports.update(listening(script.pid)) or script.poll() is not None)
     assert {host for host, _ in ports} <= {"127.0.0.1"}
-    assert script.ends().log == "ran\n"
+    first, *logged = script.ends().log.splitlines()
+    assert first == "ran"
+    assert all(line.startswith("INFO:regionmatch.jobs:index: ") for line in logged)  # None of Dask's.
+    assert "encoding 300 images" in logged[2]
     assert contents(tmp_path / "store", photos) == expected
 
 
@@ -151,7 +154,7 @@ def test_the_dashboard_is_on_loopback_and_only_shows(capfd, monkeypatch):
 
 def test_an_interrupted_command_ends_with_its_children(hosts, photos, tmp_path):
     job = hosts.start("regionmatch", "index", photos, "--store", tmp_path, "--workers", 1)
-    [child] = until(lambda: [it for it in psutil.Process(job.pid).children() if "guard" in " ".join(it.cmdline())])
+    [child] = until(lambda: [it for it in psutil.Process(job.pid).children() if "isolation" in " ".join(it.cmdline())])
     child.suspend()  # So that the job cannot finish.
     until(lambda: (tmp_path / "runs").exists() and "encoding" in str(rm.status(tmp_path).last_run))
     job.terminate()

@@ -10,7 +10,7 @@ import pytest
 
 from regionmatch.cluster import progress
 from regionmatch.cluster.progress import Progress
-from tests.cluster.hosts import PATH
+from tests.support.hosts import PATH
 
 
 @pytest.fixture

@@ -14,9 +14,9 @@ from regionmatch.cluster.tasks import Cluster
 from regionmatch.index.errors import ClusterError
 from regionmatch.index.store.store import Store
 from regionmatch.index.version import __version__
-from tests.cluster.contents import contents
-from tests.cluster.hosts import ROOT, Hosts, tls_settings, until
-from tests.minio import closed_port
+from tests.support.contents import contents
+from tests.support.hosts import ROOT, Hosts, tls_settings, until
+from tests.support.minio import closed_port
 
 JOINED = "Registered to"
 OLDER = "import regionmatch.index.version as version; version.__version__ = '0.0.1'"

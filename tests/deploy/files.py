@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import yaml
 
-from tests.cluster.hosts import PATH, ROOT
+from tests.support.hosts import PATH, ROOT
 
 DEPLOY = ROOT / "deploy"
 TOKEN = "made-up-token-for-a-test"

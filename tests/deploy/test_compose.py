@@ -11,10 +11,10 @@ import sys
 import pytest
 
 import regionmatch as rm
-from tests.cluster.contents import contents
-from tests.cluster.hosts import HTTP, ROOT, free_port, tls_settings, until
 from tests.deploy.files import DEPLOY, TOKEN, swapped, tool
 from tests.deploy.visitor import search
+from tests.support.contents import contents
+from tests.support.hosts import HTTP, ROOT, free_port, tls_settings, until
 
 
 def config(**variables):

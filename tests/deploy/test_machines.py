@@ -9,11 +9,11 @@ import psutil
 import pytest
 
 import regionmatch as rm
-from tests import minio
-from tests.cluster.contents import contents
-from tests.cluster.hosts import tls_settings, until
 from tests.deploy.files import TOKEN, manifests, pods, swapped, tool
 from tests.deploy.network import S3_PORT, network
+from tests.support import minio
+from tests.support.contents import contents
+from tests.support.hosts import tls_settings, until
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ import re
 import shlex
 import sys
 
-from tests.cluster.contents import contents
 from tests.deploy.files import DEPLOY, TOKEN, swapped, tool
 from tests.deploy.visitor import search
+from tests.support.contents import contents
 
 UNITS = DEPLOY / "systemd"
 

@@ -8,8 +8,8 @@ import urllib.request
 from contextlib import suppress
 from pathlib import Path
 
-from tests.cluster.hosts import until
-from tests.minio import client
+from tests.support.hosts import until
+from tests.support.minio import client
 
 
 def answer(url, headers, data=None):
@@ -38,7 +38,7 @@ def upload(folder, bucket, prefix):
 
 
 def stored(store, source):
-    from tests.cluster.contents import contents
+    from tests.support.contents import contents
 
     return contents(store, source)
 

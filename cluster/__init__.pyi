@@ -1,0 +1,3 @@
+from .isolation import Died as Died, end_children as end_children, guarded as guarded, start_children as start_children
+from .progress import Progress as Progress, clock as clock
+from .tasks import Cluster as Cluster, Result as Result, Task as Task

@@ -1,0 +1,3 @@
+from .limits import MAX_BYTES as MAX_BYTES, MAX_PIXELS as MAX_PIXELS
+from .opening import decoder_versions as decoder_versions, decoding as decoding, open_image as open_image
+from .picture import BOX_GAP as BOX_GAP, Decodable as Decodable, Picture as Picture, decode as decode

@@ -1,0 +1,92 @@
+"""Scorers. Each is made for one query, and gives its distance to blocks of signatures."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from regionmatch.index.match.costs import BlockFill
+from regionmatch.index.match.irm import aligned, demand_of, match_block
+from regionmatch.index.match.signatures import Signatures
+
+UNIFORM = -1
+"""In place of a column of weights: every region counts alike."""
+
+UNPRUNED = np.empty(0, np.float32)
+_NO_FLOWS = np.empty((0, 0), np.float32)
+
+
+class Flows(NamedTuple):
+    """One match in full: its distance, and each pair's weight and cost, both (query regions, stored regions).
+
+    `extras` gives, by name, what each extra adds to the distance beside Σ weights · costs.
+    """
+
+    distance: float
+    weights: np.ndarray
+    costs: np.ndarray
+    extras: Mapping[str, float] = {}
+
+
+class Scorer(Protocol):
+    """Threads share a scorer, so it must not change once it is made.
+
+    width:  how many costs it computes for each stored region. Blocks are sized by that.
+    extras: the extras that it reads. Blocks carry those, and no others.
+    """
+
+    width: int
+    extras: tuple[str, ...]
+
+    def distances(self, block: Signatures, best: np.ndarray = UNPRUNED) -> np.ndarray:
+        """(images,) float32, not negative.
+
+        `best` holds the k smallest distances so far, ascending. A scorer that keeps it up to date may give infinity
+        for an image that is surely beyond them all. One that does not prune can ignore it.
+        """
+
+    def flows(self, image: Signatures) -> Flows:
+        """The match with one image, pair by pair."""
+
+
+class RegionScorer:
+    """A `Scorer` by IRM.
+
+    query:    (regions, 2 + values).
+    fill:     writes a block's costs.
+    column:   where both sides' weights come from: `WEIGHT`, `AREA` or `UNIFORM`.
+    share:    what the query's weights sum to.
+    capacity: what a stored image's weights sum to. Above `share` the match is one-way; when it is so large that no
+              region runs out, each query region goes to its nearest partner.
+    """
+
+    extras: tuple[str, ...] = ()
+
+    def __init__(
+        self,
+        query: np.ndarray,
+        fill: BlockFill,
+        column: int,
+        share: float = 1.0,
+        capacity: float = 1.0,
+    ) -> None:
+        self._fill = fill
+        self._regions = len(query)
+        self._rule = (demand_of(query, column, share), column, capacity, capacity > share)
+        self.width = len(self._rule[0])
+
+    def _costs(self, block: Signatures) -> np.ndarray:
+        costs = aligned(len(block.regions) * self.width).reshape(-1, self.width)
+        self._fill(block, costs)
+        return costs
+
+    def distances(self, block: Signatures, best: np.ndarray = UNPRUNED) -> np.ndarray:
+        out = np.empty(block.images, np.float32)
+        match_block(self._costs(block), block.offsets, block.regions, *self._rule, best, _NO_FLOWS, out)
+        return out
+
+    def flows(self, image: Signatures) -> Flows:
+        costs = self._costs(image)
+        flows, out = np.zeros_like(costs), np.empty(1, np.float32)
+        match_block(costs.copy(), image.offsets, image.regions, *self._rule, UNPRUNED, flows, out)
+        return Flows(float(out[0]), flows.T[: self._regions], costs.T[: self._regions])

@@ -1,0 +1,45 @@
+"""Signatures as arrays.
+
+An image's *regions* are one array, (regions, 2 + values), of its profile's dtype. A row holds the region's weight, its
+area, and then the values that the profile names. Weights and areas are relative: readers divide them by their sums.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+WEIGHT = 0
+AREA = 1
+VALUES = 2
+
+
+class Signatures(NamedTuple):
+    """The signatures of one or more images.
+
+    Image i has the regions `regions[offsets[i]:offsets[i + 1]]`, and at least one. `extras` holds named arrays that
+    describe whole images, such as `moments`, each with a row for every image. A reader asks for those that it needs.
+    """
+
+    offsets: np.ndarray
+    regions: np.ndarray
+    extras: Mapping[str, np.ndarray] = {}
+
+    @classmethod
+    def of(cls, images: Sequence[np.ndarray], extras: Mapping[str, np.ndarray] | None = None) -> Signatures:
+        """Join the regions of one or more images."""
+        return cls(np.cumsum([0, *map(len, images)]), np.concatenate(images), extras or {})
+
+    @property
+    def images(self) -> int:
+        return len(self.offsets) - 1
+
+    def image(self, index: int) -> np.ndarray:
+        """One image's regions."""
+        return self.regions[self.offsets[index] : self.offsets[index + 1]]
+
+    def only(self, index: int) -> Signatures:
+        """One image's regions and extras."""
+        return self.of([self.image(index)], {name: rows[index : index + 1] for name, rows in self.extras.items()})

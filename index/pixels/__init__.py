@@ -1,1 +1,0 @@
-"""The steps of decoding, which `regionmatch.index.images` puts together."""

@@ -1,0 +1,114 @@
+"""The prefilter's vectors, whose Euclidean distances follow IRM.
+
+An image's features are its regions pooled over a vocabulary of words, the mean and the spread of their values, and what
+its profile adds, such as the colour moments. One linear map, which `training` fits to the store, turns them into a
+short vector.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from regionmatch.index.match import VALUES, WEIGHT, Signatures
+from regionmatch.index.match.distances import fill_euclidean
+from regionmatch.index.profiles import Profile
+from regionmatch.index.runtime import LANES, kernel, load, lowest, minimum, multiply_add, splat, sqrt, store, total
+
+WORDS = 512
+DIMENSIONS = 4 * LANES
+
+
+@kernel
+def _pool(points: np.ndarray, weights: np.ndarray, offsets: np.ndarray, words: np.ndarray, soft: float) -> np.ndarray:
+    """(images, words): √(Σ weight · a/‖a‖), where a region's a is about exp(−distance/soft) for each word.
+
+    points is float32 (regions, axes), and words (axes, words).
+    """
+    count = words.shape[1]
+    pooled = np.zeros((len(offsets) - 1, count), np.float32)
+    axes, one, rate = np.arange(len(words)), splat(1.0), splat(1 / (16 * soft))
+    for image in range(len(pooled)):
+        start, stop = offsets[image], offsets[image + 1]
+        shares = np.empty((stop - start, count), np.float32)
+        fill_euclidean(words, axes, points[start:stop], np.float32(0), shares)
+        whole = 0.0
+        for region in range(start, stop):
+            whole += weights[region]
+        for region in range(stop - start):
+            least, squares = splat(np.inf), splat(0.0)
+            for at in range(region * count, (region + 1) * count, LANES):
+                least = minimum(load(shares, at), least)
+            least = splat(lowest(least))
+            for at in range(region * count, (region + 1) * count, LANES):
+                share = one / minimum(multiply_add(load(shares, at) - least, rate, one), splat(8.0))
+                for _ in range(4):
+                    share = share * share
+                store(shares, at, share)
+                squares = multiply_add(share, share, squares)
+            scale = splat(weights[start + region] / whole / np.sqrt(total(squares)))
+            for word in range(0, count, LANES):
+                at = image * count + word
+                store(pooled, at, multiply_add(load(shares, region * count + word), scale, load(pooled, at)))
+        for at in range(image * count, (image + 1) * count, LANES):
+            store(pooled, at, sqrt(load(pooled, at)))
+    return pooled
+
+
+@kernel
+def _statistics(points: np.ndarray, weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """(images, 2 · axes): the weighted mean of each image's points, and then their standard deviation."""
+    axes = points.shape[1]
+    out, sums = np.empty((len(offsets) - 1, 2 * axes), np.float32), np.empty((2, axes))
+    for image in range(len(out)):
+        sums[:], whole = 0.0, 0.0
+        for region in range(offsets[image], offsets[image + 1]):
+            point, weight = points[region], np.float64(weights[region])
+            whole += weight
+            for axis in range(axes):
+                sums[0, axis] += weight * point[axis]
+                sums[1, axis] += weight * point[axis] * point[axis]
+        for axis in range(axes):
+            mean = sums[0, axis] / whole
+            out[image, axis], out[image, axes + axis] = mean, np.sqrt(max(sums[1, axis] / whole - mean * mean, 0.0))
+    return out
+
+
+@kernel
+def _project(features: np.ndarray, projection: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    """features @ projection + shift, without BLAS, whose threads would fight the search's own."""
+    out = np.empty((len(features), DIMENSIONS), np.float32)
+    for image in range(len(features)):
+        a, b, c, d = load(shift, 0), load(shift, LANES), load(shift, 2 * LANES), load(shift, 3 * LANES)
+        for feature in range(features.shape[1]):
+            value, at = splat(features[image, feature]), feature * DIMENSIONS
+            a = multiply_add(value, load(projection, at), a)
+            b = multiply_add(value, load(projection, at + LANES), b)
+            c = multiply_add(value, load(projection, at + 2 * LANES), c)
+            d = multiply_add(value, load(projection, at + 3 * LANES), d)
+        for at in range(image * DIMENSIONS, (image + 1) * DIMENSIONS, LANES):
+            store(out, at, a)
+            a, b, c = b, c, d
+    return out
+
+
+def points_of(profile: Profile, signatures: Signatures) -> np.ndarray:
+    return np.ascontiguousarray(profile.points(signatures.regions[:, VALUES:]), np.float32)
+
+
+class Embedding(NamedTuple):
+    """`words` (axes, WORDS), `projection` (features, DIMENSIONS) and `shift` (DIMENSIONS,), all float32."""
+
+    words: np.ndarray
+    softness: float
+    projection: np.ndarray
+    shift: np.ndarray
+
+    def features(self, profile: Profile, signatures: Signatures) -> np.ndarray:
+        """(images, WORDS + 2 · axes + the profile's features) float32."""
+        regions = points_of(profile, signatures), signatures.regions[:, WEIGHT].astype(np.float32), signatures.offsets
+        pooled = _pool(*regions, self.words, float(self.softness))
+        return np.concatenate([pooled, _statistics(*regions), profile.features(signatures)], axis=1, dtype=np.float32)
+
+    def vectors(self, profile: Profile, signatures: Signatures) -> np.ndarray:
+        """(images, DIMENSIONS) float32, from signatures with all their extras."""
+        return _project(self.features(profile, signatures), self.projection, self.shift)

@@ -1,0 +1,19 @@
+from .box import PartScorer as PartScorer
+from .filters import rows_within as rows_within
+from .image import (
+    image_or_key_query as image_or_key_query,
+    image_query as image_query,
+    key_query as key_query,
+    row_query as row_query,
+    stored_view as stored_view,
+)
+from .options import (
+    DEFAULT_HITS as DEFAULT_HITS,
+    MatchOptions as MatchOptions,
+    OwnDistance as OwnDistance,
+    SearchOptions as SearchOptions,
+    from_text as from_text,
+    search_options as search_options,
+)
+from .palette import Colours as Colours, palette_query as palette_query
+from .query import Query as Query, Terms as Terms, make_rule as make_rule

@@ -1,0 +1,166 @@
+"""Searching by a part of a picture: cutting it out, and matching it one way."""
+
+import math
+import os
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from regionmatch.index.errors import TransparentError, UsageError
+from regionmatch.index.images import BOX_GAP, Decodable, Picture, decode
+from regionmatch.index.match import UNPRUNED, WEIGHT, Flows, Rule, Scorer, Signatures
+from regionmatch.index.profiles import Profile
+from regionmatch.index.query.options import MatchOptions
+from regionmatch.index.sources import AnyImage, Roots, named, source_of
+
+SCALES = ((0.28, 1.0), (1.0, 1.12))
+"""A part's longest side as a share of the profile's size, and what its costs are multiplied by there.
+
+A larger picture has smoother regions, which are nearer to everything; the factor evens that out.
+"""
+
+MOST_DECODED = 2**24  # The most pixels of a mask that are held as floats, at 16 bytes each.
+
+_CLEAR = "that part of the image is wholly transparent; choose another"
+
+
+def _finest_side(size: tuple[int, int]) -> int:
+    """The longest side at which a mask is decoded."""
+    step = math.ceil(math.sqrt(math.prod(size) / MOST_DECODED))
+    return max(size) // (BOX_GAP * step) if step > 1 else max(size)
+
+
+class Part(NamedTuple):
+    """A box (left, top, right, bottom) in an upright image's pixels.
+
+    A mask also gives `marks`, the chosen pixels of the box at any scale, and the `size` that the image must have.
+    """
+
+    box: tuple[float, ...]
+    marks: np.ndarray | None = None
+    size: tuple[int, int] | None = None
+
+    def _within(self, size: tuple[int, int]) -> np.ndarray:
+        """The box, trimmed to an image's size."""
+        spelled = "{}×{}".format
+        if self.size and self.size != size:
+            given = spelled(*self.size)
+            raise UsageError(f"the mask is {given} pixels, and must be {spelled(*size)}, as the upright image is")
+        box = np.clip(self.box, 0, size * 2)
+        if min(box[2:] - box[:2]) < 1:
+            raise UsageError(f"the box lies outside the image, which is {spelled(*size)} pixels when upright")
+        return box
+
+    def cut(self, image: Decodable, size: tuple[int, int], side: int) -> Picture:
+        """The part, at most `side` pixels long, of an image whose upright size is known."""
+        try:
+            window = decode(image, side, tuple(self._within(size) / (size * 2)))
+        except TransparentError:
+            raise UsageError(_CLEAR) from None
+        pixels, shown = window.pixels, window.mask
+        if self.marks is not None:
+            marks = Image.fromarray(self.marks * np.uint8(255))
+            cover = np.asarray(marks.resize(shown.shape[::-1], Image.Resampling.BOX))
+            shown &= cover >= cover.max() / 2
+        if not shown.any():
+            raise UsageError(_CLEAR)
+        return Picture(pixels, shown, size)
+
+
+def _shrunk(picture: Picture, side: int) -> Picture:
+    return decode(np.dstack([picture.pixels, picture.mask * np.uint8(255)]), side)
+
+
+def _box(given: Any) -> tuple[float, ...]:
+    try:
+        edges = given.strip("()[] ").replace(",", " ").split() if isinstance(given, str) else given
+        left, top, right, bottom = box = tuple(map(float, edges))
+    except (TypeError, ValueError, OverflowError):
+        raise UsageError(f"a box is four numbers, LEFT,TOP,RIGHT,BOTTOM, not {given!r}") from None
+    if not (all(map(math.isfinite, box)) and right - left >= 1 and bottom - top >= 1):
+        raise UsageError(f"a box is LEFT,TOP,RIGHT,BOTTOM in pixels, at least one wide and one high, not {given!r}")
+    return box
+
+
+def _painted_mask(given: AnyImage, roots: Roots) -> tuple[np.ndarray, tuple[int, int]]:
+    """A picture's pixels that are opaque or, if all are, not black; and its own size."""
+    source = source_of(given, roots)
+    with named(given):
+        picture = decode(source, _finest_side(decode(source, 128).size))
+    light = picture.pixels.max(axis=2)
+    return light > light.max() // 8 if picture.mask.all() else picture.mask, picture.size  # JPEG greys black a little.
+
+
+def _array_mask(given: Any) -> tuple[np.ndarray, tuple[int, int]]:
+    """The same for an array, in which any value but zero counts."""
+    try:
+        values = np.asarray(given)
+    except ValueError:
+        values = np.empty(0)
+    if values.dtype.kind not in "buif" or values.ndim not in (2, 3) or values.shape[2:] > (4,):
+        raise UsageError("a mask is an image, or an array (height, width) that is not zero on the part to search for")
+    marked = np.atleast_3d(np.nan_to_num(values) != 0)
+    if marked.shape[2] in (2, 4):
+        marked = marked[..., :-1] if marked[..., -1].all() else marked[..., -1:]
+    return np.asarray(marked.any(axis=2)), (marked.shape[1], marked.shape[0])
+
+
+def chosen_part(options: MatchOptions, roots: Roots = ()) -> Part | None:
+    """The part that the options ask for, if they do."""
+    if (given := options.get("mask")) is None:
+        return Part(_box(options["box"])) if "box" in options else None
+    painted = isinstance(given, str | os.PathLike | bytes | Image.Image)
+    mask, size = _painted_mask(given, roots) if painted else _array_mask(given)
+    if not (box := Image.fromarray(mask).getbbox()):
+        raise UsageError("the mask is empty; make it white, or not zero, on the part to search for")
+    left, top, right, bottom = box
+    return Part(tuple(np.multiply(box, size * 2) / (mask.shape[::-1] * 2)), mask[top:bottom, left:right], size)
+
+
+def _favour_inside(labels: np.ndarray, regions: np.ndarray) -> np.ndarray:
+    """A box's regions, with less weight for those that are common along its edge: they are mostly background."""
+    if labels.min() < 0 or min(labels.shape) < 8:  # A mask has told the background already.
+        return regions
+    inside = np.bincount(labels[1:-1, 1:-1].ravel(), minlength=len(regions))
+    edge = np.bincount(labels.ravel(), minlength=len(regions)) - inside
+    inside, edge = inside / inside.sum(), edge / edge.sum()
+    weighed = regions.astype(np.float32)
+    weighed[:, WEIGHT] *= (inside / (inside + edge) + 0.02) ** 2
+    return weighed
+
+
+class PartScorer:
+    """Sends each region of a part to its nearest partner, wherever that lies and however large it is.
+
+    Texture changes with size, so the part is segmented at each of `SCALES`, and an image gets its least distance.
+    """
+
+    def __init__(self, profile: Profile, large: Picture, rule: Rule) -> None:
+        self._scales: list[tuple[Scorer, np.float32, np.ndarray]] = []
+        for share, factor in SCALES:
+            picture = _shrunk(large, round(share * profile.size))
+            if not self._scales or picture.mask.shape != self._scales[-1][2].shape:
+                [labels], self.signature = profile.encode([picture])
+                weighed = self.signature._replace(regions=_favour_inside(labels, self.signature.regions))
+                self._scales.append((profile.scorer(weighed, rule._replace(part=True)), np.float32(factor), labels))
+        self.width = max(scorer.width for scorer, _, _ in self._scales)
+        self.extras = self._scales[0][0].extras
+
+    def distances(self, block: Signatures, best: np.ndarray = UNPRUNED) -> np.ndarray:
+        out = np.min([scorer.distances(block, best / factor) * factor for scorer, factor, _ in self._scales], axis=0)
+        best[:] = np.sort(np.concatenate([best, out]))[: len(best)]
+        return out
+
+    def _best_scale(self, image: Signatures) -> tuple[Scorer, np.float32, np.ndarray]:
+        return min(self._scales, key=lambda scale: scale[0].flows(image).distance * scale[1])
+
+    def labels(self, image: Signatures) -> np.ndarray:
+        """The part's labels at the scale at which it matches an image."""
+        return self._best_scale(image)[2]
+
+    def flows(self, image: Signatures) -> Flows:
+        scorer, factor, _ = self._best_scale(image)
+        distance, weights, costs, extras = scorer.flows(image)
+        scaled = {name: float(share * factor) for name, share in extras.items()}
+        return Flows(float(np.float32(distance) * factor), weights, costs * factor, scaled)

@@ -1,0 +1,85 @@
+"""Queries for a picture: one that the user gives, or one that the store holds."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from regionmatch.index.errors import Error, UnknownKeyError, UsageError
+from regionmatch.index.images import decode
+from regionmatch.index.match import Signatures
+from regionmatch.index.profiles import Signature
+from regionmatch.index.query.box import PartScorer
+from regionmatch.index.query.query import Query, Terms
+from regionmatch.index.render import VIEW_SIDE, View
+from regionmatch.index.sources import AnyImage, name_of, named, source_of
+from regionmatch.index.store import Snapshot
+
+
+def _whole(terms: Terms, signature: Signatures, view: Callable[[], View], name: str | None, row: int = -1) -> Query:
+    profile = terms.profile
+    prefiltered = profile.is_usual(terms.rule) and signature.extras.keys() == profile.extras.keys()
+    return Query(signature, profile.scorer(signature, terms.rule), view, name, prefiltered, row)
+
+
+def image_query(terms: Terms, image: AnyImage | Signature) -> Query:
+    """The query for an image or a signature, or for the part of the image that the terms name."""
+    profile, part = terms.profile, terms.part
+    if isinstance(image, Signature):
+        if part:
+            raise UsageError("a box or mask is cut from pixels; give the image, not its signature")
+        no_picture = View(None, None, "The query is a signature, which has no picture.")
+        return _whole(terms, image.arrays(profile), lambda: no_picture, None)
+    source = source_of(image, terms.snapshot.roots)
+    with named(image):
+        picture = decode(source, profile.size)
+        if part:
+            cut = partial(part.cut, source, picture.size)
+            scorer = PartScorer(profile, cut(profile.size), terms.rule)
+            return Query(scorer.signature, scorer, lambda: View(cut(VIEW_SIDE), None), name_of(image))
+        [labels], signature = profile.encode([picture])
+    return _whole(terms, signature, lambda: View(decode(source, VIEW_SIDE), labels), name_of(image))
+
+
+def row_query(terms: Terms, row: int, name: str | None = None) -> Query:
+    """The query for a row of the store. Only a box or a mask reads its source."""
+    snapshot = terms.snapshot
+    if terms.part:
+        return image_query(terms, snapshot.key(row))._replace(name=name, row=row)
+    signature = snapshot.signature(row)
+    return _whole(terms, signature, stored_view(snapshot, row, signature), name, row)
+
+
+def key_query(terms: Terms, key: object) -> Query:
+    """The query for a stored image, by its key, its id or a hit."""
+    return row_query(terms, terms.snapshot.find(key), str(getattr(key, "key", key)))
+
+
+def image_or_key_query(terms: Terms, image: AnyImage | Signature) -> Query:
+    """As `image_query`. A name that cannot be read as an image is tried as a key or an id."""
+    try:
+        return image_query(terms, image)
+    except Error:
+        if isinstance(image, str | os.PathLike | int):
+            with suppress(UnknownKeyError):
+                return key_query(terms, image)
+        raise
+
+
+def stored_view(snapshot: Snapshot, row: int, stored: Signatures) -> Callable[[], View]:
+    """Return a function that reads a stored image's source and segments it again. It does not keep the store open."""
+    key, profile, roots = snapshot.key(row), snapshot.profile, snapshot.roots
+
+    def view() -> View:
+        try:
+            source = source_of(key, roots)
+            picture, (labels, regions) = decode(source, VIEW_SIDE), profile.segment(decode(source, profile.size))
+        except Error as error:
+            return View(None, None, f"The source of {key} is gone or cannot be read ({error}).")
+        if np.array_equal(regions, stored.regions):
+            return View(picture, labels)
+        return View(picture, None, f"The source of {key} has changed since it was indexed, so no regions are drawn.")
+
+    return view

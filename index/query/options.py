@@ -1,0 +1,101 @@
+"""The options of a search. Python's keywords, the command's flags, HTTP and OpenAPI all come from these fields.
+
+The command imports this file for `--help`, so it must not import NumPy.
+"""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, TypedDict, cast
+
+from regionmatch.index.errors import Keyword, UsageError
+from regionmatch.index.runtime import Option, checked
+
+if TYPE_CHECKING:
+    from regionmatch.index.profiles import Signature
+    from regionmatch.index.sources import AnyImage
+
+OwnDistance = Callable[["Signature", "Signature"], Any]
+"""A user's function from the query's signature and another to their costs, (query's regions, other's regions)."""
+
+DEFAULT_HITS = 10
+
+
+def _weights(given: str) -> str:
+    if (name := str(given).strip().lower()) not in ("area", "uniform"):
+        raise UsageError(Keyword("weights"), f" must be area or uniform, not {given!r}")
+    return name
+
+
+def _threshold(given: float | str) -> float | str:
+    if str(given).strip().lower() == "dynamic":
+        return "dynamic"
+    try:
+        number = float(given)
+    except (TypeError, ValueError):
+        number = math.nan
+    if not 0 <= number < math.inf:
+        raise UsageError(f"the threshold must be `dynamic` or a number from 0 up, not {given!r}")
+    return number
+
+
+def flag(help: str, local: bool = False) -> Option:
+    return Option(help, bool, check=bool, local=local, default=False)
+
+
+class MatchOptions(TypedDict, total=False):
+    """The options that change the distance between two images."""
+
+    distance: Annotated[str | OwnDistance | None, Option("One of the profile's distances.", metavar="NAME")]
+    weights: Annotated[
+        str | None, Option("Region weights, in place of the profile's own.", metavar="area|uniform", check=_weights)
+    ]
+    box: Annotated[
+        Sequence[float] | str | None,
+        Option("Find images that contain this part, in the upright image's pixels.", metavar="L,T,R,B"),
+    ]
+    mask: Annotated[
+        "AnyImage | None", Option("As a box, for the part that is white in this picture.", metavar="FILE", local=True)
+    ]
+
+
+class SearchOptions(MatchOptions, total=False):
+    """The keywords of every search, beside `k`."""
+
+    within: Annotated[
+        str | os.PathLike[str] | Iterable[Any] | None,
+        Option("Search only this folder or prefix; or, repeated, these keys and ids.", list[str], "PLACE"),
+    ]
+    threshold: Annotated[
+        float | str | None, Option("The greatest distance of a hit.", metavar="dynamic|NUMBER", check=_threshold)
+    ]
+    exhaustive: Annotated[bool, flag("Scan every image.")]
+    prefilter: Annotated[bool, flag("Use the prefilter even where a scan would be as quick.")]
+    expand: Annotated[bool, flag("Reorder the hits by diffusion over their neighbour graph.")]
+    explain: Annotated[bool, flag("Give each hit's matched regions and their shares.", local=True)]
+    out: Annotated[
+        str | os.PathLike[str] | None,
+        Option("Also write a contact sheet (.html), or .csv, .json or .jsonl.", metavar="FILE", local=True),
+    ]
+
+
+_EXCLUSIVE = (("exhaustive", "prefilter"), ("box", "mask"))
+
+
+def search_options(given: Mapping[str, Any]) -> SearchOptions:
+    """The options after each one's check, and the checks that they go together."""
+    options = checked(SearchOptions, given)
+    for first, second in _EXCLUSIVE:
+        if all(name in options and (options[name] is not False) for name in (first, second)):
+            raise UsageError("give ", Keyword(first), " or ", Keyword(second), ", not both")
+    if options.get("expand") and options.keys() & {"box", "mask"}:
+        raise UsageError("expansion compares whole images, so it cannot go with a box or mask; leave one out")
+    return options
+
+
+def from_text(parsed: Mapping[str, Any]) -> SearchOptions:
+    """The keywords meant by flags or URL parameters. A repeatable one that is given once stands for its one value."""
+    return cast(
+        SearchOptions,
+        {name: value[0] if isinstance(value, list) and len(value) == 1 else value for name, value in parsed.items()},
+    )

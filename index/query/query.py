@@ -1,0 +1,71 @@
+"""The two things that a search is made of: its terms, and a query."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Unpack
+
+import numpy as np
+
+from regionmatch.index.errors import UsageError
+from regionmatch.index.match import Rule, Scorer, Signatures
+from regionmatch.index.profiles import Profile, Signature
+from regionmatch.index.query.box import chosen_part
+from regionmatch.index.query.filters import rows_within
+from regionmatch.index.query.options import DEFAULT_HITS, MatchOptions, SearchOptions, search_options
+from regionmatch.index.render import View
+from regionmatch.index.runtime import whole_number
+from regionmatch.index.store import Snapshot
+
+
+class Query(NamedTuple):
+    """What is looked for.
+
+    signature:   the query's own, as arrays.
+    scorer:      gives its distance to stored images.
+    view:        gives its picture, which only explanations and contact sheets need.
+    name:        the path, key or palette that the user gave, if any.
+    prefiltered: whether the prefilter can pick candidates for it.
+    row:         the stored image that is the query, and so is no hit; or −1.
+    """
+
+    signature: Signatures
+    scorer: Scorer
+    view: Callable[[], View]
+    name: str | None = None
+    prefiltered: bool = False
+    row: int = -1
+
+
+def make_rule(profile: Profile, options: MatchOptions) -> Rule:
+    """The rule that some options ask for. A user's own distance is called with `Signature` objects."""
+    distance, weights = options.get("distance"), options.get("weights")
+    if callable(distance):
+        return Rule(lambda query, other: distance(Signature(profile, query), Signature(profile, other)), weights)
+    return Rule(distance, weights)
+
+
+class Terms:
+    """One version of a store under one set of checked options. Several queries, and threads, may share it.
+
+    k:       the most hits, or None for all within the threshold.
+    allowed: the rows that may be hits, in order, or None for every image.
+    part:    the part of each query's picture to search for, or None for the whole.
+    """
+
+    def __init__(self, snapshot: Snapshot, k: int | None = None, **options: Unpack[SearchOptions]) -> None:
+        self.snapshot, self.profile, self.options = snapshot, snapshot.profile, search_options(options)
+        self.k = whole_number("k", k) if k is not None else None if "threshold" in self.options else DEFAULT_HITS
+        self.allowed = rows_within(snapshot, options.get("within"))
+        self.part = chosen_part(self.options, snapshot.roots)
+        self.rule = make_rule(self.profile, self.options)._replace(spread=lambda: snapshot.spread)
+        if self.part:
+            self.require_regions("a box or mask")
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The rows that may be hits."""
+        return self.snapshot.rows if self.allowed is None else self.allowed
+
+    def require_regions(self, what: str) -> None:
+        if not self.profile.has_regions:
+            name = self.profile.name
+            raise UsageError(f"profile {name} has no regions to find {what} by; index with the default profile")

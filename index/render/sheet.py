@@ -1,0 +1,83 @@
+"""Hits as a file, or as thumbnails in a notebook."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Protocol
+
+from regionmatch.index.errors import Error, Keyword, UsageError
+from regionmatch.index.io import write_csv
+from regionmatch.index.render.pages import html, write_page
+from regionmatch.index.render.previews import jpeg, saved, thumbnail_uri
+
+THUMBNAIL_SIDE = 192
+NOTEBOOK_HITS = 100
+
+
+class Answer(Protocol):
+    """One query's hits, as far as these files need them."""
+
+    query: str | None
+
+    def __iter__(self) -> Iterator[Any]: ...
+
+    def json(self) -> dict[str, Any]: ...
+
+
+def _pictures() -> dict[str, Any]:
+    """The functions by which the templates get their pictures."""
+    thumbnail = lru_cache(1024)(lambda key, roots: thumbnail_uri(key, THUMBNAIL_SIDE, roots))
+    return {"thumbnail": thumbnail, "jpeg": jpeg, "saved": saved}
+
+
+def notebook_html(hits: Answer) -> str:
+    return "".join(html("hits.html", answers=[hits], most=NOTEBOOK_HITS, **_pictures()))
+
+
+def _write_html(path: Path, answers: Sequence[Answer]) -> None:
+    write_page(path, "sheet.html", answers=answers, most=None, **_pictures())
+
+
+def _write_csv(path: Path, answers: Sequence[Answer]) -> None:
+    rows = (
+        (hits.query or number, rank, hit.key, hit.distance, hit.id or "")
+        for number, hits in enumerate(answers, 1)
+        for rank, hit in enumerate(hits, 1)
+    )
+    write_csv(path, ("query", "rank", "key", "distance", "id"), rows)
+
+
+def _write_json(path: Path, answers: Sequence[Answer]) -> None:
+    objects = [hits.json() for hits in answers]
+    path.write_text(json.dumps(objects[0] if len(objects) == 1 else objects) + "\n")
+
+
+def _write_lines(path: Path, answers: Sequence[Answer]) -> None:
+    path.write_text("".join(json.dumps(hits.json()) + "\n" for hits in answers))
+
+
+_WRITERS = {".html": _write_html, ".htm": _write_html, ".csv": _write_csv, ".json": _write_json, ".jsonl": _write_lines}
+
+
+@contextmanager
+def collected(out: str | os.PathLike[str] | None) -> Iterator[list[Any]]:
+    """A list to fill with answers, which are then written to `out` if there is one. A bad name fails at once."""
+    answers: list[Any] = []
+    if out is None:
+        yield answers
+        return
+    path = Path(os.path.expanduser(out))
+    write = _WRITERS.get(path.suffix.lower())
+    if write is None or "://" in os.fspath(out) or path.is_dir():
+        raise UsageError(
+            Keyword("out"), f" takes a local file that ends in .html, .csv, .json or .jsonl, not {os.fspath(out)!r}"
+        )
+    yield answers
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write(path, answers)
+    except OSError as error:
+        raise Error(f"cannot write {path}: {error.strerror}; choose another ", Keyword("out")) from error

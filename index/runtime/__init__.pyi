@@ -1,0 +1,27 @@
+from .arguments import whole_number as whole_number
+from .cache import cache_folder as cache_folder
+from .kernels import inline as inline, kernel as kernel
+from .keywords import (
+    Option as Option,
+    checked as checked,
+    declared as declared,
+    spelled_out as spelled_out,
+    with_keywords as with_keywords,
+)
+from .settings import number_setting as number_setting
+from .simd import (
+    LANES as LANES,
+    first_equal as first_equal,
+    load as load,
+    lowest as lowest,
+    minimum as minimum,
+    multiply_add as multiply_add,
+    padded as padded,
+    splat as splat,
+    sqrt as sqrt,
+    store as store,
+    total as total,
+    where_less as where_less,
+    with_lane as with_lane,
+)
+from .threads import across as across, cores as cores

@@ -1,0 +1,81 @@
+"""What a search returns."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, NamedTuple, SupportsIndex, overload
+
+from regionmatch.index.errors import Error
+from regionmatch.index.query import Query, Terms
+from regionmatch.index.render import View, notebook_html
+from regionmatch.index.search.explanation import Explanation
+from regionmatch.index.sources import Roots
+from regionmatch.index.store import Ranking
+
+
+class Hit(NamedTuple):
+    """A stored image, its distance from the query, and its id if a list gave it one."""
+
+    key: str
+    distance: float
+    id: str | None = None
+
+    def json(self) -> dict[str, Any]:
+        return {"key": self.key, "distance": self.distance} | ({} if self.id is None else {"id": self.id})
+
+
+class Hits(list[Hit]):
+    """A list of hits, the best first. A notebook shows it, and any slice of it, as thumbnails.
+
+    version:      that of the store which answered.
+    query:        the path, key or palette that was searched for, if the query had a name.
+    explanations: one for each hit, after a search with `explain=True`.
+    error:        why there are no hits, after `search_many` with `on_error`.
+    """
+
+    version: int = 0
+    query: str | None = None
+    explanations: Sequence[Explanation] = ()
+    error: str | None = None
+    view: View | None = None
+    roots: Roots = ()
+
+    @overload
+    def __getitem__(self, which: SupportsIndex) -> Hit: ...
+    @overload
+    def __getitem__(self, which: slice) -> "Hits": ...
+    def __getitem__(self, which: Any) -> Any:
+        if not isinstance(which, slice):
+            return super().__getitem__(which)
+        some = copy.copy(self)
+        some[:], some.explanations = super().__getitem__(which), self.explanations[which]
+        return some
+
+    def json(self) -> dict[str, Any]:
+        hits = [hit.json() for hit in self]
+        for hit, explanation in zip(hits, self.explanations, strict=False):
+            hit |= {name: explanation.json()[name] for name in ("pairs", "extras")}
+        return {"query": self.query, "version": self.version, "hits": hits} | (
+            {"error": self.error} if self.error else {}
+        )
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self)
+
+
+def hits_of(terms: Terms, query: Query, ranking: Ranking) -> Hits:
+    """A ranking as users get it."""
+    snapshot, rows = terms.snapshot, ranking.rows.tolist()
+    hits = Hits(map(Hit, map(snapshot.key, rows), ranking.distances.tolist(), map(snapshot.id, rows)))
+    hits.version, hits.query, hits.roots = snapshot.manifest.version, query.name, snapshot.roots
+    if terms.options.get("explain") or "out" in terms.options:
+        hits.view = view = query.view()  # A small picture, so that many queries do not keep their whole images.
+        query = query._replace(view=lambda: view)
+    if terms.options.get("explain"):
+        hits.explanations = [Explanation(snapshot, query, row) for row in rows]
+    return hits
+
+
+def unanswered(terms: Terms, name: str | None, error: Error) -> Hits:
+    hits = Hits()
+    hits.version, hits.query, hits.error = terms.snapshot.manifest.version, name, str(error)
+    return hits

@@ -1,0 +1,22 @@
+from .entries import Entries as Entries, Listing as Listing
+from .inputs import (
+    AnyImage as AnyImage,
+    load_picture as load_picture,
+    name_of as name_of,
+    named as named,
+    source_of as source_of,
+)
+from .listing import list_source as list_source
+from .locations import (
+    AnyRoots as AnyRoots,
+    Roots as Roots,
+    Verbatim as Verbatim,
+    is_s3 as is_s3,
+    locate as locate,
+    normalise as normalise,
+    parse_roots as parse_roots,
+    under as under,
+)
+from .reading import read_many as read_many
+from .rules import MARKER as MARKER, is_hidden as is_hidden
+from .tables import read_table as read_table

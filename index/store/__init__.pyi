@@ -1,0 +1,33 @@
+from .checksums import File as File, damage as damage
+from .derived import PREFILTER_REVISION as PREFILTER_REVISION, IndexFile as IndexFile, PrefilterEntry as PrefilterEntry
+from .manifest import (
+    EXPIRED as EXPIRED,
+    FORMAT as FORMAT,
+    ExpiredError as ExpiredError,
+    Failure as Failure,
+    Manifest as Manifest,
+    ShardEntry as ShardEntry,
+    Source as Source,
+)
+from .rows import Rows as Rows
+from .runs import (
+    LEASE_SECONDS as LEASE_SECONDS,
+    Record as Record,
+    Run as Run,
+    read_record as read_record,
+    read_run as read_run,
+    run_ids as run_ids,
+    witnessed_version as witnessed_version,
+)
+from .scanning import Ranking as Ranking, nearest as nearest, scan as scan, scan_many as scan_many
+from .shard import RECORD as RECORD, Shard as Shard, map_arrays as map_arrays
+from .snapshot import Snapshot as Snapshot, shared_snapshot as shared_snapshot
+from .store import Location as Location, Store as Store, manifest_name as manifest_name, version_of as version_of
+from .summary import Status as Status, status as status
+from .writer import (
+    finished_shards as finished_shards,
+    maker as maker,
+    read_finished as read_finished,
+    unique_name as unique_name,
+    write_shard as write_shard,
+)

@@ -1,0 +1,2 @@
+from .choice import open_files as open_files
+from .files import TEMPORARY as TEMPORARY, Files as Files, Listed as Listed

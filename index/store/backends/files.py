@@ -1,0 +1,49 @@
+"""What a store needs from the place that holds its files."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from regionmatch.index.store.checksums import File
+
+TEMPORARY = ".partial-"
+"""How the name of a file begins until it is whole."""
+
+
+class Listed(NamedTuple):
+    """A file's name within the store, and when it was last written, in seconds by the store's own clock."""
+
+    name: str
+    size: int
+    modified: float
+
+
+class Files(Protocol):
+    """Files named by relative paths. A confirmed absence is a `DamageError`, and any other fault a `StoreError`."""
+
+    location: str
+
+    def read(self, name: str) -> bytes:
+        """A whole file, from the store itself."""
+
+    def map(self, wanted: Sequence[File]) -> list[np.ndarray]:
+        """Read-only uint8 views of files, which outlive their deletion. Sizes are checked, and checksums may not be."""
+
+    def write(self, contents: Mapping[str, bytes]) -> None:
+        """Write new files, in any order. All of them survive a power cut once this returns."""
+
+    def create(self, name: str, data: bytes) -> bool:
+        """Write a file whole and durably, unless it exists. Of several callers exactly one gets True."""
+
+    def replace(self, name: str, data: bytes) -> None:
+        """Write a file so that readers see the old bytes or the new."""
+
+    def delete(self, names: Sequence[str]) -> None:
+        """Delete files, in order. Those that are gone already are no fault."""
+
+    def names(self, folder: str) -> list[str]:
+        """The files and folders directly in a folder, or none if it is absent."""
+
+    def walk(self, folder: str) -> list[Listed]:
+        """Every file below a folder, and every empty folder, whose name ends in a slash."""

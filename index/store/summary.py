@@ -1,0 +1,53 @@
+"""A store's state at a glance. It reads no shard, and loads no kernel."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from regionmatch.index.sources import AnyRoots
+from regionmatch.index.store.manifest import FORMAT, Manifest
+from regionmatch.index.store.runs import Record, read_runs
+from regionmatch.index.store.store import Location, Store
+
+
+@dataclass(frozen=True)
+class Status:
+    """`bytes` counts the files of the newest version, and `last_run` is the record of the newest `index` run."""
+
+    store: str
+    format: int
+    version: int
+    images: int
+    profile: str | None
+    parameters: dict[str, Any]
+    bytes: int
+    shards: int
+    sources: list[str]
+    failed: list[dict[str, str]]
+    prefilter: dict[str, float] | None
+    last_run: Record | None
+
+    def json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def status(store: Location, *, root: AnyRoots = None) -> Status:
+    """Describe a store. It reads no source, so `root` changes nothing."""
+    opened = Store(store).require()
+    manifest = opened.newest() or Manifest({"name": None, "parameters": {}})
+    prefilter = manifest.prefilter
+    return Status(
+        store=opened.location,
+        format=FORMAT,
+        version=manifest.version,
+        images=manifest.images,
+        profile=manifest.profile["name"],
+        parameters=manifest.profile["parameters"],
+        bytes=sum(file.size for file in manifest.files()),
+        shards=len(manifest.shards),
+        sources=sorted(manifest.sources),
+        failed=[{"key": failure.key, "reason": failure.reason} for failure in manifest.failures],
+        prefilter={name: getattr(prefilter, name) for name in ("candidates", "probes", "recall")}
+        if prefilter
+        else None,
+        last_run=next(iter(read_runs(opened, "index", 1)), None),
+    )

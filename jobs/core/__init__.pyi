@@ -1,0 +1,5 @@
+from .copying import copy_rows as copy_rows
+from .job import Job as Job
+from .options import JobOptions as JobOptions
+from .publishing import merged as merged, publish as publish, publish_draft as publish_draft
+from .sweeping import GRACE_DAYS as GRACE_DAYS, sweep as sweep, sweep_if_possible as sweep_if_possible

@@ -1,0 +1,116 @@
+"""What every job has: a store, a record in it, a cluster, and progress."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any, Unpack
+
+from regionmatch.cluster import Cluster, Progress, Result, Task
+from regionmatch.index.errors import DamageError, StoreError
+from regionmatch.index.runtime import checked
+from regionmatch.index.sources import parse_roots
+from regionmatch.index.store import ExpiredError, Location, Run, Snapshot, Store, run_ids, shared_snapshot
+from regionmatch.jobs.core.options import JobOptions
+
+_log = logging.getLogger("regionmatch.jobs")
+
+
+def _require_store(store: Store) -> None:
+    if not store.exists():
+        raise StoreError(f"it sees no store at {store.location}; mount it there, or keep the store on S3")
+
+
+def _require_record(store: Store, run: str) -> None:
+    """Shards that were written to a copy of the store would be published, and absent."""
+    if run not in run_ids(store):
+        raise StoreError(f"it sees another store at {store.location}; mount the job's own there")
+
+
+class Job:
+    """A context in which a job runs. Its record says `failed`, and why, if an exception leaves it."""
+
+    def __init__(self, name: str, store: Location, **options: Unpack[JobOptions]) -> None:
+        checked(JobOptions, options)
+        self.name, self.roots = name, parse_roots(options.get("root"))
+        self.cluster = Cluster(options.get("workers"), options.get("scheduler"), options.get("client"))
+        self.store = Store(store)
+        self.run = Run(self.store, name)
+        self.show = options.get("progress", True)
+        self.progress = Progress("starting", 0, "", False)
+        self.cluster.checks.append(partial(_require_store, self.store))
+
+    def __enter__(self) -> "Job":
+        _log.info("%s: started on %s", self.name, self.store.location)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            self._end_stage()
+            self.cluster.__exit__()
+            shared_snapshot.cache_clear()
+        finally:
+            self.run.end(error)
+            _log.info("%s: %s after %.1f s", self.name, "failed" if error else "done", self.run.seconds)
+
+    def _refuse_later_format(self) -> None:
+        """Before anything is written. Damage is left for the job to meet, so that its record tells of it."""
+        with suppress(DamageError, ExpiredError):
+            if self.store.exists():
+                self.store.newest()
+
+    def watch(self) -> None:
+        """Begin a job that changes nothing. It leaves a record, and holds its version, if it may write to the store."""
+        self._refuse_later_format()
+        with suppress(StoreError):
+            self.run.begin()
+
+    def read(self) -> Snapshot:
+        """`watch`, and open the newest version."""
+        self.store.require()
+        self.watch()
+        return Snapshot(self.store, self.store.latest(), self.roots)
+
+    def write(self) -> None:
+        """Begin a job that may publish, making the store if there is none."""
+        if not self.run.begun:
+            self._refuse_later_format()
+            self.store.prepare()
+            self.run.begin()
+            self.cluster.checks.append(partial(_require_record, self.store, self.run.id))
+
+    def stage(self, name: str, total: int = 0, unit: str = "images") -> None:
+        self._end_stage()
+        _log.info("%s: %s%s", self.name, name, f" {total:,} {unit}" if total else "")
+        self.progress = Progress(name, total, unit, self.show)
+        self.advance(0)
+
+    def _end_stage(self) -> None:
+        """Put the stage's seconds in the record, which tells an operator where a run's time went."""
+        self.progress.close()
+        stages, name = self.run.record["stages"], self.progress.stage
+        before = sum(seconds for other, seconds in stages.items() if other != name)
+        self.run.record["stages"] = stages | {name: round(self.run.seconds - before, 3)}
+
+    def advance(self, count: int) -> None:
+        self.progress.advance(count)
+        cluster = {"workers": self.cluster.workers, "dashboard": self.cluster.dashboard}
+        self.run.record["progress"] = self.progress.json() | cluster
+
+    def map(
+        self,
+        function: Callable[[Task], Result],
+        tasks: Iterable[Task],
+        size: Callable[[Task], int],
+        split: Callable[[Task], Iterable[Task]] | None = None,
+    ) -> Iterator[tuple[Task, Result]]:
+        """`Cluster.map`, advancing the current stage by each finished task's `size`."""
+        for task, result in self.cluster.map(function, tasks, split):
+            self.advance(size(task))
+            yield task, result
+        self.progress.close()
+
+    def report(self, result: dict[str, Any]) -> None:
+        """Put a summary, which must be small, in the run's record."""
+        self.run.record["result"] = result
+        _log.info("%s: %s", self.name, {name: it for name, it in result.items() if not isinstance(it, list | dict)})

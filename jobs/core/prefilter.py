@@ -1,0 +1,125 @@
+"""Bringing the prefilter up to date with a draft version's shards."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from regionmatch.index.store import (
+    PREFILTER_REVISION,
+    File,
+    IndexFile,
+    Manifest,
+    PrefilterEntry,
+    ShardEntry,
+    Snapshot,
+    unique_name,
+)
+from regionmatch.jobs.core.job import Job
+
+if TYPE_CHECKING:
+    from regionmatch.index.prefilter import Model
+
+FEWEST_IMAGES = 500
+"""A smaller store has no prefilter."""
+
+_TASK_ROWS = 32768
+
+
+def _write(snapshot: Snapshot, run: str, ending: str, data: bytes) -> File:
+    file = File.of(f"prefilter/{unique_name(run)}.{ending}", data)
+    snapshot.store.files.write({file.name: data})
+    return file
+
+
+def _train(run: str, snapshot: Snapshot) -> File:
+    from regionmatch.index.prefilter import Model
+
+    return _write(snapshot, run, "npz", Model.train(snapshot).dump())
+
+
+def _model(snapshot: Snapshot, file: File) -> "Model":
+    from regionmatch.index.prefilter import Model
+
+    return Model.load(file, snapshot.store.files.map([file])[0])
+
+
+def _embed(snapshot: Snapshot, model: File, rows: np.ndarray) -> np.ndarray:
+    return _model(snapshot, model).codes(snapshot, rows)
+
+
+def _sample(snapshot: Snapshot, reach: int, rows: np.ndarray) -> tuple[int, np.ndarray]:
+    from regionmatch.index.prefilter import Prefilter, needs
+
+    prefilter = Prefilter(snapshot)
+    return prefilter.lists, needs(snapshot, prefilter, reach, rows)
+
+
+def _make_part(job: Job, draft: Manifest, model: File, shards: Sequence[ShardEntry]) -> IndexFile:
+    snapshot = Snapshot(job.store, Manifest(draft.profile, shards=list(shards)))
+    job.stage("embedding", snapshot.images)
+    count = max(-(-snapshot.images // _TASK_ROWS), min(job.cluster.threads, -(-snapshot.images // 4096)))
+    tasks = np.array_split(snapshot.rows, count)
+    pieces = {int(rows[0]): data for rows, data in job.map(partial(_embed, snapshot, model), tasks, len)}
+    data = _model(snapshot, model).part(np.concatenate([pieces.pop(first) for first in sorted(pieces)]), snapshot.rows)
+    return IndexFile(_write(snapshot, job.run.id, "faiss", data), {shard.name: shard.rows for shard in shards})
+
+
+def _calibrate(job: Job, draft: Manifest, entry: PrefilterEntry) -> PrefilterEntry:
+    from regionmatch.index.prefilter import QUERIES, choose, first_reach
+
+    snapshot = Snapshot(job.store, replace(draft, prefilter=entry))
+    sample = np.random.default_rng(1).choice(snapshot.rows, QUERIES, replace=False)
+    tasks, reach = np.array_split(sample, min(job.cluster.threads, 20)), first_reach(snapshot.images)
+    while True:
+        job.stage("calibrating", QUERIES, "queries")
+        lists, needed = zip(
+            *(result for _, result in job.map(partial(_sample, snapshot, reach), tasks, len)), strict=True
+        )
+        found = choose(np.concatenate(needed), snapshot.images, lists[0])
+        if reach >= min(4 * found.candidates, snapshot.images):  # Otherwise true neighbours may lie beyond it.
+            return replace(entry, **found._asdict())
+        reach *= 4
+
+
+def kept_parts(parts: Sequence[IndexFile], shards: Sequence[ShardEntry]) -> list[IndexFile]:
+    """Return the prefilter's index files to keep. The rows of the others go into one new file.
+
+    A file is dropped once a third of its rows have been removed. The smallest files are dropped too, until each has
+    four times the rows of the new one. That keeps the files few.
+    """
+    images = {shard.name: shard.images for shard in shards}
+
+    def live(part: IndexFile) -> int:
+        return sum(images.get(name, 0) for name in part.shards)
+
+    kept = sorted((part for part in parts if 3 * live(part) > 2 * sum(part.shards.values())), key=live, reverse=True)
+    while kept and live(kept[-1]) < 4 * (sum(images.values()) - sum(map(live, kept))):
+        kept.pop()
+    return kept
+
+
+def with_prefilter(job: Job, draft: Manifest) -> Manifest:
+    """The draft with a prefilter of all its images: grown by a part, or trained again if the store has outgrown it."""
+    images, entry = draft.images, draft.prefilter
+    if images < FEWEST_IMAGES:
+        return replace(draft, prefilter=None)
+    outgrown = (
+        entry is None
+        or entry.revision != PREFILTER_REVISION
+        or entry.added > entry.trained_on / 2
+        or images < entry.trained_on / 4
+    )
+    if entry is None or outgrown:
+        job.stage("training", 1, "models")
+        snapshot = Snapshot(job.store, replace(draft, prefilter=None))
+        [(_, model)] = job.map(partial(_train, job.run.id), [snapshot], lambda _: 1)
+        entry = PrefilterEntry(model, [], images, revision=PREFILTER_REVISION)
+    parts = kept_parts(entry.parts, draft.shards)
+    covered = {name for part in parts for name in part.shards}
+    if fresh := [shard for shard in draft.shards if shard.name not in covered]:
+        parts.append(_make_part(job, draft, entry.model, fresh))
+    entry = replace(entry, parts=parts)
+    return replace(draft, prefilter=_calibrate(job, draft, entry) if outgrown else entry)

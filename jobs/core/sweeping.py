@@ -1,0 +1,114 @@
+"""Deleting the files that nothing needs any more."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from regionmatch.index.errors import DamageError, StoreError
+from regionmatch.index.store import (
+    EXPIRED,
+    LEASE_SECONDS,
+    RECORD,
+    ExpiredError,
+    Store,
+    maker,
+    manifest_name,
+    read_record,
+    version_of,
+)
+from regionmatch.index.store.backends import TEMPORARY, Listed
+from regionmatch.jobs.core.job import Job
+
+GRACE_DAYS = 7.0
+RECORDS_KEPT = 1000  # For each kind of job.
+_DAY = 86400
+
+
+def _unit(name: str) -> str:
+    """What is kept or deleted as one: a shard's folder, or a file of the prefilter."""
+    return name.split("/")[1]
+
+
+def oldest_needed(published: Mapping[int, float], cutoff: float, floor: int) -> int:
+    """The oldest version whose files must stay: `floor`, or an earlier one that was replaced after `cutoff`."""
+    return max(1, min([floor, *(version - 1 for version, time in published.items() if time > cutoff)]))
+
+
+def _is_due(file: Listed, spared: set[str], cutoff: float, own: str) -> bool:
+    """Whether a file goes unless a version names it: it is old and its run is not spared, or run `own` made it."""
+    run = maker(_unit(file.name))
+    return run == own or (run is not None and run not in spared and file.modified <= cutoff)
+
+
+def _surplus(records: Mapping[str, Listed], spared: set[str]) -> list[Listed]:
+    """The records past the number that is kept of each job."""
+    jobs = {run.rpartition("-")[2] for run in records}
+    old = (sorted(run for run in records if run.endswith(f"-{job}"))[:-RECORDS_KEPT] for job in jobs)
+    return [records[run] for runs in old for run in runs if run not in spared]
+
+
+def _leases(store: Store, runs: Iterable[str]) -> tuple[set[str], list[int]]:
+    """Of some runs that wrote lately, those whose files are spared, and the versions that they hold.
+
+    A run that has just failed is spared too: it may be about to be run again, or its manifest may still be on its way.
+    """
+    records = {run: read_record(store, run) or {"state": "running", "base": 0} for run in runs}
+    held = [record["base"] for record in records.values() if record["state"] == "running"]
+    return {run for run, record in records.items() if record["state"] != "done"}, held
+
+
+def _unnamed(store: Store, files: list[Listed], newest: int, others: Iterable[int]) -> list[Listed] | None:
+    """The files that none of some versions names, or None if that cannot be known. It reads no more than it must."""
+    for version in filter(None, (newest, *others)):
+        try:
+            named = {_unit(file.name) for file in store.manifest(version).files()}
+        except DamageError:
+            return None
+        except ExpiredError:
+            if version >= newest:
+                return None
+            continue
+        if not (files := [file for file in files if _unit(file.name) not in named]):
+            break
+    return files
+
+
+def sweep(job: Job, grace_days: float) -> list[Listed]:
+    """Delete what has been unneeded for the grace period, and list it. The job must have no unpublished work left.
+
+    The order of the reads matters. A run that starts after the leases were read works from `newest` or a later
+    version, and one that ended before has its version among the manifests, which are read last.
+    """
+    store, files = job.store, job.store.files
+    data = files.walk("shards") + files.walk("prefilter")
+    newest = store.version()
+    job.run.save()
+    logs = {file.name: file for _ in range(2) for file in files.walk("runs")}  # One listing may miss a renamed file.
+    records = {_unit(name).removesuffix(".json"): file for name, file in logs.items() if name.endswith(".json")}
+    now = records[job.run.id].modified  # By the store's clock, like every other time here.
+    recent = {run for run, file in records.items() if file.modified > now - LEASE_SECONDS}
+    spared, held = _leases(store, recent - {job.run.id})
+    manifests = files.walk("manifests")
+
+    cutoff = now - grace_days * _DAY
+    published = {at: it.modified for it in manifests if (at := version_of(it.name)) and it.size != len(EXPIRED)}
+    oldest = oldest_needed(published, cutoff, min([newest, *held]))
+    others = (at for at in range(oldest, max([newest, *published]) + 1) if at != newest)
+    due = [file for file in data if _is_due(file, spared, cutoff, job.run.id)]
+    if (doomed := _unnamed(store, due, newest, others)) is None:
+        return []  # Nothing is safe to delete until the damaged manifest has had its grace period too.
+    for version in published:
+        if version < oldest:
+            files.replace(manifest_name(version), EXPIRED)
+
+    doomed.sort(key=lambda file: not file.name.endswith(RECORD))  # A shard stops being a donor first.
+    doomed += _surplus(records, spared)
+    partial = (file for file in [*manifests, *logs.values()] if _unit(file.name).startswith(TEMPORARY))
+    doomed += [file for file in partial if file.modified < now - LEASE_SECONDS]
+    files.delete([file.name for file in doomed])
+    return doomed
+
+
+def sweep_if_possible(job: Job) -> None:
+    """Sweep after a run whose work is published. A writer that may not delete has still done its job."""
+    with suppress(StoreError):
+        sweep(job, GRACE_DAYS)

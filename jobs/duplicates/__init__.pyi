@@ -1,0 +1,1 @@
+from .job import Duplicates as Duplicates, duplicates as duplicates

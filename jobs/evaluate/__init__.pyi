@@ -1,0 +1,3 @@
+from .job import evaluate as evaluate
+from .results import Evaluation as Evaluation, Scores as Scores
+from .statistics import Comparison as Comparison, compare as compare

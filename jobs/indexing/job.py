@@ -1,0 +1,125 @@
+"""The indexing job."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple, Unpack
+
+from regionmatch.index.errors import Keyword, SourceError, StoreError, UsageError
+from regionmatch.index.profiles import AnyParameters, Profile, get_profile, recorded_profile
+from regionmatch.index.runtime import spelled_out
+from regionmatch.index.sources import normalise, parse_roots
+from regionmatch.index.store import Location, Manifest
+from regionmatch.jobs.core import Job, JobOptions, publish, sweep_if_possible
+from regionmatch.jobs.indexing.update import Update
+
+
+class Failed(NamedTuple):
+    key: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class BuildReport:
+    """What a run did.
+
+    images:    the size of the whole store.
+    moved:     images that count as both removed and added.
+    unchanged: the sources' images that were stored already, also those that were only touched.
+    encoded:   the images that this run decoded.
+    ignored:   the other files, by extension.
+    """
+
+    version: int
+    images: int
+    added: int
+    changed: int
+    removed: int
+    moved: int
+    unchanged: int
+    encoded: int
+    failed: list[Failed]
+    ignored: dict[str, int]
+    dry_run: bool
+    seconds: float
+
+    def json(self) -> dict[str, Any]:
+        return asdict(self) | {"failed": [failure._asdict() for failure in self.failed]}
+
+
+class UnreadableSourceError(SourceError):
+    """A source has no readable image. The other sources were indexed, and `report` tells the rest."""
+
+    def __init__(self, message: str, report: BuildReport | None = None) -> None:
+        super().__init__(message)
+        self.report = report
+
+
+def _profile(base: Manifest | None, name: str | Profile | None, parameters: AnyParameters) -> Profile:
+    """The store's profile, which what the user asks for must not contradict, or else the one asked for."""
+    held = None if base is None else recorded_profile(base.profile)
+    asked = get_profile(name, parameters, held)
+    if held and asked != held:
+        has = f"{held.told_from(asked)}, not {asked.told_from(held)}"
+        raise StoreError(f"the store has profile {has}, and can have only one; index into a new store")
+    return asked
+
+
+@spelled_out
+def build(
+    sources: Location | Iterable[Location],
+    store: Location,
+    *,
+    profile: str | Profile | None = None,
+    set: AnyParameters = None,
+    exclude: str | Iterable[str] = (),
+    dry_run: bool = False,
+    max_removed: float = 0.5,
+    retry_failed: bool = False,
+    **options: Unpack[JobOptions],
+) -> BuildReport:
+    """Make a store agree with some sources, encoding only what is new or changed. Images from other sources stay.
+
+    profile, set: the profile of a new store, and its parameters.
+    exclude:      glob patterns of files and folders to leave out.
+    dry_run:      count what would change, and write nothing.
+    max_removed:  the greatest share of a source's images that may be removed.
+    retry_failed: also try the files that could not be decoded, and have not changed since.
+    """
+    if not 0 <= max_removed <= 1:
+        raise UsageError(Keyword("max_removed"), f" is a share from 0 to 1, not {max_removed:g}")
+    roots = parse_roots(options.get("root"))
+    given = [sources] if isinstance(sources, str | os.PathLike) else sources
+    locations = list(dict.fromkeys(normalise(source, roots) for source in given))
+    if not locations:
+        raise UsageError("give at least one source")
+    patterns = [exclude] if isinstance(exclude, str) else list(exclude or ())
+
+    with Job("index", store, **options) as job:
+        if job.store.exists() and not dry_run:
+            job.write()
+        update = Update(job, locations, patterns, roots, max_removed, retry_failed, dry_run)
+
+        def change(base: Manifest | None) -> Manifest | None:
+            chosen = _profile(base, profile, set)
+            draft = update.draft(base or Manifest(chosen.record()))
+            return draft if base or draft.shards else None
+
+        manifest = publish(job, change) or Manifest({})
+        if not dry_run:
+            sweep_if_possible(job)
+        tally = update.tally
+        report = BuildReport(
+            manifest.version,
+            manifest.images + (tally.counts.added - tally.counts.removed if dry_run else 0),
+            *tally.counts,
+            encoded=update.encoded,
+            failed=[Failed(failure.key, failure.reason) for failure in tally.failed],
+            ignored=tally.ignored,
+            dry_run=dry_run,
+            seconds=job.run.seconds,
+        )
+        job.report(report.json() | {"failed": len(report.failed), "sources": locations[:20]})
+        for source, failure in tally.unreadable.items():
+            raise UnreadableSourceError(f"no image of {source} could be read; {failure.key}: {failure.reason}", report)
+        return report

@@ -1,0 +1,58 @@
+"""Counting what a run changes. Nothing here does I/O."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from regionmatch.index.sources import Listing
+from regionmatch.index.store import Failure
+from regionmatch.jobs.indexing.plan import Plan
+
+
+class Counts(NamedTuple):
+    added: int
+    changed: int
+    removed: int
+    moved: int
+    unchanged: int
+
+
+class Tally(NamedTuple):
+    """`failed` are the failures of the listed images, and `unreadable` has one for each source with no other image."""
+
+    counts: Counts
+    failed: list[Failure]
+    ignored: dict[str, int]
+    unreadable: dict[str, Failure]
+
+
+def moves(gone: np.ndarray, arrived: np.ndarray) -> np.ndarray:
+    """Which gone images have only moved, by their hashes and the arrivals'. An arrival answers for one."""
+    left, moved = Counter(arrived.tolist()), np.zeros(len(gone), bool)
+    for at, digest in enumerate(gone.tolist()):
+        if left.get(digest):
+            moved[at] = True
+            left[digest] -= 1
+    return moved
+
+
+def count(
+    listings: Sequence[Listing], plan: Plan, failures: Sequence[Failure], touched: np.ndarray, moved: int
+) -> Tally:
+    """The outcome of a plan, given all the store's failures after it, and which pending images were only touched."""
+    reasons = {failure.key: failure for failure in failures}
+    bad = {key for listing in listings for key in listing.entries.keys if key in reasons} if reasons else set()
+    news = ~touched & np.array([key not in bad for key in plan.pending.entries.keys], bool)
+    added, changed = int((news & (plan.pending.rows < 0)).sum()), int((news & (plan.pending.rows >= 0)).sum())
+    ignored: Counter[str] = Counter()
+    for listing in listings:
+        ignored.update(listing.ignored)
+    held = ((listing.location, listing.entries.keys) for listing in listings)
+    return Tally(
+        Counts(added, changed, plan.gone.number, moved, plan.listed - len(bad) - added - changed),
+        [failure for failure in failures if failure.key in bad],
+        dict(ignored.most_common()),
+        {location: reasons[keys[0]] for location, keys in held if keys and bad.issuperset(keys)},
+    )

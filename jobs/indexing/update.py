@@ -1,0 +1,115 @@
+"""One attempt to make a version agree with its sources: list, plan, find donors, write."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from regionmatch.index.images import decoder_versions
+from regionmatch.index.sources import Listing, Roots, list_source
+from regionmatch.index.store import Failure, Manifest, Snapshot
+from regionmatch.jobs.core import Job
+from regionmatch.jobs.indexing.plan import Images, Plan, check_removals, make_plan, sources_to_record
+from regionmatch.jobs.indexing.reuse import Donors, as_digests, find_donors
+from regionmatch.jobs.indexing.scope import Scope
+from regionmatch.jobs.indexing.stored import stored_images
+from regionmatch.jobs.indexing.tally import Tally, count, moves
+from regionmatch.jobs.indexing.writing import Written, prepare_cluster, warm_up, write_images
+
+
+def _same_bytes(snapshot: Snapshot, stored: Images, plan: Plan, donors: Donors) -> tuple[np.ndarray, np.ndarray]:
+    """Which gone images have only moved, and which pending ones have only been touched."""
+    pending = plan.pending
+    found, hashes = donors.rows[: pending.number] >= 0, donors.hashes[: pending.number]
+    touched = found & (pending.rows >= 0)
+    if touched.any():
+        rows = pending.rows[touched]
+        ids = stored.entries.take(np.searchsorted(stored.rows, rows)).ids, pending.entries.take(touched).ids
+        same_id = np.array(ids[0], object) == np.array(ids[1], object)
+        touched[touched] = same_id & (as_digests(snapshot.column("hashes", rows)) == hashes[touched])
+    if not plan.gone.number:
+        return np.zeros(0, bool), touched
+    return moves(as_digests(snapshot.column("hashes", plan.gone.rows)), hashes[found & ~touched]), touched
+
+
+def _applied(base: Manifest, gone: Images, images: Images, written: Written, news: int) -> Manifest:
+    """The base with the new shards, and without the rows that are gone or replaced. An image that failed keeps its."""
+    failed = {failure.key for failure in written.failures}
+    replaced = images.rows[np.array([key not in failed for key in images.entries.keys], bool)]
+    draft = base.without(np.concatenate([gone.rows, replaced[replaced >= 0]]))
+    prefilter = base.prefilter and replace(base.prefilter, added=base.prefilter.added + news)
+    return replace(draft, shards=draft.shards + written.shards, prefilter=prefilter)
+
+
+@dataclass
+class Update:
+    """Makes a draft from a base version, again after each lost race. With `dry_run` the draft is the base.
+
+    `tally` tells of the last attempt. `encoded` and `refused`, the files that could not be decoded, tell of them all.
+    """
+
+    job: Job
+    locations: Sequence[str]
+    exclude: Sequence[str]
+    roots: Roots
+    max_removed: float
+    retry_failed: bool
+    dry_run: bool
+    tally: Tally = field(init=False)
+    encoded: int = 0
+    refused: list[Failure] = field(default_factory=list)
+
+    def draft(self, base: Manifest) -> Manifest:
+        job, snapshot = self.job, Snapshot(self.job.store, base)
+        if not base.shards and not self.dry_run:  # A first run is sure to encode.
+            warm_up(job, snapshot.profile, self.roots, 2)
+        stored = stored_images(snapshot)
+        listings = self._list(base, stored)
+        sources, worth_a_version = sources_to_record(listings, base.sources)
+        plan = make_plan(listings, stored, base.sources, base.failures, self._settled(base))
+        images = Images.join([plan.pending, plan.handed])
+
+        if self.dry_run:
+            job.cluster.checks.clear()  # The store need not exist yet.
+        else:
+            job.write()
+            if images.number:
+                prepare_cluster(job, snapshot.profile, self.roots, images, listings)
+        donors = find_donors(job, snapshot, images.entries, self.roots)
+        moved, touched = _same_bytes(snapshot, stored, plan, donors)
+        check_removals(plan.gone.take(~moved), stored, Scope(listings, base.sources), self.max_removed)
+        del stored
+
+        written = Written([], 0, [])
+        if not self.dry_run:
+            written = write_images(job, snapshot.profile, self.roots, images, donors)
+        self.encoded += written.encoded
+        self.refused += [failure for failure in written.failures if failure.decoders]
+        failures = sorted(plan.failures + written.failures)
+        self.tally = count(listings, plan, failures, touched, int(moved.sum()))
+        if self.dry_run:
+            return base
+        counts = self.tally.counts
+        draft = _applied(base, plan.gone, images, written, max(0, counts.added + counts.changed - counts.moved))
+        draft = replace(draft, failures=failures)
+        return replace(draft, sources=sources) if worth_a_version or draft != base else base
+
+    def _settled(self, base: Manifest) -> list[Failure]:
+        """The failures that another try would only repeat."""
+        if self.retry_failed or not base.failures:
+            return self.refused
+        decoders = decoder_versions()
+        return self.refused + [failure for failure in base.failures if failure.decoders == decoders]
+
+    def _list(self, base: Manifest, stored: Images) -> list[Listing]:
+        """Each source's listing. A mount that another source has recorded inside it is watched too."""
+        mounts = sorted({mount for source in base.sources.values() for mount in source.mounts})
+        lister = partial(list_source, exclude=self.exclude, roots=self.roots, store=self.job.store.location)
+        self.job.stage("listing", len(self.locations), "sources")
+        listings = []
+        for location in self.locations:
+            listings.append(lister(location, mounts=mounts, known=lambda: stored.entries.keys))
+            self.job.advance(1)
+        self.job.progress.close()
+        return listings

@@ -1,0 +1,107 @@
+"""Writing a plan's images as shards, on the cluster: by copying a donor's row, or else by encoding."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from regionmatch.cluster import end_children, start_children
+from regionmatch.index.errors import Error, ImageError, SourceError
+from regionmatch.index.images import decoder_versions
+from regionmatch.index.profiles import Profile
+from regionmatch.index.runtime import number_setting
+from regionmatch.index.sources import Entries, Listing, Roots, read_many
+from regionmatch.index.store import Failure, ShardEntry
+from regionmatch.jobs.core import Job, copy_rows
+from regionmatch.jobs.indexing.encoding import Encoded, encode_files, encode_shard
+from regionmatch.jobs.indexing.plan import Images, batches
+from regionmatch.jobs.indexing.reuse import Donors
+
+SHARD_IMAGES = 8192
+SHARD_BYTES = 2 << 30
+FEWEST_IMAGES = 128
+_WATCHED_IMAGES = 20_000  # A local job of this size is worth Dask's dashboard.
+
+
+class Written(NamedTuple):
+    """New shards, how many of their images were decoded, and the images that are not in them."""
+
+    shards: list[ShardEntry]
+    encoded: int
+    failures: list[Failure]
+
+
+def image_seconds() -> float:
+    """How long one image may take before it counts as hung."""
+    return number_setting("IMAGE_SECONDS", 120, "seconds", 0.1)
+
+
+def _readable(entries: Entries, roots: Roots) -> bool:
+    return any(not isinstance(data, Error) for data in read_many(entries, roots))
+
+
+def _require_visible(source: str, entries: Entries, roots: Roots) -> None:
+    if not _readable(entries, roots):
+        raise SourceError(f"it cannot read the images of {source}; mount them there, or give it credentials")
+
+
+def warm_up(job: Job, profile: Profile, roots: Roots, count: int) -> None:
+    """Have up to `count` of a local cluster's encoding processes get ready while the job does something else."""
+    job.cluster.at_exit(end_children, job.run.id)
+    if job.cluster.local:
+        start_children(
+            job.run.id, min(count, job.cluster.workers), partial(encode_files, profile, roots, Entries.of([]))
+        )
+
+
+def prepare_cluster(job: Job, profile: Profile, roots: Roots, images: Images, listings: Sequence[Listing]) -> None:
+    """Tell the cluster, before it starts, what it will need in order to encode some images."""
+    cluster, work = job.cluster, float(np.maximum(images.entries.sizes / (SHARD_BYTES / SHARD_IMAGES), 1).sum())
+    warm_up(job, profile, roots, int(np.ceil(work / FEWEST_IMAGES)))
+    if cluster.local:
+        cluster.want_dashboard |= work > _WATCHED_IMAGES
+        return
+    for listing in listings[:16]:
+        count = len(listing.entries.keys)
+        sample = listing.entries.take(np.arange(0, count, count // 3 + 1))
+        if _readable(sample, roots):
+            cluster.checks.append(partial(_require_visible, listing.location, sample, roots))
+
+
+def _encode(job: Job, profile: Profile, roots: Roots, images: Images) -> Written:
+    work = partial(encode_shard, job.store, job.run.id, profile, roots, image_seconds())
+    suspects: list[Images] = []
+
+    def split(batch: Images) -> list[Images]:
+        if batch.number == 1:
+            suspects.append(batch)
+            return []
+        return [batch.take(part) for part in np.array_split(np.arange(batch.number), min(8, batch.number))]
+
+    groups = batches(images.entries.sizes, job.cluster.threads, SHARD_IMAGES, SHARD_BYTES, FEWEST_IMAGES)
+    job.cluster.start()
+    job.stage("encoding", images.number)
+    done = list(job.map(work, map(images.take, groups), lambda batch: batch.number, split))
+    for image in suspects:  # Dask blames every task that a dead worker held, so each is tried once more, alone.
+        killer = image, Encoded(None, {0: ImageError("killed every worker that tried it")})
+        done += list(job.map(work, [image], lambda _: 1, lambda _: [])) or [killer]
+
+    failures, decoders = [], decoder_versions()
+    for batch, (_, errors) in done:
+        for at, error in errors.items():
+            key, _, size, stamp, _ = (column[at] for column in batch.entries)
+            final = decoders if isinstance(error, ImageError) else ""
+            failures.append(Failure(key, str(error), batch.sources[at], int(size), int(stamp), final))
+    return Written([shard for _, (shard, _) in done if shard], images.number - len(failures), failures)
+
+
+def write_images(job: Job, profile: Profile, roots: Roots, images: Images, donors: Donors) -> Written:
+    """Write images as new shards. One whose donor turns out to be damaged or deleted is encoded after all."""
+    known = np.flatnonzero(donors.rows >= 0)
+    reused = images.take(known)
+    shards, copied = copy_rows(job, donors.shards, donors.rows[known], (reused.entries, reused.sources))
+    fresh = np.ones(images.number, bool)
+    fresh[known[copied]] = False
+    written = _encode(job, profile, roots, images.take(fresh)) if fresh.any() else Written([], 0, [])
+    return written._replace(shards=sorted(shards + written.shards, key=lambda shard: shard.prefix))

@@ -1,0 +1,1 @@
+from .job import Reproduction as Reproduction, reproduce as reproduce

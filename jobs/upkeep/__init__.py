@@ -1,0 +1,5 @@
+"""The jobs that look after a store: `compact`, `forget`, `relocate` and `verify`."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,124 @@
+"""The jobs that change which sources a store has: `forget` and `relocate`. Neither reads an image."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from itertools import chain
+from operator import ne
+from typing import Any, Unpack
+
+import numpy as np
+
+from regionmatch.index.errors import SourceError
+from regionmatch.index.runtime import spelled_out
+from regionmatch.index.sources import Roots, is_s3, locate, normalise, parse_roots, under
+from regionmatch.index.store import Location, Manifest, Snapshot, Source, damage
+from regionmatch.jobs.core import Job, JobOptions, copy_rows, publish, sweep_if_possible
+from regionmatch.jobs.indexing import Images, Scope, hand_over, stored_images
+
+
+@dataclass
+class SourceReport:
+    """`kept` counts the images of a forgotten source that stay because they lie in another."""
+
+    version: int = 0
+    images: int = 0
+    removed: int = 0
+    kept: int = 0
+    moved: int = 0
+
+    def json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def _renamed(job: Job, base: Manifest, renamed: Images, gone: np.ndarray) -> Manifest:
+    """The base with some rows under new names, and without others."""
+    shards, copied = copy_rows(job, base, renamed.rows, (renamed.entries, renamed.sources))
+    if not copied.all():
+        shard = base.shards[np.searchsorted(base.starts(), renamed.rows[~copied][0], "right") - 1]
+        raise damage(shard.folder, "is damaged")
+    draft = base.without(np.concatenate([renamed.rows, gone]))
+    return replace(draft, shards=draft.shards + shards)
+
+
+def _run(name: str, store: Location, options: JobOptions, change: Callable[..., Manifest]) -> SourceReport:
+    with Job(name, store, **options) as job:
+        first, report = job.store.latest(), SourceReport()
+        job.write()
+        after = publish(
+            job, lambda base: change(job, base or first, stored_images(Snapshot(job.store, base or first)), report)
+        )
+        sweep_if_possible(job)
+        report.version, report.images = after.version, after.images
+        job.report(report.json())
+        return report
+
+
+def _spelling(given: Location, base: Manifest, stored: Images, roots: Roots) -> str:
+    """A location as the store spells it. One that has become a link since is not followed."""
+    [(literal, _)] = parse_roots({given: given})
+    held = any(under(location, literal) for location in chain(base.sources, stored.entries.keys))
+    return literal if held else normalise(given, roots)
+
+
+def _unknown(location: str, base: Manifest) -> SourceError:
+    known = ", ".join(sorted(base.sources)[:5]) + (", …" if len(base.sources) > 5 else "")
+    return SourceError(f"the store has no source at {location}; it has {known or 'none'}")
+
+
+@spelled_out
+def forget(source: Location, store: Location, **options: Unpack[JobOptions]) -> SourceReport:
+    """Remove a source, with those of its images that no other source holds. It need not exist any more."""
+
+    def change(job: Job, base: Manifest, stored: Images, report: SourceReport) -> Manifest:
+        location = _spelling(source, base, stored, job.roots)
+        if location not in base.sources:
+            raise _unknown(location, base)
+        sources = {other: kind for other, kind in base.sources.items() if other != location}
+        own = stored.take(np.array([owner == location for owner in stored.sources], bool))
+        gone, kept = hand_over(own, Scope([], sources))
+        report.removed, report.kept = gone.number, kept.number
+        failures = [failure for failure in base.failures if failure.source != location]
+        return replace(_renamed(job, base, kept, gone.rows), sources=sources, failures=failures)
+
+    return _run("forget", store, options, change)
+
+
+def relocated(base: Manifest, stored: Images, before: str, after: str) -> tuple[Manifest, Images]:
+    """The base with its sources and failures moved, and the images whose key or source changes, as they are to be."""
+
+    def move(location: str) -> str:
+        return locate(location, ((before, after),))
+
+    sources = {move(at): Source(it.kind, list(map(move, it.mounts))) for at, it in base.sources.items()}
+    scope, owners = Scope([], sources), {at: move(at) for at in base.sources}
+
+    def owner(key: str, source: str) -> str:
+        """A folder that is moved out of its source joins the one that it lands in, or becomes one."""
+        source = owners.get(source, source)
+        if not (scope.is_list(source) or under(key, source)):
+            source = scope.heir(key) or after
+            sources.setdefault(source, Source("prefix" if is_s3(after) else "folder", []))
+        return source
+
+    keys = list(map(move, stored.entries.keys))
+    if len(set(keys)) < len(keys):
+        raise SourceError(f"the store has images at {after} already; forget that source first, or {before}")
+    images = Images(stored.entries._replace(keys=keys), list(map(owner, keys, stored.sources)), stored.rows)
+    renamed = [*map(ne, zip(keys, images.sources, strict=True), zip(stored.entries.keys, stored.sources, strict=True))]
+    failures = sorted(it._replace(key=move(it.key), source=owner(move(it.key), it.source)) for it in base.failures)
+    return replace(base, sources=sources, failures=failures), images.take(np.array(renamed, bool))
+
+
+@spelled_out
+def relocate(old: Location, new: Location, store: Location, **options: Unpack[JobOptions]) -> SourceReport:
+    """Record that what was at `old` is now at `new`: every key and source below it changes."""
+
+    def change(job: Job, base: Manifest, stored: Images, report: SourceReport) -> Manifest:
+        before = _spelling(old, base, stored, job.roots)
+        after = normalise(new, tuple(pair for pair in job.roots if not under(pair[0], before)))
+        report.moved = sum(under(key, before) for key in stored.entries.keys)
+        if not report.moved and not any(under(source, before) for source in base.sources):
+            raise _unknown(before, base)
+        return _renamed(job, *relocated(base, stored, before, after), np.arange(0))
+
+    return _run("relocate", store, options, change)

@@ -1,0 +1,151 @@
+"""The job that checks every file of a store's newest version, and repairs it by dropping what is damaged."""
+
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from typing import Any, Unpack
+
+from regionmatch.index.errors import DamageError, StoreError
+from regionmatch.index.profiles import recorded_profile
+from regionmatch.index.runtime import spelled_out
+from regionmatch.index.store import (
+    RECORD,
+    ExpiredError,
+    File,
+    Location,
+    Manifest,
+    Shard,
+    ShardEntry,
+    Store,
+    damage,
+    finished_shards,
+    manifest_name,
+    read_finished,
+    witnessed_version,
+)
+from regionmatch.jobs.core import Job, JobOptions, publish_draft
+
+Unit = ShardEntry | File
+
+
+@dataclass
+class VerifyReport:
+    """`damaged` names each bad file with its fault, and `dropped` the keys that a repair removed.
+
+    `unnamed` counts dropped images whose keys were themselves damaged. The next `index` finds those too.
+    `went_back_to` is the version that was checked in place of a damaged manifest's, or 0 if none is whole.
+    """
+
+    version: int
+    files: int = 0
+    damaged: list[dict[str, str]] = field(default_factory=list)
+    repaired: bool = False
+    dropped: list[str] = field(default_factory=list)
+    unnamed: int = 0
+    went_back_to: int | None = None
+
+    @property
+    def ok(self) -> bool:
+        """Whether the store is sound now."""
+        return self.repaired or not self.damaged
+
+    def json(self) -> dict[str, Any]:
+        return {"ok": self.ok} | asdict(self)
+
+
+def _fault(error: DamageError) -> dict[str, str]:
+    return {"file": error.file, "reason": error.fault}
+
+
+def _check(store: Store, unit: Unit) -> list[dict[str, str]]:
+    """The faults of a shard or of one file, read from the store itself and never from a cache."""
+    faults = []
+    for file in [unit] if isinstance(unit, File) else unit.files():
+        try:
+            file.check(store.files.read(file.name))
+        except DamageError as error:
+            faults.append(_fault(error))
+    if isinstance(unit, ShardEntry):
+        record = f"{unit.folder}/{RECORD}"
+        try:
+            if read_finished(store.files, unit.name)[1].sums != unit.sums:
+                raise damage(record, "has other checksums than the manifest")
+        except DamageError as error:
+            faults.append(_fault(error))
+    return faults
+
+
+def _sound_manifest(store: Store, report: VerifyReport) -> Manifest | None:
+    """The newest manifest that is whole."""
+    for version in range(report.version, 0, -1):
+        try:
+            return store.manifest(version)
+        except DamageError as error:
+            report.damaged.append(_fault(error))
+        except ExpiredError:
+            if version == report.version:  # Only a version that was replaced expires.
+                report.damaged.append({"file": manifest_name(version + 1), "reason": "is missing"})
+            break
+    return None
+
+
+def _empty_manifest(store: Store) -> Manifest:
+    """What a store starts again from when no manifest is whole. Its shards then spare the next run its decoding."""
+    for profile, _ in finished_shards(store.files):
+        return Manifest(profile)
+    raise StoreError(f"{store.location} has no manifest or shard that is whole; index into a new store")
+
+
+def _damaged_units(job: Job, manifest: Manifest, report: VerifyReport) -> list[Unit]:
+    units: list[Unit] = [*manifest.shards, *(manifest.prefilter.files() if manifest.prefilter else ())]
+    job.stage("verifying", len(units), "parts")
+    found = {unit.name: faults for unit, faults in job.map(partial(_check, job.store), units, lambda _: 1)}
+    report.files = 1 + len(manifest.shards) + len(list(manifest.files()))
+    report.damaged += [fault for unit in units for fault in found[unit.name]]
+    return [unit for unit in units if found[unit.name]]
+
+
+def _without(job: Job, manifest: Manifest, bad: list[Unit], report: VerifyReport) -> Manifest:
+    for entry in bad:
+        if isinstance(entry, ShardEntry):
+            report.unnamed += entry.images
+            with suppress(DamageError):
+                keys = Shard(job.store.files, entry, recorded_profile(manifest.profile)).keys.all()
+                report.dropped += [key for key, live in zip(keys, entry.live(), strict=True) if live]
+                report.unnamed -= entry.images
+    prefilter = None if any(isinstance(unit, File) for unit in bad) else manifest.prefilter
+    return replace(manifest, shards=[shard for shard in manifest.shards if shard not in bad], prefilter=prefilter)
+
+
+def _attempt(job: Job, repair: bool) -> VerifyReport | None:
+    """Check the newest version, and perhaps repair it. None means that another run has replaced it meanwhile."""
+    store = job.store
+    witnessed, listed = witnessed_version(store), store.version()
+    report = VerifyReport(max(witnessed, listed))
+    manifest = _sound_manifest(store, report)
+    if report.damaged:
+        report.went_back_to = manifest.version if manifest else 0
+    bad = _damaged_units(job, manifest, report) if manifest else []
+    if report.damaged and store.require().version() != listed:
+        return None  # A compaction may have deleted what we were reading.
+    if report.damaged and repair:
+        draft = _without(job, manifest or _empty_manifest(store), bad, report)
+        if not (published := publish_draft(job, replace(draft, version=report.version))):
+            return None
+        report.version, report.repaired = published.version, True
+    return report
+
+
+@spelled_out
+def verify(store: Location, *, repair: bool = False, **options: Unpack[JobOptions]) -> VerifyReport:
+    """Check every checksum. Only a wrong one or a confirmed absence is damage; any other fault raises.
+
+    `repair` publishes a version without the damaged shards, so that the next `index` encodes their images again.
+    """
+    with Job("verify", store, **options) as job:
+        job.store.require()
+        job.write() if repair else job.watch()
+        while not (report := _attempt(job, repair)):
+            pass
+        job.report({"version": report.version, "ok": report.ok, "damaged": len(report.damaged)})
+        return report

@@ -1,0 +1,190 @@
+"""What the service refuses."""
+
+import asyncio
+import io
+import socket
+import threading
+from contextlib import ExitStack
+
+import httpx
+import pytest
+from PIL import Image
+
+import regionmatch as rm
+from regionmatch.cli import run
+from regionmatch.index.store.store import Store
+from regionmatch.service import access, lanes, uploads
+from regionmatch.service.access import Access
+from regionmatch.service.api import create_app
+from regionmatch.service.versions import Served, Versions
+from tests.app.service.conftest import TOKEN, picture
+from tests.support.hosts import until
+
+
+@pytest.mark.parametrize(
+    ("host", "status"),
+    {
+        "localhost:1": 200,
+        "LOCALHOST.": 200,
+        "[::1]:8000": 200,
+        "photos.example.org": 200,
+        "badexample.org": 400,
+        "localhost.example.com": 400,
+        "127.0.0.1.example.com": 400,
+        "example.com@localhost": 400,
+        "192.0.2.1": 400,
+        "": 400,
+    }.items(),
+)
+def test_the_host_header_is_checked(server, host, status):
+    answer = server.get("/api/status", headers={"Host": host})
+    assert (answer.status_code, "error" in answer.json()) == (status, status != 200)
+
+
+def test_off_loopback_any_address_is_a_known_host_and_no_other_name():
+    access = Access(TOKEN, ["Photos.lan:8000"], exposed=True)
+    assert [access.knows(host) for host in ("192.0.2.1:80", "[2001:db8::1]", "photos.lan", "other.lan")] == [1, 1, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("path", "headers", "status"),
+    [
+        ("/api/status", {"Sec-Fetch-Site": "cross-site"}, 403),
+        ("/api/status", {"Sec-Fetch-Site": "same-site"}, 403),
+        ("/api/status", {"Origin": "http://localhost:1"}, 403),
+        ("/api/status", {"Origin": "null"}, 403),
+        ("/api/status", {"Origin": "https://a.example.org", "Host": "a.example.org"}, 200),
+        ("/", {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "iframe"}, 403),
+        ("/", {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}, 200),
+    ],
+)
+def test_other_sites_may_only_link_to_the_dashboard(server, path, headers, status):
+    answer = server.get(path, headers=headers)
+    assert answer.status_code == status
+    assert "default-src 'self'" in answer.headers["content-security-policy"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "cause"),
+    [
+        (["--host", "0.0.0.0"], 2, "REGIONMATCH_TOKEN"),
+        (["--host", "::"], 2, "REGIONMATCH_TOKEN"),
+        (["--port", "70000"], 2, "--port"),
+        (["--allowed-host", "https://a.example.org/"], 2, "--allowed-host"),
+        (["--max-upload", "nan"], 2, "--max-upload"),
+        (["--refresh", "0"], 2, "--refresh"),
+        (["--store", "no-such-store"], 1, "there is no store"),
+        ([], 1, "address already in use"),
+    ],
+)
+def test_a_bad_start_gets_one_line(server, library, monkeypatch, capsys, flags, status, cause):
+    monkeypatch.setenv("REGIONMATCH_TOKEN", " ")
+    assert run(["serve", "--store", str(library.store), "--port", str(server.base_url.port), *flags]) == status
+    [line] = capsys.readouterr().err.splitlines()
+    assert cause in line
+
+
+def test_everything_but_health_needs_the_token(locked):
+    bearer = {"Authorization": f"Bearer {TOKEN}"}
+    routes = set(locked.get("/openapi.json", headers=bearer).json()["paths"]) - {"/healthz"}
+    for path in [*routes, "/", "/openapi.json", "/static/main.js", "/static/base.css%2f..%2fmain.js", "/nothing"]:
+        for given in (b"", b"Bearer", f"Bearer {TOKEN[:-1]}".encode(), f"Basic {TOKEN}".encode(), b"Bearer \xff"):
+            assert locked.get(path, params={"token": TOKEN}, headers={"Authorization": given}).status_code == 401
+    assert locked.get("/api/thumbnail?key=sku-1", headers=bearer).status_code == 200
+    assert locked.get("/healthz").json() == {"status": "ok"}
+    assert TOKEN not in locked.log()
+
+
+def test_a_session_is_no_token_and_ends(locked, monkeypatch):
+    assert "set-cookie" not in locked.post("/sign-in", data={"token": "wrong"}).headers
+    host = {"Host": "localhost", "Origin": "https://localhost"}
+    cookie, *flags = locked.post("/sign-in", data={"token": TOKEN}, headers=host).headers["set-cookie"].split("; ")
+    locked.cookies.clear()
+    assert {"HttpOnly", "SameSite=lax", "Secure"} <= set(flags)
+    assert TOKEN not in cookie
+    assert locked.get("/api/status", headers=host | {"Cookie": cookie}).status_code == 200
+    assert locked.get("/api/status", headers=host | {"Cookie": cookie.replace("=1", "=2")}).status_code == 401
+    headers = {b"host": b"localhost", b"cookie": cookie.encode()}
+    assert (Access(TOKEN).admits(headers), Access("another token").admits(headers)) == (True, False)
+    later = access._now() + access.SESSION_SECONDS + 1
+    monkeypatch.setattr(access, "_now", lambda: later)
+    assert not Access(TOKEN).admits(headers)
+
+
+def test_no_path_from_a_client_is_opened_or_resolved(server, library, tmp_path):
+    picture((1, 2, 3), 0).save(private := tmp_path / "private.png")
+    (link := tmp_path / "link").symlink_to(library.photos / "red")
+    for name in (private, f"file://{private}", link / "red0.png", library.photos / "blue/../red/red0.png"):
+        for url in ("similar?key=", "thumbnail?key=", "explain?hit=sku-1&key=", "explain?key=sku-1&hit="):
+            assert server.get(f"/api/{url}{name}").status_code == 404
+        assert server.post("/api/search", content=str(name)).status_code == 422
+    for within in (str(link), [str(link / "red0.png"), str(link)]):
+        assert not server.get("/api/similar", params={"key": "sku-1", "within": within}).json().get("hits")
+    for name in ("mask", "out", "url"):
+        assert server.post("/api/search", params={name: str(private)}, content=library.image).status_code == 400
+    assert server.post("/api/search", files={"image": library.image}, data={"mask": str(private)}).status_code == 422
+    assert server.get("/static/..%2fapi.py").status_code == 404
+
+
+def test_uploads_are_limited_with_or_without_a_length(server, library):
+    padded = library.image.ljust(10**6, b"\0")
+    for _ in range(uploads.HELD_UPLOADS + 1):  # Each one gives its memory back.
+        for body, status in ((padded, 200), (padded + b"\0", 413)):
+            assert server.post("/api/search", content=body).status_code == status
+            assert server.post("/api/search", content=iter([body[:9], body[9:]])).status_code == status
+
+
+def test_a_small_file_of_too_many_pixels_is_not_decoded(server, library):
+    Image.new("1", (9000, 8000)).save(file := io.BytesIO(), "png")
+    for given in ({"content": file.getvalue()}, {"files": {"image": library.image, "mask": file.getvalue()}}):
+        assert "64 megapixels" in server.post("/api/search", **given).json()["error"]
+    Image.new("1", (5000, 4000)).save(file := io.BytesIO(), "png", transparency=1)
+    assert server.post("/api/search?box=0,0,9,9", content=file.getvalue()).json()["hits"]
+
+
+def test_a_form_holds_an_image_and_perhaps_a_mask(server, library):
+    for names in (["file"], ["mask"], ["image", "image"], ["image", "mask", "mask"]):
+        answer = server.post("/api/search", files=[(name, library.image) for name in names])
+        assert "one file named image" in answer.json()["error"]
+    for kind in ("multipart/form-data", "multipart/form-data; boundary=x"):
+        assert server.post("/api/search", content=library.image, headers={"Content-Type": kind}).status_code == 400
+
+
+def test_headers_are_limited(server):
+    with socket.create_connection(("127.0.0.1", server.base_url.port), 60) as connection:
+        connection.sendall(b"GET / HTTP/1.1\r\nCookie: ".ljust(2**17 + 1, b"a"))
+        assert connection.recv(100).startswith(b"HTTP/1.1 400")
+
+
+def test_unfinished_uploads_share_a_limit_and_give_it_back(server, library):
+    with ExitStack() as stack:
+        for _ in range(uploads.HELD_UPLOADS):
+            connection = stack.enter_context(socket.create_connection(("127.0.0.1", server.base_url.port)))
+            connection.sendall(b"POST /api/search HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1000000\r\n\r\n")
+            connection.sendall(bytes(999_999))
+        until(lambda: server.post("/api/search", content=library.image).status_code == 429, 30)
+    until(lambda: "regionmatch_queries_in_progress 0.0" in server.get("/metrics").text, 30)
+    assert server.post("/api/search", content=library.image).status_code == 200
+
+
+def test_a_busy_service_refuses_more_and_still_reports(library, monkeypatch):
+    versions, release = Versions(Store(library.store), (), 1), threading.Event()
+    versions.served = Served(rm.status(library.store), collection := rm.open(library.store))
+    hits = collection.similar("sku-1")
+    monkeypatch.setattr(collection, "similar", lambda *_, **__: release.wait(60) and hits)
+    monkeypatch.setattr("regionmatch.service.api.cores", lambda: 2)
+    transport = httpx.ASGITransport(create_app(versions, Access(), 1000))
+
+    async def crowd():
+        async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
+            asked = [asyncio.create_task(client.get("/api/similar?key=sku-1")) for _ in range(129)]
+            refused = await next(asyncio.as_completed(asked))
+            assert (refused.status_code, refused.headers["retry-after"]) == (429, "1")
+            for path in ("/healthz", "/api/status", "/", "/api/thumbnail?key=sku-1"):
+                assert (await client.get(path)).status_code == 200
+            assert "regionmatch_queries_in_progress 128.0" in (await client.get("/metrics")).text
+            monkeypatch.setattr(lanes, "MOST_WAIT_SECONDS", 0)
+            release.set()
+            return sorted(answer.status_code for answer in await asyncio.gather(*asked))
+
+    assert asyncio.run(crowd()) == [200] * 2 + [429] + [503] * 126

@@ -1,0 +1,81 @@
+import pytest
+
+import regionmatch as rm
+from regionmatch.jobs.evaluate.labels import read_gallery, read_labels
+from regionmatch.jobs.evaluate.names import NamedImages
+
+KEYS = ["/p/a/1.jpg", "/p/a/11.jpg", "/p/b/1.jpg", "/p/b/cafe\u0301.jpg", "s3://bucket/set.tar/c/2.jpg"]
+IMAGES = NamedImages(KEYS, ["", "", "", "", "sku-2"], (("/p", "/mnt/q"),))
+
+
+def labels_of(source):
+    labels = read_labels(IMAGES, source)
+    return [labels.classes[code] if code >= 0 else None for code in labels.codes]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text):
+        (tmp_path / "table.csv").write_bytes(text.encode())
+        return tmp_path / "table.csv"
+
+    return save
+
+
+def test_labels_come_from_the_folder_or_from_the_file_name():
+    assert labels_of("folder") == ["a", "a", "b", "b", "c"]
+    assert labels_of(r"regex:(\d)\.jpg") == ["1", "1", "1", None, "2"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "image,label\na/1.jpg,x\n11.jpg,y\n",
+        "\ufeffMy labels;\r\n;\r\nClass;File Name\r\nx;a\\1.jpg\r\n;\r\ny;.\\a\\11.jpg\r\n",
+        "ID\tPATH\tLABEL\n7\t/p/a/1.jpg\t x \n8\t/mnt/q/a/11.jpg\ty\n9\tb/1.jpg\t\n",
+        "a/1.jpg;x\r\n11.jpg;y\r\n",
+        "image,label\n../p/a/1.jpg,x\na/1.jpg,x\n11.jpg,y",
+    ],
+)
+def test_a_table_is_read_as_spreadsheets_save_it(saved, text):
+    assert labels_of(saved(text)) == ["x", "y", None, None, None]
+
+
+def test_a_mapping_may_use_ids_and_accents_as_they_are_typed():
+    assert labels_of({"sku-2": 0, "caf\u00e9.jpg": "y", "11.jpg": float("nan")}) == [None, None, None, "y", "0"]
+
+
+def test_rows_that_match_no_image_or_several_are_named(saved):
+    labels = read_labels(IMAGES, saved("image,label\n1.jpg,x\n\n.jpg,x\n11.jpg,x\n2.jpg,X\n"))
+    assert [miss[1:] for miss in labels.misses] == [(2, "1.jpg", 2), (4, ".jpg", 0)]
+    assert "line 2: '1.jpg' matches 2 images" in str(labels.misses[0])
+    assert labels.notes == ["the labels 'X' and 'x' count as two classes"]
+
+
+@pytest.mark.parametrize("header", ["Image\r\n", ""])
+def test_a_gallery_is_a_column_of_images(saved, header):
+    chosen, misses = read_gallery(IMAGES, saved(header + "b\\1.jpg\r\ngone.jpg\r\nsku-2\r\n"))
+    assert (chosen.tolist(), [miss.image for miss in misses]) == ([False, False, True, False, True], ["gone.jpg"])
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("regex:(", "not a regular expression"),
+        (r"regex:\d", "needs a group"),
+        ("regex:(obj)", "matches no file's name, such as 1.jpg"),
+        ("foldr", "takes folder, regex:PATTERN or a CSV"),
+        (["a"], "labels must be"),
+        ({"x.jpg": "x"}, "no row names one stored image"),
+        ({"a/1.jpg": "x", "/p/a/1.jpg": "y"}, "both 'x' and 'y'"),
+    ],
+)
+def test_labels_that_cannot_be_used_say_why(source, message):
+    with pytest.raises(rm.UsageError, match=message):
+        read_labels(IMAGES, source)
+
+
+def test_unlabelled_images_stay_in_as_distractors(store, photos, where):
+    cats = rm.evaluate(store, dict.fromkeys((photos / "cats").iterdir(), "cats"), **where)
+    assert (cats.queries, cats.unlabelled) == (9, 16)
+    assert cats.map == pytest.approx(rm.evaluate(store, "folder", **where).classes["cats"]["map"])

@@ -1,0 +1,90 @@
+"""Tiny collections, what a store holds of them, and a stand-in for the cluster."""
+
+import contextlib
+import functools
+import itertools
+import os
+from pathlib import Path
+from unittest import mock
+
+import regionmatch as rm
+from regionmatch.cluster.tasks import Cluster
+from regionmatch.index.store.snapshot import Snapshot
+from regionmatch.index.store.store import Store
+from regionmatch.jobs.indexing import encoding, writing
+from tests.support.making import photo, saved
+
+_ticks = itertools.count(10**18, 10**9)
+
+
+@functools.cache
+def picture(seed):
+    return saved(photo(24, 16, seed))
+
+
+def put(folder, files):
+    """Write {name: bytes, or the seed of a picture}, each with a modification time of its own."""
+    for name, content in files.items():
+        path = Path(folder, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(picture(content) if isinstance(content, int) else content)
+        os.utime(path, ns=(next(_ticks),) * 2)
+    return Path(folder)
+
+
+def album(folder, seeds):
+    return put(folder, {f"{seed}.png": seed for seed in seeds})
+
+
+def counts(report):
+    """The counts of a run that are not zero."""
+    names = "added", "changed", "removed", "moved", "unchanged", "encoded"
+    return {name: getattr(report, name) for name in names if getattr(report, name)}
+
+
+def snapshot(store):
+    return Snapshot(Store(store), Store(store).latest())
+
+
+def ids(store):
+    """Each image's id, or None, by its key."""
+    held = snapshot(store)
+    return {held.key(row): held.id(row) for row in held.rows}
+
+
+def names(store, top):
+    return sorted(key.removeprefix(f"{top}/") for key in ids(store))
+
+
+def contents(store):
+    """Every key in order, with its signature, and some exhaustive answers."""
+    with rm.open(store, threads=1) as collection:
+        signatures = [(key, collection.signature(key)) for key in collection.keys()]  # noqa: SIM118
+        answers = collection.search_many([picture(0), picture(999)], k=100, exhaustive=True)
+    stored = [(key, it.regions.tobytes(), it.extras["moments"].tobytes()) for key, it in signatures]
+    return stored, [[(hit.key, hit.distance) for hit in hits] for hits in answers]
+
+
+def tree(folder, but=()):
+    """The bytes of each file below a folder, outside the top folders named in `but`."""
+    files = {str(path.relative_to(folder)): path for path in Path(folder).rglob("*") if path.is_file()}
+    return {name: path.read_bytes() for name, path in files.items() if name.split("/")[0] not in but}
+
+
+def age(store, days):
+    """Make it as if all that happened to a store on disk had happened earlier."""
+    for path in Path(store).rglob("*"):
+        os.utime(path, (path.stat().st_mtime - days * 86400,) * 2)
+
+
+@contextlib.contextmanager
+def in_this_thread():
+    """Run the jobs' tasks one by one, with no Dask and no child. A build cuts its images into shards of up to 4."""
+    with (
+        mock.patch.multiple(
+            Cluster, start=lambda _: None, threads=1, map=lambda _, work, tasks, split: ((t, work(t)) for t in tasks)
+        ),
+        mock.patch.object(encoding, "guarded", lambda _, work, count, seconds: list(work(0, count))),
+        mock.patch.multiple(writing, start_children=lambda *_: None, SHARD_IMAGES=4, FEWEST_IMAGES=4),
+    ):
+        yield
