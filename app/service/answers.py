@@ -20,44 +20,44 @@ from regionmatch.service.replies import Json
 from regionmatch.service.uploads import Upload, large_turn
 
 
-def _hits(hits: Hits, query: str | None, asked: given.Search) -> Response:
+def _hits(hits: Hits, query: str | None, asked: given.SearchParameters) -> Response:
     return Json({"query": query, "version": hits.version, "hits": [hit.json() for hit in hits][asked.offset :]})
 
 
-def _source_turn(asked: given.Matching) -> AbstractContextManager[Any]:
+def _source_turn(asked: given.MatchParameters) -> AbstractContextManager[Any]:
     """A box is cut from a stored image's source, whose size is unknown until it is read."""
     return large_turn if "box" in asked.model_fields_set else nullcontext()
 
 
-def search(collection: Collection, asked: given.Search, upload: Upload) -> Response:
+def search(collection: Collection, asked: given.SearchParameters, upload: Upload) -> Response:
     """The stored images most like an uploaded one, or that contain a part of it."""
     return _hits(collection.search(upload.image, asked.depth, **asked.options() | {"mask": upload.mask}), None, asked)
 
 
-def similar(collection: Collection, asked: given.Similar) -> Response:
+def similar(collection: Collection, asked: given.SimilarParameters) -> Response:
     """The images most like a stored one, without itself."""
     with _source_turn(asked):
         return _hits(collection.similar(asked.key, asked.depth, **asked.options()), asked.key, asked)
 
 
-def palette(collection: Collection, asked: given.Palette) -> Response:
+def palette(collection: Collection, asked: given.PaletteParameters) -> Response:
     """The images made of some colours."""
     return _hits(collection.search_palette(asked.palette, asked.depth, **asked.options()), asked.palette, asked)
 
 
-def _explained(explanation: Explanation, asked: given.Explain) -> Response:
+def _explained(explanation: Explanation, asked: given.ExplainParameters) -> Response:
     if not asked.picture:
         return Json(explanation.json())
     picture = explanation.picture()
     return Json(explanation.json() | {"picture": data_uri(saved(picture, "png")), "notes": picture.info["notes"]})
 
 
-def explain(collection: Collection, asked: given.Explain, upload: Upload) -> Response:
+def explain(collection: Collection, asked: given.ExplainParameters, upload: Upload) -> Response:
     """Why a stored image matches an uploaded one."""
     return _explained(collection.explain(upload.image, asked.hit, **asked.options() | {"mask": upload.mask}), asked)
 
 
-def explain_stored(collection: Collection, asked: given.ExplainStored) -> Response:
+def explain_stored(collection: Collection, asked: given.ExplainStoredParameters) -> Response:
     """Why a stored image matches another, or a palette."""
     if asked.palette and not asked.key:
         return _explained(collection.explain_palette(asked.palette, asked.hit, **asked.options()), asked)
@@ -72,19 +72,19 @@ def _picture(picture: Picture, caching: str) -> Response:
     return Response(jpeg(picture), 200, headers, "image/jpeg")
 
 
-def thumbnail(collection: Collection, asked: given.Thumbnail) -> Response:
+def thumbnail(collection: Collection, asked: given.ThumbnailParameters) -> Response:
     """A stored image, small, from its source. `X-Image-Size` gives the upright original's size."""
     snapshot = collection.snapshot
     key = snapshot.key(snapshot.find(asked.key))
     return _picture(load_picture(key, asked.side, snapshot.roots), "private, max-age=300")
 
 
-def preview(collection: Collection, asked: given.Preview, upload: Upload) -> Response:
+def preview(collection: Collection, asked: given.PreviewParameters, upload: Upload) -> Response:
     """An uploaded image as the search sees it, for formats that a browser cannot show."""
     return _picture(decode(upload.image, asked.side), "no-store")
 
 
-def images(collection: Collection, asked: given.Browse) -> Response:
+def images(collection: Collection, asked: given.BrowseParameters) -> Response:
     """A page of the stored images."""
     snapshot, rows = collection.snapshot, rows_within(collection.snapshot, asked.within)
     rows = snapshot.rows if rows is None else rows

@@ -26,7 +26,7 @@ from regionmatch.service.uploads import Receiver, unpacked
 from regionmatch.service.versions import Versions
 
 Endpoint = Callable[[Request], Awaitable[Response]]
-Model = type[parameters.Parameters]
+Model = type[parameters.UrlParameters]
 
 _FILE = {"type": "string", "format": "binary"}
 _FORM = {"type": "object", "properties": {"image": _FILE, "mask": _FILE}, "required": ["image"]}
@@ -35,7 +35,7 @@ _BODY = {
     "description": "An image's file. To send a mask as well, send both as a form.",
     "content": {"application/octet-stream": {"schema": _FILE}, "multipart/form-data": {"schema": _FORM}},
 }
-_PROBLEM = {"model": shapes.Problem, "description": "The request was refused, or cannot be answered now."}
+_PROBLEM = {"model": shapes.ProblemJson, "description": "The request was refused, or cannot be answered now."}
 _REVALIDATE = {"Cache-Control": "no-cache"}  # A browser must not mix the files of two releases.
 
 
@@ -71,7 +71,7 @@ class _Work:
     def __init__(self, versions: Versions, max_upload: int) -> None:
         self.searches = Lane("searches", cores(), max(128, 16 * cores()))
         self.previews = Lane("previews", 4, 128)  # They wait for sources, and must not hold searches up.
-        self.metrics = Metrics(versions, self.searches)
+        self.metrics = Metrics(versions, lambda: self.searches.taken)
         self._versions, self._receiver = versions, Receiver(max_upload)
 
     def endpoint(self, answer: Callable[..., Response], model: Model, kind: str | None) -> Endpoint:
@@ -140,24 +140,30 @@ def create_app(versions: Versions, access: Access, max_upload: int) -> ASGIApp:
     )
     work, queries = _Work(versions, max_upload), {}
     for route, answer, model, shape, kind in (
-        ("POST /api/search", answers.search, parameters.Search, shapes.Hits, "image"),
-        ("GET /api/similar", answers.similar, parameters.Similar, shapes.Hits, "similar"),
-        ("GET /api/search", answers.palette, parameters.Palette, shapes.Hits, "palette"),
-        ("POST /api/explain", answers.explain, parameters.Explain, shapes.Explanation, "explain"),
-        ("GET /api/explain", answers.explain_stored, parameters.ExplainStored, shapes.Explanation, "explain"),
-        ("GET /api/thumbnail", answers.thumbnail, parameters.Thumbnail, "image/jpeg", None),
-        ("POST /api/thumbnail", answers.preview, parameters.Preview, "image/jpeg", None),
-        ("GET /api/images", answers.images, parameters.Browse, shapes.Images, None),
+        ("POST /api/search", answers.search, parameters.SearchParameters, shapes.HitsJson, "image"),
+        ("GET /api/similar", answers.similar, parameters.SimilarParameters, shapes.HitsJson, "similar"),
+        ("GET /api/search", answers.palette, parameters.PaletteParameters, shapes.HitsJson, "palette"),
+        ("POST /api/explain", answers.explain, parameters.ExplainParameters, shapes.ExplanationJson, "explain"),
+        (
+            "GET /api/explain",
+            answers.explain_stored,
+            parameters.ExplainStoredParameters,
+            shapes.ExplanationJson,
+            "explain",
+        ),
+        ("GET /api/thumbnail", answers.thumbnail, parameters.ThumbnailParameters, "image/jpeg", None),
+        ("POST /api/thumbnail", answers.preview, parameters.PreviewParameters, "image/jpeg", None),
+        ("GET /api/images", answers.images, parameters.BrowseParameters, shapes.ImagesJson, None),
     ):
         queries[route] = work.endpoint(answer, model, kind)
         _add(app, route, queries[route], shape, model)
 
     monitor = Monitor(versions, work.metrics, bool(access.token))
-    _add(app, "GET /api/status", monitor.status, shapes.Status)
-    _add(app, "GET /api/monitor", monitor.overview, shapes.Monitor)
-    _add(app, "GET /api/failures", monitor.failures, shapes.Failures, parameters.Page)
-    _add(app, "GET /api/evaluations", monitor.evaluations, shapes.Evaluations)
-    _add(app, "GET /healthz", monitor.health, shapes.Health)
+    _add(app, "GET /api/status", monitor.status, shapes.StatusJson)
+    _add(app, "GET /api/monitor", monitor.overview, shapes.MonitorJson)
+    _add(app, "GET /api/failures", monitor.failures, shapes.FailuresJson, parameters.PageParameters)
+    _add(app, "GET /api/evaluations", monitor.evaluations, shapes.EvaluationsJson)
+    _add(app, "GET /healthz", monitor.health, shapes.HealthJson)
     _add(app, "GET /metrics", monitor.metrics, "text/plain")
 
     async def dashboard(request: Request) -> Response:

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from regionmatch.index.errors import Error
 from regionmatch.index.store import LEASE_SECONDS, Record, Store, read_run, run_ids
-from regionmatch.service.lanes import Lane
 
 SHOWN = 30
 _FRESH_SECONDS = 0.25
@@ -35,7 +34,7 @@ class History:
     """Reads when asked, at most a few times a second however many ask, and reads a finished run's record only once."""
 
     def __init__(self, store: Store) -> None:
-        self._store, self._lane = store, Lane("history", 1, 1)
+        self._store = store
         self._final: dict[str, Record | None] = {}
         self._runs, self._read_at = Runs([], [], {}, {}, {}), 0.0
         self._reading: asyncio.Future[None] | None = None
@@ -43,7 +42,7 @@ class History:
     async def runs(self) -> Runs:
         """The records as they are now, or as they last were if the store is slow."""
         if (self._reading is None or self._reading.done()) and time.monotonic() - self._read_at > _FRESH_SECONDS:
-            self._reading = self._lane.run(self._refresh)
+            self._reading = asyncio.get_running_loop().run_in_executor(None, self._refresh)
         if self._reading and not self._reading.done():
             await asyncio.wait([self._reading], timeout=_PATIENCE_SECONDS)
         return self._runs

@@ -1,6 +1,6 @@
 """What Prometheus scrapes. The queries are this process's own; all else is read from the store."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
@@ -9,7 +9,6 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from regionmatch.service.history import Runs, seconds_of
-from regionmatch.service.lanes import Lane
 from regionmatch.service.versions import Versions
 
 KINDS = ("image", "similar", "palette", "explain")
@@ -29,8 +28,8 @@ def _by_command(name: str, text: str, values: dict[str, float]) -> GaugeMetricFa
 
 
 class Metrics(Collector):
-    def __init__(self, versions: Versions, searches: Lane) -> None:
-        self._versions, self._searches, self._registry = versions, searches, CollectorRegistry()
+    def __init__(self, versions: Versions, in_progress: Callable[[], int]) -> None:
+        self._versions, self._in_progress, self._registry = versions, in_progress, CollectorRegistry()
         shared: dict[str, Any] = {"namespace": "regionmatch", "registry": self._registry}
         queries = Counter("queries", "Queries, by kind and HTTP status.", ["kind", "code"], **shared)
         seconds = Histogram(
@@ -53,7 +52,7 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         runs, readable = self._runs, not (self._versions.problem or self._runs.problem)
-        yield _gauge("queries_in_progress", "Queries being received, waiting or running.", self._searches.taken)
+        yield _gauge("queries_in_progress", "Queries being received, waiting or running.", self._in_progress())
         yield _gauge("store_readable", "0 if the store or its newest version cannot be read.", readable)
         if status := self._versions.served.status:
             yield _gauge("store_version", "The version that is served.", status.version)

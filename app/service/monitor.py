@@ -1,5 +1,6 @@
 """The routes that tell how the store and the service are. They wait for no search."""
 
+import asyncio
 import re
 from typing import Any
 
@@ -9,7 +10,6 @@ from starlette.responses import Response
 from regionmatch.index.store import Record
 from regionmatch.service import parameters
 from regionmatch.service.history import History
-from regionmatch.service.lanes import Lane
 from regionmatch.service.metrics import Metrics
 from regionmatch.service.replies import Json
 from regionmatch.service.versions import Served, Versions
@@ -37,7 +37,7 @@ def _summary(served: Served) -> dict[str, Any] | None:
 class Monitor:
     def __init__(self, versions: Versions, metrics: Metrics, token: bool) -> None:
         self._versions, self._metrics, self._token = versions, metrics, token
-        self._history, self._statuses = History(versions.store), Lane("status requests", 1, 128)
+        self._history = History(versions.store)
 
     async def health(self, request: Request) -> Response:
         """200 once the kernels are warm, or while the store has no version yet. It needs no token."""
@@ -50,11 +50,9 @@ class Monitor:
 
     async def status(self, request: Request) -> Response:
         """What `regionmatch status --json` prints, for the version that is served."""
-        with self._statuses:
-            runs = await self._history.runs()
-            fresh = {"last_run": runs.begun.get("index"), "problem": self._versions.problem or None}
-            status = vars(self._versions.status()) | fresh
-            return await self._statuses.run(lambda: Json(status))  # It lists every failure.
+        runs = await self._history.runs()
+        fresh = {"last_run": runs.begun.get("index"), "problem": self._versions.problem or None}
+        return await asyncio.to_thread(Json, vars(self._versions.status()) | fresh)  # It lists every failure.
 
     async def overview(self, request: Request) -> Response:
         """The store and its newest runs, in brief. It answers whatever state the store is in."""
@@ -75,7 +73,7 @@ class Monitor:
 
     async def failures(self, request: Request) -> Response:
         """A page of the images that could not be indexed, with the reasons."""
-        span, failed = parameters.parse(parameters.Page, request).span, self._versions.status().failed
+        span, failed = parameters.parse(parameters.PageParameters, request).span, self._versions.status().failed
         return Json({"total": len(failed), "failed": failed[span]})
 
     async def evaluations(self, request: Request) -> Response:

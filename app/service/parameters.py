@@ -17,7 +17,7 @@ MOST_HITS = 10_000
 Key = Annotated[str, AfterValidator(Verbatim)]
 
 
-class Parameters(BaseModel):
+class UrlParameters(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
@@ -34,21 +34,21 @@ def _fields(options: type) -> dict[str, Any]:
     }
 
 
-class _WithOptions(Parameters):
+class _WithOptions(UrlParameters):
     def options(self) -> SearchOptions:
         """The keywords for `Collection` that the client gave."""
         return from_text({name: getattr(self, name) for name in self.model_fields_set & declared(SearchOptions).keys()})
 
 
 if TYPE_CHECKING:
-    Matching = _WithOptions
+    MatchParameters = _WithOptions
     _Searching = _WithOptions
 else:
-    Matching = create_model("Matching", __base__=_WithOptions, **_fields(MatchOptions))
+    MatchParameters = create_model("MatchParameters", __base__=_WithOptions, **_fields(MatchOptions))
     _Searching = create_model("Searching", __base__=_WithOptions, **_fields(SearchOptions))
 
 
-class Search(_Searching):
+class SearchParameters(_Searching):
     k: int | None = Field(None, ge=1, le=MOST_HITS, description="The most hits: 10, or all within a threshold.")
     offset: int = Field(0, ge=0, le=MOST_HITS, description="How many of the best hits to skip.")
 
@@ -67,33 +67,33 @@ class Search(_Searching):
 _PALETTE = "Colours by hex or CSS name, each with an optional share, as in `#c0392b:0.6,gold`."
 
 
-class Similar(Search):
+class SimilarParameters(SearchParameters):
     key: Key = Field(description="A stored image's key or id.")
 
 
-class Palette(Search):
+class PaletteParameters(SearchParameters):
     palette: str = Field(description=_PALETTE)
 
 
-class Explain(Matching):
+class ExplainParameters(MatchParameters):
     hit: Key = Field(description="The key or id of the stored image that matched.")
     picture: bool = Field(False, description="Also draw the matched regions, as a data: URL.")
 
 
-class ExplainStored(Explain):
+class ExplainStoredParameters(ExplainParameters):
     key: Key | None = Field(None, description="The key or id of the stored image that was searched for.")
     palette: str | None = Field(None, description=_PALETTE)
 
 
-class Preview(Parameters):
+class PreviewParameters(UrlParameters):
     side: int = Field(256, ge=16, le=1024, description="The most pixels along the longer side.")
 
 
-class Thumbnail(Preview):
+class ThumbnailParameters(PreviewParameters):
     key: Key = Field(description="A stored image's key or id.")
 
 
-class Page(Parameters):
+class PageParameters(UrlParameters):
     limit: int = Field(100, ge=1, le=1000, description="The most entries.")
     offset: int = Field(0, ge=0, description="How many entries to skip.")
 
@@ -102,12 +102,12 @@ class Page(Parameters):
         return slice(self.offset, self.offset + self.limit)
 
 
-class Browse(Page):
+class BrowseParameters(PageParameters):
     within: Key | None = Field(None, description="A folder or prefix, as the keys spell it.")
     seed: int | None = Field(None, ge=0, lt=2**32, description="Shuffle the images, in the same way for each number.")
 
 
-Chosen = TypeVar("Chosen", bound=Parameters)
+Chosen = TypeVar("Chosen", bound=UrlParameters)
 
 
 @lru_cache(maxsize=64)  # A client that uploads images mostly sends one URL.
@@ -134,7 +134,7 @@ def parse(model: type[Chosen], request: Request) -> Chosen:
     return cast(Chosen, _parse(model, request.scope["query_string"]))
 
 
-def described(model: type[Parameters]) -> list[dict[str, Any]]:
+def described(model: type[UrlParameters]) -> list[dict[str, Any]]:
     """The parameters as OpenAPI has them."""
     whole, found = model.model_json_schema(), []
     for name, schema in whole["properties"].items():

@@ -5,36 +5,36 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 
-class Problem(BaseModel):
+class ProblemJson(BaseModel):
     error: str = Field(description="The cause, and what to do.")
 
 
-class Health(BaseModel):
+class HealthJson(BaseModel):
     status: Literal["ok", "empty", "starting", "failed"]
 
 
-class Image(BaseModel):
+class ImageJson(BaseModel):
     key: str
     id: str | None = None
 
 
-class Hit(Image):
+class HitJson(ImageJson):
     distance: float
 
 
-class Hits(BaseModel):
+class HitsJson(BaseModel):
     query: str | None = Field(description="The key or palette that was given, or null for an upload.")
     version: int
-    hits: list[Hit]
+    hits: list[HitJson]
 
 
-class Images(BaseModel):
+class ImagesJson(BaseModel):
     version: int
     total: int
-    images: list[Image]
+    images: list[ImageJson]
 
 
-class Pair(BaseModel):
+class PairJson(BaseModel):
     query_region: int
     stored_region: int
     flow: float = Field(description="The weight that the two regions exchange.")
@@ -43,27 +43,27 @@ class Pair(BaseModel):
     colour: str = Field(description="What the picture draws the pair in.")
 
 
-class Explanation(BaseModel):
+class ExplanationJson(BaseModel):
     key: str
     distance: float
     version: int
-    pairs: list[Pair]
+    pairs: list[PairJson]
     extras: dict[str, float] = Field(description="What each extra of the profile adds to the pairs' shares.")
     picture: str | None = None
     notes: list[str] = Field([], description="With a picture: which source is gone or has changed.")
 
 
-class Failure(BaseModel):
+class FailureJson(BaseModel):
     key: str
     reason: str
 
 
-class Failures(BaseModel):
+class FailuresJson(BaseModel):
     total: int
-    failed: list[Failure]
+    failed: list[FailureJson]
 
 
-class Summary(BaseModel):
+class SummaryJson(BaseModel):
     version: int
     images: int
     profile: str | None
@@ -72,14 +72,14 @@ class Summary(BaseModel):
     sources: list[str]
 
 
-class Status(Summary):
-    failed: list[Failure]
+class StatusJson(SummaryJson):
+    failed: list[FailureJson]
     last_run: dict[str, Any] | None
     problem: str | None = Field(description="Why the store's newest version is not the one served.")
 
 
-class Monitor(Health):
-    store: Summary | None
+class MonitorJson(HealthJson):
+    store: SummaryJson | None
     failed_images: int
     problem: str | None
     runs: list[dict[str, Any]] = Field(description="The newest run records, without their curves.")
@@ -88,5 +88,5 @@ class Monitor(Health):
     token: bool = Field(description="Whether the service asks for a token.")
 
 
-class Evaluations(BaseModel):
+class EvaluationsJson(BaseModel):
     evaluations: list[dict[str, Any]]
