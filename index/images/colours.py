@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from regionmatch.index.errors import ImageError
+from regionmatch.index.images.pillow import Image, module
 
 Convert = Callable[[Image.Image], Image.Image]
 
@@ -84,16 +84,15 @@ def to_srgb(pixels: np.ndarray, profile: object) -> np.ndarray:
 @functools.lru_cache(maxsize=32)
 def _transform(profile: bytes, cmyk: bool) -> Convert | None:
     """The conversion from a profile, or None if it has none or needs none."""
-    from PIL import ImageCms
-
+    cms = module("ImageCms")
     mode = {b"RGB ": "RGB", b"GRAY": "L", b"CMYK": "CMYK"}.get(profile[16:20])
     if mode is None or (mode == "CMYK") != cmyk:
         return None
     try:
-        source, srgb = ImageCms.ImageCmsProfile(io.BytesIO(profile)), ImageCms.createProfile("sRGB")
-        exact = ImageCms.Flags.NOOPTIMIZE if mode == "L" else ImageCms.Flags.NONE  # Its short cut is coarse for greys.
-        built = ImageCms.buildTransform(source, srgb, mode, "RGB", flags=ImageCms.Flags.NOCACHE | exact)
-    except (OSError, ImageCms.PyCMSError):
+        source, srgb = cms.ImageCmsProfile(io.BytesIO(profile)), cms.createProfile("sRGB")
+        exact = cms.Flags.NOOPTIMIZE if mode == "L" else cms.Flags.NONE  # Its short cut is coarse for greys.
+        built = cms.buildTransform(source, srgb, mode, "RGB", flags=cms.Flags.NOCACHE | exact)
+    except (OSError, cms.PyCMSError):
         return None
 
     def transform(image: Image.Image) -> Image.Image:

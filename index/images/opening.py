@@ -5,63 +5,48 @@ import functools
 import importlib.metadata
 import importlib.util
 import io
-import threading
-import warnings
-from typing import Any
-
-from PIL import Image, UnidentifiedImageError
+import re
+import struct
+from collections.abc import Callable, Iterator
 
 from regionmatch.index.errors import ImageError
 from regionmatch.index.images.limits import MAX_BYTES, MAX_PIXELS, MAX_SIDE
+from regionmatch.index.images.pillow import Image, module
 
-# Pillow has others, some of which run outside programs. It imports them all to look for any but the first four.
-FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "AVIF")
 CUT_OFF = "the file is cut off or damaged"
 REVISION = 1  # rises when files that could not be decoded now can
 
-_HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
-_SIGNATURES = (b"\xff\xd8", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+# How each format starts. Pillow reads others too, but some of those run outside programs.
+_STARTS = {
+    "JPEG": rb"\xff\xd8",
+    "PNG": rb"\x89PNG",
+    "GIF": rb"GIF8",
+    "BMP": rb"BM",
+    "WEBP": rb"RIFF....WEBP",
+    "TIFF": rb"(II|MM)([*+]\0|\0[*+])",
+    "AVIF": rb"....ftyp(avi[fs]|(hei[cxms]|hev[cx]|m[is]f1).{0,48}avif)",
+    "HEIF": rb"....ftyp(hei[cxms]|hev[cx]|m[is]f1)",
+}
+FORMATS = tuple(_STARTS)
+_FORMAT = re.compile(b"|".join(b"(?P<%b>%b)" % (name.encode(), start) for name, start in _STARTS.items()), re.DOTALL)
+_NO_IMAGE = "not a JPEG, PNG, WebP, TIFF, GIF, BMP, AVIF or HEIC image"
+
+decoding = contextlib.nullcontext()
 
 
-class _Decoding(threading.local):
-    """While a thread is inside `with decoding`, Pillow keeps to our limit on pixels, and warns of nothing.
-
-    Pillow's own limit, which refuses a 200 MP photo, and Python's filters are shared by the whole process. Changing
-    them for a while would change them for the host program's threads too, so both ask which thread is calling.
-    """
-
-    active = False
-
-    def __enter__(self) -> None:
-        if not warnings.filters or warnings.filters[0][2] is not _WhileDecoding:
-            warnings.simplefilter("ignore", _WhileDecoding)
-        self.active = True
-
-    def __exit__(self, *_: object) -> None:
-        self.active = False
-
-
-class _ByThread(type):
-    def __subclasscheck__(cls, category: type) -> bool:
-        return decoding.active
-
-
-class _WhileDecoding(Warning, metaclass=_ByThread):
-    """Every warning that is raised inside `with decoding`."""
-
-
-decoding = _Decoding()
-_pillows_check = Image._decompression_bomb_check
-
-
-def _either_check(size: tuple[int, int], **options: Any) -> None:
-    if decoding.active:
-        check_size(size)
-    else:
-        _pillows_check(size, **options)
-
-
-Image._decompression_bomb_check = _either_check
+@contextlib.contextmanager
+def reasons() -> Iterator[None]:
+    """Turn whatever a decoder raises into an `ImageError` of one line."""
+    try:
+        yield
+    except ImageError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise ImageError(f"the image is past the limit of {MAX_PIXELS // 10**6} megapixels") from error
+    except MemoryError as error:
+        raise ImageError("there is not enough memory to decode it") from error
+    except Exception as error:  # A decoder that meets a damaged file can raise anything.
+        raise ImageError(f"{CUT_OFF} ({' '.join(str(error).split())[:120] or type(error).__name__})") from error
 
 
 def check_size(size: tuple[int, int]) -> None:
@@ -74,32 +59,34 @@ def check_size(size: tuple[int, int]) -> None:
         raise ImageError("the image has no pixels")
 
 
+def format_of(data: bytes) -> str | None:
+    """Which of `FORMATS` a file is, by its first bytes."""
+    match = _FORMAT.match(data)
+    return match.lastgroup if match else None
+
+
 def open_image(data: bytes) -> Image.Image:
-    """Read a file's header, whatever its name said. Call it inside `with decoding`."""
+    """Open a file without decoding its pixels, and check its size. Call it inside `with reasons()`."""
     if not data:
         raise ImageError("the file is empty")
     if len(data) > MAX_BYTES:
         raise ImageError(f"the file is larger than the limit of {MAX_BYTES / 2**30:g} GiB")
-    boxed = data[4:8] == b"ftyp"
-    if boxed and data[8:12] in _HEIC_BRANDS and b"avif" not in data[12:64]:
-        return _open_heic(data)
-    if data.startswith((b"II", b"MM")):
-        _quieten_libtiff()
+    kind = format_of(data)
+    if kind is None:
+        raise ImageError(_NO_IMAGE)
     try:
-        return Image.open(io.BytesIO(data), formats=FORMATS)
-    except UnidentifiedImageError:
-        if data.startswith(_SIGNATURES) or data[8:12] in (b"WEBP", b"avif", b"avis"):
-            raise ImageError(f"{CUT_OFF}, or is a rare kind of its format") from None
-        raise ImageError("not a JPEG, PNG, WebP, TIFF, GIF, BMP, AVIF or HEIC image") from None
+        image = _open_heic(data) if kind == "HEIF" else _reader(kind)(io.BytesIO(data))
+    except (SyntaxError, IndexError, TypeError, struct.error):  # what Pillow raises for a header that it cannot follow
+        raise ImageError(f"{CUT_OFF}, or is a rare kind of its format") from None
+    check_size(image.size)
+    return image
 
 
 @functools.cache
-def _quieten_libtiff() -> None:
-    """It writes its errors to standard error, naming no file. Pillow raises them too, and has silenced its warnings."""
-    import ctypes
-
-    with contextlib.suppress(OSError, AttributeError):  # A Pillow that is linked otherwise keeps them.
-        ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)
+def _reader(kind: str) -> Callable[[io.BytesIO], Image.Image]:
+    name = "WebP" if kind == "WEBP" else kind.title()
+    reader: Callable[[io.BytesIO], Image.Image] = getattr(module(f"{name}ImagePlugin"), f"{name}ImageFile")
+    return reader
 
 
 def _open_heic(data: bytes) -> Image.Image:
@@ -117,7 +104,6 @@ def _open_heic(data: bytes) -> Image.Image:
     if end > len(data):
         raise ImageError(CUT_OFF)
     image: Image.Image = HeifImageFile(io.BytesIO(data))
-    check_size(image.size)
     return image
 
 

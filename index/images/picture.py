@@ -1,21 +1,23 @@
 """Decoding: from whatever users hold to small, upright sRGB pixels and a mask."""
 
-import contextlib
 import threading
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import PIL.Image
+import PIL.ImageFile
 import simplejpeg
-from PIL import Image, ImageFile
 
 from regionmatch.index.errors import ImageError, TransparentError
 from regionmatch.index.images.colours import converter, from_array, to_srgb
+from regionmatch.index.images.header import Header, count_frames, first_header, orientation
 from regionmatch.index.images.limits import MAX_BYTES
-from regionmatch.index.images.opening import CUT_OFF, FORMATS, check_size, decoding, open_image
+from regionmatch.index.images.opening import CUT_OFF, FORMATS, check_size, open_image, reasons
+from regionmatch.index.images.pillow import Image, adopted
 from regionmatch.index.images.resample import resample, weighted_boxes
 
-Decodable = bytes | Image.Image | np.ndarray
+Decodable = bytes | PIL.Image.Image | np.ndarray
 
 # Cheap steps shrink an image to no less than this many times its final size. The filter does the rest, and so decides
 # how sharp the picture is, whatever its format and size were.
@@ -25,7 +27,6 @@ THIN = 16  # Nor do they leave fewer pixels than this across a thin image.
 STRIP_PIXELS = 2**22  # A large image is converted in strips, so that it is in memory only once.
 
 
-_ORIENTATION = 0x0112
 _MIRRORED, _FLIPPED = (2, 3, 6, 7), (3, 4, 7, 8)  # left to right, and top to bottom, once the axes are swapped
 _borrowed = threading.Lock()  # A caller's Pillow image has one file position, and threads may share the image.
 
@@ -48,26 +49,41 @@ class Picture(NamedTuple):
     size: tuple[int, int]
 
 
-def decode(image: Decodable, side: int, window: Window | None = None) -> Picture:
-    """Decode an image, or a window of it, so that its longest side is at most `side` pixels. Raises `ImageError`."""
-    try:
-        with decoding:
-            if isinstance(image, np.ndarray):
-                image = from_array(image)
-            elif isinstance(image, Image.Image):
-                image = _file_of(image) or image
-            elif not isinstance(image, bytes | bytearray | memoryview):
-                raise ImageError(f"a {type(image).__name__} is not an image; give bytes, a Pillow image or an array")
-            data = None if isinstance(image, Image.Image) else bytes(image)
-            opened = image if isinstance(image, Image.Image) else open_image(data or b"")
-            size, coarse = _load(opened, data, side, window)
-            turn = _orientation(opened)
-    except ImageError:
-        raise
-    except MemoryError as error:
-        raise ImageError("there is not enough memory to decode it") from error
-    except Exception as error:  # A decoder that meets a damaged file can raise anything.
-        raise ImageError(f"{CUT_OFF} ({' '.join(str(error).split())[:120] or type(error).__name__})") from error
+def decode(image: Decodable, side: int, window: Window | None = None, *, frame: int = 0) -> Picture:
+    """Decode an image, or a window of it, so that its longest side is at most `side` pixels. Raises `ImageError`.
+
+    `frame` picks a frame or page of a file, counting from 0.
+    """
+    with reasons():
+        if isinstance(image, PIL.Image.Image):
+            image = _file_of(image) or image
+        if isinstance(image, bytes | bytearray | memoryview):
+            data = bytes(image)
+            opened = open_image(data)
+            if frame:
+                opened.seek(frame)
+                check_size(opened.size)
+            return _picture(opened, data, side, window)
+        if isinstance(image, np.ndarray):
+            image = from_array(image)
+            check_size(image.size)
+        elif not isinstance(image, PIL.Image.Image):
+            raise ImageError(f"a {type(image).__name__} is not an image; give bytes, a Pillow image or an array")
+        return _picture(adopted(image), None, side, window)
+
+
+def decode_file(data: bytes, side: int) -> tuple[Picture, Header]:
+    """What `decode` and `read_header` give for a file, opening it only once."""
+    with reasons():
+        opened = open_image(data)
+        header = first_header(opened, data)
+        picture = _picture(opened, data, side, None)
+        return picture, header._replace(frames=count_frames(opened))
+
+
+def _picture(opened: Image.Image, data: bytes | None, side: int, window: Window | None) -> Picture:
+    size, coarse = _load(opened, data, side, window)
+    turn = orientation(opened)
     pixels, mask = _shrink(coarse, _fit(_size_of(_edges(window, turn, size)) if window else size, side))
     pixels = to_srgb(pixels, opened.info.get("icc_profile"))
     if turn == 1:
@@ -75,10 +91,10 @@ def decode(image: Decodable, side: int, window: Window | None = None) -> Picture
     return Picture(_upright(pixels, turn), _upright(mask, turn), size[::-1] if turn > 4 else size)
 
 
-def _file_of(image: Image.Image) -> bytes | None:
+def _file_of(image: PIL.Image.Image) -> bytes | None:
     """The file behind an image that is opened and no more, which then gives the same pixels as by its path."""
     check_size(image.size)
-    if not isinstance(image, ImageFile.ImageFile):
+    if not isinstance(image, PIL.ImageFile.ImageFile):
         return None
     with _borrowed:
         if image.tile and image.fp is None:
@@ -119,14 +135,14 @@ def _size_of(edges: Edges) -> Size:
 def _load(image: Image.Image, data: bytes | None, side: int, window: Window | None) -> tuple[Size, Coarse]:
     """An image's own size, and its coarse pixels. `data` is its file, if it is ours to decode at a smaller scale."""
     width, height = size = image.size
-    if data and image.format in ("JPEG", "MPO"):
-        wanted = _size_of(_edges(window, _orientation(image), size)) if window else size
+    if data and image.format == "JPEG":
+        wanted = _size_of(_edges(window, orientation(image), size)) if window else size
         scale = next((s for s in (8, 4, 2) if max(wanted) >= JPEG_GAP * side * s and min(wanted) >= THIN * s), 1)
         extent = width / scale, height / scale
         if image.mode != "CMYK" and (pixels := _fast_jpeg(data, size, scale)) is not None:
             if not window:
                 return size, (pixels, extent)
-            left, top, right, bottom = edges = _edges(window, _orientation(image), extent)
+            left, top, right, bottom = edges = _edges(window, orientation(image), extent)
             return size, (pixels[top:bottom, left:right].copy(), _size_of(edges))
         image.draft(None, (width // scale, height // scale))
         return size, _coarse(image, side, window, extent)
@@ -156,8 +172,9 @@ def _coarse(
     tiles = getattr(image, "tile", None)
     raw_mode = str(tiles[0].args) if tiles else ""
     image.load()
+    image = adopted(image)
     convert, extent = converter(image, raw_mode), extent or image.size
-    left, top, right, bottom = edges = _edges(window, _orientation(image), extent) if window else (0, 0, *image.size)
+    left, top, right, bottom = edges = _edges(window, orientation(image), extent) if window else (0, 0, *image.size)
     size = _size_of(edges)
     box = max(1, max(size) // (BOX_GAP * side))
     wide, tall = (min(box, max(1, length // THIN)) for length in size)
@@ -193,15 +210,6 @@ def _shrink(coarse: Coarse, size: Size) -> tuple[np.ndarray, np.ndarray]:
     mask = alpha >= alpha.max() / 2
     colours = np.divide(pixels[..., :3], alpha, out=np.zeros_like(pixels[..., :3]), where=mask)
     return colours.round().astype(np.uint8), mask.reshape(mask.shape[:2])
-
-
-def _orientation(image: Image.Image) -> int:
-    """The EXIF orientation, from 1 to 8. Damaged metadata does not spoil a good picture."""
-    with contextlib.suppress(Exception):
-        if not image.info.keys().isdisjoint(("exif", "xmp", "XML:com.adobe.xmp", "Raw profile type exif")):
-            turn = image.getexif().get(_ORIENTATION, 1)
-            return int(turn) if turn in range(1, 9) else 1
-    return 1
 
 
 def _upright(array: np.ndarray, turn: int) -> np.ndarray:

@@ -1,8 +1,6 @@
 import io
 import struct
 import sys
-import threading
-import warnings
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,8 +10,9 @@ from hypothesis import given, strategies as st
 from PIL import Image, ImageCms, ImageOps
 
 from regionmatch.index.errors import ImageError
-from regionmatch.index.images.opening import decoder_versions, decoding
+from regionmatch.index.images.opening import decoder_versions
 from regionmatch.index.images.picture import decode
+from regionmatch.index.images.pillow import quieten_libtiff
 from tests.support.making import photo, saved
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -209,6 +208,7 @@ def test_what_is_no_image_is_refused_with_its_reason(image, reason):
     [*((kind, {}) for kind in KINDS), ("JPEG", {"progressive": True}), ("TIFF", {"compression": "tiff_lzw"})],
 )
 def test_a_file_that_is_cut_off_fails_quietly(kind, options, capfd):
+    quieten_libtiff()
     data = saved(photo(400, 300), kind, **options)
     for length in 20, 200, len(data) // 2, len(data) * 9 // 10:
         with pytest.raises(ImageError, match="cut off"):
@@ -218,6 +218,7 @@ def test_a_file_that_is_cut_off_fails_quietly(kind, options, capfd):
 
 @pytest.mark.parametrize(("kind", "options"), [*((kind, {}) for kind in KINDS), ("TIFF", {"compression": "tiff_lzw"})])
 def test_a_damaged_file_gives_a_picture_or_an_image_error(kind, options, capfd):
+    quieten_libtiff()
     data, random = np.frombuffer(saved(photo(), kind, **options), np.uint8), np.random.default_rng(0)
     for _ in range(40):
         damaged = data.copy()
@@ -269,17 +270,6 @@ def test_the_hosts_limit_does_not_apply_to_any_format(kind, monkeypatch):
     data = saved(photo(), kind)
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
     assert decode(data, 128).size == (96, 64)
-
-
-def test_other_threads_keep_their_warnings_during_a_decode():
-    with warnings.catch_warnings(record=True) as seen:
-        warnings.simplefilter("always")
-        with decoding:
-            warnings.warn("ours", stacklevel=1)
-            thread = threading.Thread(target=warnings.warn, args=["theirs"])
-            thread.start()
-            thread.join()
-    assert [str(warning.message) for warning in seen] == ["theirs"]
 
 
 def test_threads_may_share_files_and_opened_images():
