@@ -93,7 +93,7 @@ def _open_heic(data: bytes) -> Image.Image:
     try:
         from pillow_heif import HeifImageFile
     except ImportError:
-        raise ImageError("HEIC needs an extra: pip install 'regionmatch[heic]'") from None
+        raise ImageError("HEIC needs another library: pip install pillow-heif") from None
     end = 0  # Only the preview may be decoded, so see that the last box of the file is whole.
     while end + 8 <= len(data):
         size = int.from_bytes(data[end : end + 4])

@@ -88,7 +88,7 @@ def _picture(opened: Image.Image, data: bytes | None, side: int, window: Window 
     pixels = to_srgb(pixels, opened.info.get("icc_profile"))
     if turn == 1:
         return Picture(pixels, mask, size)
-    return Picture(_upright(pixels, turn), _upright(mask, turn), size[::-1] if turn > 4 else size)
+    return Picture(upright(pixels, turn), upright(mask, turn), size[::-1] if turn > 4 else size)
 
 
 def _file_of(image: PIL.Image.Image) -> bytes | None:
@@ -132,14 +132,23 @@ def _size_of(edges: Edges) -> Size:
     return edges[2] - edges[0], edges[3] - edges[1]
 
 
+def wanted_size(image: Image.Image, window: Window | None) -> Size:
+    """The size of a window in an image's stored pixels."""
+    return _size_of(_edges(window, orientation(image), image.size)) if window else image.size
+
+
+def jpeg_scale(wanted: Size, side: int) -> int:
+    """By how much the JPEG decoder itself may shrink the picture."""
+    return next((s for s in (8, 4, 2) if max(wanted) >= JPEG_GAP * side * s and min(wanted) >= THIN * s), 1)
+
+
 def _load(image: Image.Image, data: bytes | None, side: int, window: Window | None) -> tuple[Size, Coarse]:
     """An image's own size, and its coarse pixels. `data` is its file, if it is ours to decode at a smaller scale."""
     width, height = size = image.size
     if data and image.format == "JPEG":
-        wanted = _size_of(_edges(window, orientation(image), size)) if window else size
-        scale = next((s for s in (8, 4, 2) if max(wanted) >= JPEG_GAP * side * s and min(wanted) >= THIN * s), 1)
+        scale = jpeg_scale(wanted_size(image, window), side)
         extent = width / scale, height / scale
-        if image.mode != "CMYK" and (pixels := _fast_jpeg(data, size, scale)) is not None:
+        if image.mode != "CMYK" and (pixels := fast_jpeg(data, size, scale)) is not None:
             if not window:
                 return size, (pixels, extent)
             left, top, right, bottom = edges = _edges(window, orientation(image), extent)
@@ -152,7 +161,7 @@ def _load(image: Image.Image, data: bytes | None, side: int, window: Window | No
     return image.size, coarse  # A TIFF turns upright as it loads.
 
 
-def _fast_jpeg(data: bytes, size: Size, scale: int) -> np.ndarray | None:
+def fast_jpeg(data: bytes, size: Size, scale: int) -> np.ndarray | None:
     """Pillow's pixels, sooner. None leaves the file to Pillow, which forgives the flaws that some cameras write."""
     width, height = -(-size[0] // scale), -(-size[1] // scale)
     least = {"min_width": width, "min_height": height} if scale > 1 else {}
@@ -212,7 +221,7 @@ def _shrink(coarse: Coarse, size: Size) -> tuple[np.ndarray, np.ndarray]:
     return colours.round().astype(np.uint8), mask.reshape(mask.shape[:2])
 
 
-def _upright(array: np.ndarray, turn: int) -> np.ndarray:
+def upright(array: np.ndarray, turn: int) -> np.ndarray:
     if turn > 4:
         array = array.swapaxes(0, 1)
     return array[:: -1 if turn in _FLIPPED else 1, :: -1 if turn in _MIRRORED else 1].copy()

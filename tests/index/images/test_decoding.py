@@ -1,5 +1,6 @@
 import io
 import struct
+import subprocess
 import sys
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -238,7 +239,7 @@ def test_heic_is_read_with_the_extra_and_names_it_without(data, monkeypatch):
         decode(file[: len(file) * 9 // 10], 128)
     with_extra = decoder_versions.__wrapped__()
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
-    with pytest.raises(ImageError, match=r"regionmatch\[heic\]"):
+    with pytest.raises(ImageError, match="pip install pillow-heif"):
         decode(file, 128)
     assert decoder_versions.__wrapped__() != with_extra
 
@@ -255,14 +256,44 @@ def test_an_image_past_the_limit_is_refused_from_its_header(size):
         decode(png_header(*size), 128)
 
 
-def test_200_megapixels_are_let_in_and_the_host_keeps_pillows_own_limit():
-    image = Image.new("L", (16_320, 12_240), 90)
-    data = saved(image, "JPEG")
-    picture = decode(data, 128)
+@pytest.mark.parametrize(
+    ("kind", "options"), [("JPEG", {}), ("PNG", {"compress_level": 1}), ("TIFF", {"compression": "packbits"})]
+)
+def test_200_megapixels_are_let_in_and_the_host_keeps_pillows_own_limit(kind, options):
+    image = Image.new("L" if kind == "JPEG" else "1", (16_320, 12_240), 255)
+    data = saved(image, kind, **options)
+    picture = decode(data, 128, (0, 0, 1, 0.95))
     assert picture.size == image.size
-    assert (picture.pixels == 90).all()
+    assert (picture.pixels == 255).all()
     with pytest.raises(Image.DecompressionBombError):
         Image.open(io.BytesIO(data))
+
+
+HOST = """
+import io, warnings, numba, PIL.Image, PIL.ImageFile, PIL.PngImagePlugin, PIL.TiffImagePlugin
+modules = PIL.Image, PIL.ImageFile, PIL.PngImagePlugin, PIL.TiffImagePlugin
+files = {kind: io.BytesIO() for kind in ("JPEG", "PNG", "TIFF")}
+for kind, file in files.items():
+    PIL.Image.new("RGB", (9, 9)).save(file, kind)
+def state():
+    tables = *map(vars, modules), PIL.Image.OPEN, PIL.TiffImagePlugin.OPEN_INFO
+    return [*map(dict, tables), *warnings.filters]
+before = state()
+from regionmatch.index.images.picture import decode
+for file in files.values():
+    decode(file.getvalue(), 32)
+assert state() == before
+"""
+
+
+def test_decoding_changes_nothing_in_the_hosts_pillow_or_warning_filters():
+    subprocess.run([sys.executable, "-c", HOST], check=True)
+
+
+def test_a_host_that_lets_pillow_load_cut_off_files_changes_nothing(monkeypatch):
+    monkeypatch.setattr("PIL.ImageFile.LOAD_TRUNCATED_IMAGES", True)
+    with pytest.raises(ImageError, match="cut off"):
+        decode(saved(photo())[:2000], 64)
 
 
 @pytest.mark.parametrize("kind", KINDS)

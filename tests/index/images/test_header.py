@@ -4,6 +4,7 @@ import pytest
 from PIL import Image
 
 from regionmatch.index.errors import ImageError
+from regionmatch.index.images.frames import whole_frames
 from regionmatch.index.images.header import Header, read_header
 from regionmatch.index.images.picture import decode, decode_file
 from tests.support.making import photo, saved
@@ -26,9 +27,7 @@ def test_the_header_gives_the_upright_size_and_the_date(kind):
     assert (picture.pixels == decode(data, 128).pixels).all()
 
 
-@pytest.mark.parametrize(
-    "date", ["0000:00:00 00:00:00", "    :  :     :  :  ", "", "2019:13:45 00:00:00", "1970:01:01"]
-)
+@pytest.mark.parametrize("date", ["0000:00:00 00:00:00", "    :  :  ", "", "2019:13:45 00:00:00", "1970:01:01"])
 def test_a_junk_date_is_none(date):
     assert decode_file(saved(photo(), "JPEG", exif=exif(date)), 32)[1].taken is None
 
@@ -45,7 +44,8 @@ def test_frames_are_counted_and_each_can_be_decoded(kind):
     frames = [photo(seed=seed) for seed in range(3)]
     data = saved(frames[0], kind, save_all=True, append_images=frames[1:])
     assert read_header(data, len(data)).frames == decode_file(data, 32)[1].frames == 3
-    for number, frame in enumerate(frames):
+    for number, (frame, whole) in enumerate(zip(frames, whole_frames(data), strict=True)):
+        assert (whole.pixels == decode(data, 128, frame=number).pixels).all()
         assert abs(decode(data, 128, frame=number).pixels.astype(int) - frame).mean() < 5
 
 
