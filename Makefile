@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test lint pins
+.PHONY: demo test test-newest lint pins
 
 # Without ensurepip, `venv` fails after it has linked bin/python, which would then pass for an environment.
 .DELETE_ON_ERROR:
@@ -12,7 +13,13 @@ demo: $(VENV)/.installed
 	$(BIN)/regionmatch demo $(if $(FOLDER),"$$FOLDER")
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest $(PARALLEL)
+
+# The tests again, with the newest versions that pyproject.toml allows, which is what `pip install .` gives users.
+test-newest:
+	$(PYTHON) -m venv --clear build/newest
+	build/newest/bin/python -m pip install --quiet --editable ".[dev]"
+	build/newest/bin/pytest $(PARALLEL)
 
 # mypy and import-linter do not follow `package-dir`, so they read a tree of links that is laid out like the wheel.
 lint: $(VENV)/.installed-dev

@@ -9,8 +9,8 @@ from PIL import Image
 from scipy.spatial.distance import cdist
 
 import regionmatch as rm
-from benchmarks.changes import cut_out
 from benchmarks.measure import bare_decode, histogram, labelled, print_table
+from tests.support.changes import cut_out
 
 SCENES = 20  # For each object.
 LOOSE = 0.2  # What a loose box adds on each side, as a share of the tight one.

@@ -9,12 +9,12 @@ import numpy as np
 from PIL import Image
 from scipy.spatial.distance import cdist
 
-from benchmarks.changes import CHANGES
 from benchmarks.measure import SETS, histogram, labelled, print_table
 from benchmarks.scores import same_pictures, scan
 from regionmatch.index.images.picture import Picture, decode
 from regionmatch.index.match.signatures import Signatures
 from regionmatch.index.profiles.default import DefaultProfile
+from tests.support.changes import CHANGES
 
 DEFAULT = DefaultProfile()
 

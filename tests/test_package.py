@@ -1,10 +1,14 @@
+import ast
+import os
 import shutil
 import subprocess
 import sys
 import tomllib
 import zipfile
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
+import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -65,3 +69,36 @@ def test_a_terminal_is_told_of_the_first_compilation_only(tmp_path, monkeypatch,
         assert ("compiles its kernels" in capsys.readouterr().err) == first
         (tmp_path / "kernels").mkdir(exist_ok=True)
         (tmp_path / "kernels/some.nbi").touch()
+
+
+@pytest.mark.parametrize(
+    ("body", "flags", "said"),
+    [
+        ("def test_it(): pytest.skip('no part')", [], "no part"),
+        ("pytest.importorskip('absent')", [], "absent"),
+        ("def test_it(): time.sleep(60)", ["--timeout", "0.1"], "Timeout"),
+    ],
+)
+def test_a_test_that_skips_in_ci_or_hangs_fails(tmp_path, pytestconfig, body, flags, said):
+    assert float(pytestconfig.getini("timeout")) > 0
+    (tmp_path / "test_it.py").write_text(f"import pytest, time\n{body}\n")
+    command = [sys.executable, "-m", "pytest", "-p", "tests.conftest", *flags, tmp_path]
+    done = subprocess.run(
+        command, cwd=ROOT, env=os.environ | {"REGIONMATCH_NO_SKIPS": "1"}, capture_output=True, text=True
+    )
+    assert done.returncode in (1, 2)
+    assert said in done.stdout
+
+
+def test_every_imported_package_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = [text for name, texts in project["optional-dependencies"].items() if name != "dev" for text in texts]
+    declared = {canonicalize_name(Requirement(text).name) for text in project["dependencies"] + extras}
+    imported, providers = set(), packages_distributions()
+    for path in (path for folder in FOLDERS for path in (ROOT / folder).rglob("*.py")):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                names = [node.module] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
+                imported |= {name.partition(".")[0] for name in names}
+    others = imported - sys.stdlib_module_names - {"regionmatch"}
+    assert {name for name in others if declared.isdisjoint(map(canonicalize_name, providers[name]))} == set()

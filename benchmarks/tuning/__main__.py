@@ -6,6 +6,7 @@ python -m benchmarks.tuning [--seed N] [--write] [--ablate]
 import argparse
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from regionmatch.index.encode.default.features import FEATURES, PLACE, region_fe
 from regionmatch.index.encode.default.projection import Projection, project
 from regionmatch.index.match.rule import Rule
 from regionmatch.index.match.signatures import Signatures
-from regionmatch.index.profiles.default import CONSTANTS, EDGE_ATTENTION, DefaultProfile
+from regionmatch.index.profiles.default import EDGE_ATTENTION, DefaultProfile
 from regionmatch.index.profiles.profile import Profile
 
 DEFAULT = DefaultProfile()
@@ -66,13 +67,13 @@ def trial(
 def write(projection: Projection) -> None:
     rows = np.column_stack([projection.exponents, projection.matrix]).tolist()
     table = {"offsets": projection.offsets.tolist(), **dict(zip(FEATURES, rows, strict=True))}
-    CONSTANTS.write_text(json.dumps(table).replace("], ", "],\n ") + "\n")
+    Path("new-profile.json").write_text(json.dumps(table).replace("], ", "],\n ") + "\n")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--write", action="store_true", help="replace default.json, to copy into a new profile")
+    parser.add_argument("--write", action="store_true", help="write the constants to new-profile.json")
     parser.add_argument("--ablate", action="store_true", help="also fit again without each part of the recipe")
     options = parser.parse_args()
     seen, unseen = (gather(half, np.random.default_rng([options.seed, half])) for half in (False, True))

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from benchmarks.changes import CHANGES, cut_out
 from benchmarks.measure import SETS, labelled
 from benchmarks.scores import same_pictures
 from regionmatch.index.images.picture import Picture, decode
 from regionmatch.index.profiles.default import DefaultProfile
+from tests.support.changes import CHANGES, cut_out
 
 DEFAULT = DefaultProfile()
 

@@ -4,18 +4,16 @@ import skimage.data
 from hypothesis import given, strategies as st
 from PIL import Image
 
-from benchmarks.changes import CHANGES
-from benchmarks.measure import labelled
-from benchmarks.ranking import all_distances
-from benchmarks.scores import precisions, scan
+import regionmatch as rm
 from regionmatch.index.encode.colour import warped_planes
 from regionmatch.index.encode.default.clusters import cluster_colours
 from regionmatch.index.encode.default.features import FEATURES, OWN, region_features
 from regionmatch.index.images.picture import Picture, decode
-from regionmatch.index.match.signatures import VALUES, Signatures
+from regionmatch.index.match.signatures import VALUES
 from regionmatch.index.profiles.default import DefaultProfile, fitted
 from regionmatch.index.profiles.signature import Segmentation, Signature
 from tests.index.encode import reference
+from tests.support.changes import CHANGES
 
 DEFAULT = DefaultProfile()
 
@@ -127,13 +125,15 @@ def test_a_mirror_changes_only_the_rounding(name):
 def test_a_changed_photo_is_nearest_to_its_original(change):
     originals = [Image.fromarray(getattr(skimage.data, name)()).convert("RGB") for name in PHOTOS]
     copies = [CHANGES[change](original, np.random.default_rng(0)) for original in originals]
-    stored, queries = ([DEFAULT.segment(decode(image, 128))[1] for image in both] for both in (originals, copies))
-    distances = scan((DEFAULT.scorer(Signatures.of([query])) for query in queries), stored)
-    assert distances.argmin(axis=1).tolist() == list(range(len(PHOTOS)))
+    stored, queries = ([rm.segment(image).signature for image in both] for both in (originals, copies))
+    distances = [[rm.distance(query, other) for other in stored] for query in queries]
+    assert np.argmin(distances, axis=1).tolist() == list(range(len(PHOTOS)))
 
 
-@pytest.mark.usefixtures("data")
-@pytest.mark.parametrize(("name", "least"), [("coil", 0.935), ("wang", 0.62), ("caltech", 0.10)])
-def test_the_default_ranks_real_sets_well(name, least):
-    paths, labels = labelled(name)
-    assert precisions(all_distances("default", [path.read_bytes() for path in paths]), labels)[0].mean() >= least
+@pytest.mark.parametrize(
+    ("name", "labels", "least"),
+    [("coil", r"regex:(obj\d+)_", 0.935), ("wang", "folder", 0.62), ("caltech", "folder", 0.10)],
+)
+def test_the_default_ranks_real_sets_well(data, tmp_path, name, labels, least):
+    rm.build(data / name, tmp_path, progress=False)
+    assert rm.evaluate(tmp_path, labels, progress=False).map >= least
