@@ -1,6 +1,7 @@
 """Confidence intervals, and one-way ANOVA with Tukey's test."""
 
 import math
+import warnings
 from collections.abc import Mapping
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -61,11 +62,6 @@ def interval(values: ArrayLike) -> Interval | None:
     return float(sample.mean() - reach), float(sample.mean() + reach)
 
 
-def _ratio(effect: float, noise: float) -> float:
-    """Where no value varies within its group, any difference between groups is certain."""
-    return effect / noise if noise else math.inf if effect else 0.0
-
-
 def compare(groups: Mapping[str, ArrayLike]) -> Comparison:
     """Whether the groups' means differ, and which pairs do (Tukey–Kramer, so sizes may differ)."""
     from scipy import stats
@@ -74,20 +70,17 @@ def compare(groups: Mapping[str, ArrayLike]) -> Comparison:
     if len(samples) < 2 or min(map(len, samples.values())) < 2:
         raise UsageError("a comparison needs two or more groups of two or more values")
     means = {name: float(sample.mean()) for name, sample in samples.items()}
-    count, first_mean = sum(map(len, samples.values())), next(iter(means.values()))
-    grand = first_mean + sum(len(samples[name]) * (mean - first_mean) for name, mean in means.items()) / count
-    between = sum(len(samples[name]) * (mean - grand) ** 2 for name, mean in means.items()), len(samples) - 1
-    within = sum(float(sample.var()) * len(sample) for sample in samples.values()), count - len(samples)
-    effect, noise = between[0] / between[1], within[0] / within[1]
-    f = _ratio(effect, noise)
-    anova = Anova(f, float(stats.f.sf(f, between[1], within[1])), *between, effect, *within, noise)
-
-    shape = len(samples), within[1]
-    critical = float(stats.studentized_range.ppf(CONFIDENCE, *shape))
-    pairs = []
-    for first, second in combinations(samples, 2):
-        gap = means[first] - means[second]
-        error = math.sqrt(noise / 2 * (1 / len(samples[first]) + 1 / len(samples[second])))
-        p = float(stats.studentized_range.sf(_ratio(abs(gap), error), *shape))
-        pairs.append(Difference(first, second, gap, gap - critical * error, gap + critical * error, p))
+    df_between, df_within = len(samples) - 1, sum(map(len, samples.values())) - len(samples)
+    grand = np.concatenate(list(samples.values())).mean()
+    between = sum(len(sample) * float(sample.mean() - grand) ** 2 for sample in samples.values())
+    within = sum(len(sample) * float(sample.var()) for sample in samples.values())
+    # SciPy gives NaN for groups that are all one value, and warns. They do not differ, so F is 0 and p is 1.
+    with warnings.catch_warnings(action="ignore"):
+        f, p = stats.f_oneway(*samples.values())
+        tukey = stats.tukey_hsd(*samples.values())
+        ends = tukey.confidence_interval(CONFIDENCE)
+    f, p = (0.0, 1.0) if math.isnan(f) else (float(f), float(p))
+    anova = Anova(f, p, between, df_between, between / df_between, within, df_within, within / df_within)
+    figures = np.dstack([tukey.statistic, ends.low, ends.high, np.nan_to_num(tukey.pvalue, nan=1)]).tolist()
+    pairs = [Difference(a, b, *figures[i][j]) for (i, a), (j, b) in combinations(enumerate(samples), 2)]
     return Comparison(means, {name: interval(sample) for name, sample in samples.items()}, anova, pairs)
