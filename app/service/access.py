@@ -12,7 +12,7 @@ from starlette.requests import Request, cookie_parser
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from regionmatch.index.errors import UsageError
+from regionmatch.index.errors import Keyword, UsageError
 from regionmatch.service.replies import refusal
 from regionmatch.service.uploads import Receiver
 
@@ -39,7 +39,9 @@ def _allowed_name(given: str) -> str:
     given = given.strip()
     if name := given if given == "*" else _host_name(given) or _host_name(f"[{given}]"):
         return name
-    raise UsageError(f"--allowed-host takes a name such as photos.example.org or *.example.org, not {given!r}")
+    raise UsageError(
+        Keyword("allowed_host"), f" takes a name such as photos.example.org or *.example.org, not {given!r}"
+    )
 
 
 class Access:
@@ -113,7 +115,7 @@ def _cookie_name(host: str) -> str:
 
 
 def _from_another_site(scope: Scope, headers: dict[bytes, bytes]) -> bool:
-    """Whether a browser asks for another site's page. Only a link to the dashboard may be followed from there."""
+    """Whether another site's page sent the request. Such a page may only link to the dashboard."""
     if site := headers.get(b"sec-fetch-site"):
         followed = (scope["method"], scope["path"], headers.get(b"sec-fetch-dest")) == ("GET", "/", b"document")
         return site not in (b"same-origin", b"none") and not followed
@@ -130,7 +132,7 @@ class Guard:
     def _refusal(self, scope: Scope) -> Response | None:
         headers = dict(scope["headers"])
         if not self._access.knows(headers.get(b"host", b"").decode("latin-1")):
-            return refusal(400, "the Host header names another host; start the service with --allowed-host NAME")
+            return refusal(400, "the Host header names another host; add it to the service's allowed hosts")
         if _from_another_site(scope, headers):
             return refusal(403, "pages of other sites may not use this service")
         if scope["path"] in _PUBLIC or self._access.admits(headers):

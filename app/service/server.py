@@ -13,7 +13,7 @@ import uvicorn
 from PIL import Image
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from regionmatch.index.errors import Error, UsageError
+from regionmatch.index.errors import Error, Keyword, UsageError
 from regionmatch.index.images import MAX_BYTES
 from regionmatch.index.sources import AnyRoots, is_s3, parse_roots
 from regionmatch.index.store import Location, Store
@@ -28,7 +28,7 @@ _log = logging.getLogger("regionmatch")
 
 
 class _Protocol(HttpToolsProtocol):
-    """With a limit on a request's head, which httptools would collect without end, and before any check."""
+    """Limits the size of a request's URL and headers. httptools alone would collect them without end."""
 
     _head = 0
 
@@ -49,11 +49,11 @@ class _Protocol(HttpToolsProtocol):
 
 def _address(host: str, port: int) -> tuple[socket.AddressFamily, Any]:
     if not 0 <= port <= 65535:
-        raise UsageError(f"--port is a number from 0 to 65535, not {port}")
+        raise UsageError(Keyword("port"), f" is a number from 0 to 65535, not {port}")
     try:
         found = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError):
-        raise UsageError(f"--host takes an address or a name of this machine, not {host!r}") from None
+        raise UsageError(Keyword("host"), f" takes an address or a name of this machine, not {host!r}") from None
     family, *_, address = min(found, key=lambda entry: entry[0])  # IPv4 first
     return family, address
 
@@ -64,7 +64,10 @@ def _listen(family: socket.AddressFamily, address: Any) -> socket.socket:
     except OSError as error:
         cause = os.strerror(error.errno or 0).lower()
         raise Error(
-            f"cannot listen on {address[0]}, port {address[1]}: {cause}; give another --host or --port"
+            f"cannot listen on {address[0]}, port {address[1]}: {cause}; give another ",
+            Keyword("host"),
+            " or ",
+            Keyword("port"),
         ) from None
 
 
@@ -82,16 +85,16 @@ def serve(
     """Serve a store until SIGINT or SIGTERM. `max_upload` is in megabytes, and `refresh` in seconds."""
     if not 0 < max_upload * 1e6 <= MAX_BYTES:
         raise UsageError(
-            f"--max-upload is a number of megabytes from above 0 to {MAX_BYTES // 10**6}, not {max_upload:g}"
+            Keyword("max_upload"), f" is a number of megabytes from above 0 to {MAX_BYTES // 10**6}, not {max_upload:g}"
         )
     if not 0 < refresh <= 86400:
-        raise UsageError(f"--refresh is a number of seconds from above 0 to 86400, not {refresh:g}")
+        raise UsageError(Keyword("refresh"), f" is a number of seconds from above 0 to 86400, not {refresh:g}")
     family, address = _address(host, port)
     bound = ipaddress.ip_address(address[0])
     exposed = not bound.is_loopback
     access = Access(token, [*allowed_host, host, *([socket.gethostname()] if exposed else [])], exposed)
     versions = Versions(opened := Store(store), parse_roots(root), refresh)
-    # An empty folder waits for its first run. A path that leads nowhere is more likely a slip of the hand.
+    # An empty folder may be waiting for its first run. A path that does not exist is probably mistyped.
     if not opened.exists() and not (is_s3(opened.location) or os.path.isdir(opened.location)):
         opened.require()
 
@@ -115,7 +118,7 @@ def serve(
         _log.warning("the token is short enough to guess; use %d characters or more", _SHORTEST_GOOD_TOKEN)
     shown = "localhost" if bound.is_unspecified else f"[{bound}]" if bound.version == 6 else bound
     _log.info("the dashboard is at http://%s:%d/", shown, listener.getsockname()[1])
-    gc.set_threshold(2000)  # The command puts collection off, which suits only a short life.
+    gc.set_threshold(2000)  # The command delays garbage collection, which suits only a short run.
     Image.core.set_block_size(2**28)  # malloc returns a block this large to the system, and would keep small ones.
     versions.start()
     server.run([listener])

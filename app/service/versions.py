@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 import regionmatch as rm
-from regionmatch.index.errors import Error, StoreError, UsageError
+from regionmatch.index.errors import StoreError, UsageError
 from regionmatch.index.images import decode
 from regionmatch.index.render import jpeg
-from regionmatch.index.search import Collection
+from regionmatch.index.search import Collection, Follower
 from regionmatch.index.sources import Roots
 from regionmatch.index.store import FORMAT, Status, Store
 
@@ -41,56 +41,51 @@ def _warm_kernels(collection: Collection, image: np.ndarray, hit: str) -> None:
 
 
 def _warm(collection: Collection, kernels: bool) -> None:
-    """Load what a version's first search would have to."""
+    """Load what a version's first search needs, and with `kernels` compile or load every kind of query's."""
     image = np.random.default_rng(0).integers(0, 256, (4, 4, 3), np.uint8).repeat(100, 0).repeat(100, 1)
     if (hits := collection.search(image)) and kernels:
         _warm_kernels(collection, image, hits[0].key)
 
 
 class Served(NamedTuple):
-    """One consistent state. Before the store's first version there is a status, and no collection."""
+    """One version. Before the store's first version there is a status, and no collection."""
 
     status: Status | None = None
     collection: Collection | None = None
 
 
-class Versions:
-    """`served` is replaced whole. `problem` says why the store's newest version is not the one served."""
+class Versions(Follower[Served]):
+    """A follower with a thread of its own, so that no request waits for a version to be opened."""
 
     def __init__(self, store: Store, roots: Roots, refresh: float) -> None:
-        self.store, self.served, self.problem = store, Served(), ""
-        self._roots, self._refresh, self._seen = roots, refresh, (b"", -1)
+        super().__init__(store, roots, None, self._warmed, Served())
+        self._pause = refresh
+
+    @property
+    def served(self) -> Served:
+        return self.opened
 
     def start(self) -> None:
         threading.Thread(target=self._follow, name="regionmatch-versions", daemon=True).start()
 
     def _follow(self) -> None:
         while True:
-            try:
-                self._update()
-                self.problem = ""
-            except Exception as error:
-                if (problem := str(error) or type(error).__name__) != self.problem:
-                    _log.warning("cannot open the newest version: %s", problem, exc_info=not isinstance(error, Error))
-                self.problem = problem
-            time.sleep(_RETRY_SECONDS if self.problem else self._refresh)
+            self.update()
+            time.sleep(_RETRY_SECONDS if self.problem else self._pause)
 
-    def _update(self) -> None:
-        identity, version, before = self.store.identity(), self.store.version(), self.served.collection
-        if (identity, version) == self._seen:
-            return
-        if not version and before is not None:
-            raise StoreError(f"the store at {self.store.location} is gone; mount it, or index again")
-        if not version:
-            empty = Status(self.store.location, FORMAT, 0, 0, None, {}, 0, 0, [], [], None, None)
-            self.served, self._seen = Served(empty), (identity, 0)
-            return
-        self.served = Served() if before is None else self.served  # It is no longer empty, and not yet warm.
-        status, collection = rm.status(self.store.location), rm.open(self.store.location, root=self._roots)
+    def _warmed(self, store: Store, roots: Roots) -> Served:
+        before = self.served.collection
+        if not store.version():
+            if before is not None:
+                raise StoreError(f"the store at {store.location} is gone; mount it, or index again")
+            return Served(Status(store.location, FORMAT, 0, 0, None, {}, 0, 0, [], [], None, None))
+        if before is None:
+            self.opened = Served()  # The store is no longer empty, and not yet warm.
+        # If a run publishes between these two reads, the next update reads both again.
+        status, collection = rm.status(store.location), rm.open(store.location, root=roots)
         _warm(collection, before is None or not len(before) or before.profile != collection.profile)
-        # If a run published between the two reads, the status is the older, and the next turn mends it.
-        self.served, self._seen = Served(status, collection), (identity, status.version)
         _log.info("serving version %d, with %s images", collection.version, f"{len(collection):,}")
+        return Served(status, collection)
 
     @property
     def state(self) -> str:

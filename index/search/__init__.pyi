@@ -1,6 +1,7 @@
 from .collection import Collection as Collection, open as open
 from .expand import expanded as expanded
 from .explanation import Explanation as Explanation
+from .follow import Follower as Follower
 from .picking import candidates as candidates
 from .ranking import dynamic_threshold as dynamic_threshold, rerank as rerank
 from .results import Hit as Hit, Hits as Hits

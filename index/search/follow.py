@@ -5,55 +5,77 @@ import numbers
 import os
 import threading
 import time
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar, cast
 
 from regionmatch.index.errors import DamageError, Error, Keyword, UsageError
 from regionmatch.index.sources import Roots
 from regionmatch.index.store import Snapshot, Store
 
+Opened = TypeVar("Opened")
+
 _log = logging.getLogger("regionmatch")
 
 
-class Follower:
-    """Gives the version that was newest at most `refresh` seconds ago, or always the first one.
+def newest_snapshot(store: Store, roots: Roots) -> Snapshot:
+    """Open the newest version, so that it stays readable when a compaction deletes its files."""
+    while True:
+        snapshot = Snapshot(store, store.latest(), roots)
+        try:
+            snapshot.pin()
+            return snapshot
+        except DamageError:
+            if store.version() == snapshot.manifest.version:  # Otherwise it was compacted away.
+                raise
 
-    It has no thread of its own, so it works after a fork: the first caller to find a check due makes it, while the
-    others go on with the version that they have. It only reads.
+
+class Follower(Generic[Opened]):
+    """Holds what `open` makes of a store's newest version, and calls `open` again when there is another version.
+
+    It opens the store at once, unless it is given something to hold `meanwhile`. It has no thread, so it works after
+    a fork. `problem` says why the last update failed, or is "".
     """
 
-    def __init__(self, store: Store, roots: Roots, refresh: float | None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        roots: Roots,
+        refresh: float | None,
+        open: Callable[[Store, Roots], Any] = newest_snapshot,
+        meanwhile: Opened | None = None,
+    ) -> None:
         if refresh is not None and not (isinstance(refresh, numbers.Real) and float(refresh) >= 0):
             raise UsageError(Keyword("refresh"), f" must be a number of seconds from 0 up, not {refresh!r}")
-        self.store, self._roots, self._refresh = store, roots, refresh
+        self.store, self.problem = store, ""
+        self._roots, self._refresh, self._open = roots, refresh, open
         self._checked = time.monotonic()
         self._locks: dict[int, threading.Lock] = {}
-        self._marker = b"" if refresh is None else store.identity()
-        self._snapshot = self._open()
+        self._mark = self._newest_mark() if refresh is not None and meanwhile is None else None
+        self.opened = cast(Opened, open(store, roots)) if meanwhile is None else meanwhile
 
-    def _open(self) -> Snapshot:
-        while True:
-            snapshot = Snapshot(self.store, self.store.latest(), self._roots)
-            try:
-                snapshot.pin()
-                return snapshot
-            except DamageError:
-                if self.store.version() == snapshot.manifest.version:  # Otherwise it was compacted away.
-                    raise
+    def _newest_mark(self) -> object:
+        """A value that changes when the newest version does."""
+        return self.store.identity(), self.store.version()
 
     def update(self) -> None:
-        """Move to the newest version, if it is another."""
-        marker = self.store.identity()
-        if (self.store.version(), marker) != (self._snapshot.manifest.version, self._marker):
-            self._snapshot, self._marker = self._open(), marker
+        """Move to the newest version. If that cannot be opened, stay, and log the cause once."""
+        try:
+            if (mark := self._newest_mark()) != self._mark:
+                self.opened, self._mark = self._open(self.store, self._roots), mark
+            self.problem = ""
+        except Exception as error:
+            if (problem := str(error) or type(error).__name__) != self.problem:
+                _log.warning("cannot open the newest version: %s", problem, exc_info=not isinstance(error, Error))
+            self.problem = problem
 
-    def current(self) -> Snapshot:
+    def current(self) -> Opened:
+        """What is open, after an update if `refresh` seconds have passed. Other threads do not wait for that update."""
         if self._refresh is not None and time.monotonic() - self._checked >= self._refresh:
             lock = self._locks.setdefault(os.getpid(), threading.Lock())
             if lock.acquire(blocking=False):
                 try:
                     self.update()
-                except Error as error:
-                    _log.warning("staying on version %d: %s", self._snapshot.manifest.version, error)
                 finally:
                     self._checked = time.monotonic()
                     lock.release()
-        return self._snapshot
+        return self.opened

@@ -3,6 +3,9 @@
 import base64
 import io
 import os
+import runpy
+from importlib.util import find_spec
+from types import SimpleNamespace
 from urllib.parse import quote
 
 import numpy as np
@@ -14,6 +17,7 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
 import regionmatch as rm
+from regionmatch.index.runtime.keywords import Option, declared
 from tests.app.service.conftest import COLOURS, MARKUP, NOT_UTF8, picture
 
 
@@ -170,3 +174,16 @@ def test_schemathesis_finds_no_fault(server, library):
     assert len(operations) == 14
     for operation in operations:
         settings(max_examples=10)(given(operation.as_strategy())(lambda case: check(case)))()
+
+
+@pytest.mark.parametrize(
+    ("kind", "zero", "schema"), [(int, 0, "integer"), (float, 0.0, "number"), (bool, False, "boolean")]
+)
+def test_a_new_option_reaches_http_and_openapi_even_as_zero(monkeypatch, kind, zero, schema):
+    monkeypatch.setitem(declared(rm.SearchOptions), "novelty", Option("A new option.", kind))
+    parameters = SimpleNamespace(**runpy.run_path(find_spec("regionmatch.service.parameters").origin))
+    for model, needed in ((parameters.SearchParameters, b""), (parameters.SimilarParameters, b"key=a&")):
+        asked = parameters.parse(model, SimpleNamespace(scope={"query_string": needed + b"novelty=0"}))
+        assert asked.options() == {"novelty": zero}
+        [entry] = [entry for entry in parameters.described(model) if entry["name"] == "novelty"]
+        assert (entry["schema"]["type"], entry["description"]) == (schema, "A new option.")

@@ -13,7 +13,7 @@ from PIL import Image
 import regionmatch as rm
 from regionmatch.cli import run
 from regionmatch.index.store.store import Store
-from regionmatch.service import access, lanes, uploads
+from regionmatch.service import access, queues, uploads
 from regionmatch.service.access import Access
 from regionmatch.service.api import create_app
 from regionmatch.service.versions import Served, Versions
@@ -169,7 +169,7 @@ def test_unfinished_uploads_share_a_limit_and_give_it_back(server, library):
 
 def test_a_busy_service_refuses_more_and_still_reports(library, monkeypatch):
     versions, release = Versions(Store(library.store), (), 1), threading.Event()
-    versions.served = Served(rm.status(library.store), collection := rm.open(library.store))
+    versions.opened = Served(rm.status(library.store), collection := rm.open(library.store))
     hits = collection.similar("sku-1")
     monkeypatch.setattr(collection, "similar", lambda *_, **__: release.wait(60) and hits)
     monkeypatch.setattr("regionmatch.service.api.cores", lambda: 2)
@@ -183,7 +183,7 @@ def test_a_busy_service_refuses_more_and_still_reports(library, monkeypatch):
             for path in ("/healthz", "/api/status", "/", "/api/thumbnail?key=sku-1"):
                 assert (await client.get(path)).status_code == 200
             assert "regionmatch_queries_in_progress 128.0" in (await client.get("/metrics")).text
-            monkeypatch.setattr(lanes, "MOST_WAIT_SECONDS", 0)
+            monkeypatch.setattr(queues, "MOST_WAIT_SECONDS", 0)
             release.set()
             return sorted(answer.status_code for answer in await asyncio.gather(*asked))
 

@@ -1,0 +1,56 @@
+"""The service's description in OpenAPI. FastAPI writes it, but does not serve: its layers cost 5% of a search."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, NamedTuple
+
+from fastapi.openapi.utils import get_openapi
+from fastapi.routing import APIRoute
+from pydantic import BaseModel
+from starlette.requests import Request
+from starlette.responses import Response
+
+from regionmatch.index.version import __version__
+from regionmatch.service.parameters import UrlParameters, described
+from regionmatch.service.shapes import ProblemJson
+
+Endpoint = Callable[[Request], Awaitable[Response]]
+
+_FILE = {"type": "string", "format": "binary"}
+_FORM = {"type": "object", "properties": {"image": _FILE, "mask": _FILE}, "required": ["image"]}
+_BODY = {
+    "required": True,
+    "description": "An image's file. To send a mask as well, send both as a form.",
+    "content": {"application/octet-stream": {"schema": _FILE}, "multipart/form-data": {"schema": _FORM}},
+}
+_PROBLEM = {"model": ProblemJson, "description": "The request was refused, or cannot be answered now."}
+
+
+class Operation(NamedTuple):
+    """A route of the API. `shape` is the model of its JSON, or another media type."""
+
+    method: str
+    path: str
+    endpoint: Endpoint
+    shape: type[BaseModel] | str
+    model: type[UrlParameters] | None = None
+
+
+def _route(operation: Operation) -> APIRoute:
+    method, path, endpoint, shape, model = operation
+    good: dict[str, Any] = {"content": {shape: {}}} if isinstance(shape, str) else {"model": shape}
+    responses: dict[int | str, Any] = {200: good, "4XX": _PROBLEM, 503: _PROBLEM}
+    extra: dict[str, Any] = {"parameters": described(model)} if model else {}
+    extra |= {"requestBody": _BODY} if method == "POST" else {}
+    if path == "/healthz":
+        responses[503], extra["security"] = good, []
+    named: dict[str, Any] = {"operation_id": endpoint.__name__, "responses": responses, "openapi_extra": extra}
+    named |= {"response_class": Response} if isinstance(shape, str) else {}
+    return APIRoute(path, endpoint, methods=[method], **named)
+
+
+def describe(operations: Iterable[Operation], token: bool) -> dict[str, Any]:
+    """The OpenAPI document. `token` says whether the service asks for one."""
+    summary, routes = "Find images by their colour regions.", [_route(operation) for operation in operations]
+    description = get_openapi(title="regionmatch", summary=summary, version=__version__, routes=routes)
+    description["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    return description | {"security": [{"token": []}] if token else []}
