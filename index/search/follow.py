@@ -53,7 +53,7 @@ class Follower(Generic[Opened]):
         self._mark = self._newest_mark() if refresh is not None and meanwhile is None else None
         self.opened = cast(Opened, open(store, roots)) if meanwhile is None else meanwhile
 
-    def _newest_mark(self) -> object:
+    def _newest_mark(self) -> tuple[bytes, int]:
         """A value that changes when the newest version does."""
         return self.store.identity(), self.store.version()
 
