@@ -76,7 +76,7 @@ def bucket(top: Path) -> None:
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(lambda path: store.put(path, IMAGE), paths))
         entries = list_source(url).entries
-        cost = ratio(lambda: list(read_many(entries)), lambda: [store.get(p).bytes() for p in paths], time.perf_counter)
+        cost = ratio(lambda: list(read_many(entries)), lambda: [store.get(p) for p in paths], time.perf_counter)
         print_ratio("reading 1,000 objects from MinIO, against one request after another", cost)
 
 

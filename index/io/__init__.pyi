@@ -1,3 +1,3 @@
-from .s3 import bucket as bucket, reason as reason, split as split
+from .s3 import bucket as bucket, split as split
 from .spreadsheets import write_csv as write_csv
 from .tables import Headers as Headers, TableRow as TableRow, parse_table as parse_table

@@ -4,6 +4,7 @@ import fcntl
 import functools
 import hashlib
 import inspect
+import pickle
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -23,12 +24,14 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 @functools.cache
 def _fingerprint(name: str) -> str:
-    """A hash of all that a module's kernels can be compiled from.
+    """A hash of everything that a module's kernels are compiled from.
 
-    That is its source and its upper-case constants, and the same of each module in its package that it imports whole
-    or takes a Numba function from. Numba checks only a kernel's own file, and would run the old code of a callee.
+    It covers the module's source and upper-case constants. It also covers those of each module in the same package
+    that this one imports whole, or takes a Numba function from. Numba alone checks only the kernel's own file, so it
+    would run the old code of a function that the kernel calls.
     """
     digest, package, modules = hashlib.sha256(), name.partition(".")[0] + ".", [name]
+    digest.update(f"{name} {numba.__version__}".encode())
     for module in map(sys.modules.__getitem__, modules):
         digest.update(Path(str(module.__file__)).read_bytes())
         for symbol, value in sorted(vars(module).items()):
@@ -42,23 +45,55 @@ def _fingerprint(name: str) -> str:
     return digest.hexdigest()[:16]
 
 
+class Locator:
+    """Tells Numba where a kernel is cached: in a folder named by its fingerprint, wherever the package is installed."""
+
+    def __init__(self, function: Any, file: str) -> None:
+        self._py_file = file  # Numba names it when it warns that a kernel cannot be cached.
+        self._path, self._line = (
+            cache_folder("kernels") / _fingerprint(function.__module__),
+            function.__code__.co_firstlineno,
+        )
+
+    @classmethod
+    def from_function(cls, function: Any, file: str) -> "Locator":
+        return cls(function, file)
+
+    def ensure_cache_path(self) -> None:
+        self._path.mkdir(parents=True, exist_ok=True)
+
+    def get_cache_path(self) -> str:
+        return str(self._path)
+
+    def get_source_stamp(self) -> str:
+        return self._path.name
+
+    def get_disambiguator(self) -> str:
+        return str(self._line)
+
+
 class _Cache(FunctionCache):
-    """Numba's disk cache, loading without first setting up the whole compiler, which takes a quarter of a second."""
+    """Numba's disk cache, which here never fails a call: a kernel that cannot be loaded or saved is compiled."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
+        rtsys.initialize(context)  # Numba would set up its whole compiler, which takes a quarter of a second.
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
             return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):  # A full disk costs the next process a compilation, and this one nothing.
-            super().save_overload(signature, compiled)
+        with suppress(OSError):
+            try:
+                super().save_overload(signature, compiled)
+            except (EOFError, pickle.UnpicklingError):  # A power cut has spoilt the index.
+                self.flush()
+                super().save_overload(signature, compiled)
 
 
-def _one_at_a_time(lock: str, compile_for: Callable[[Any], Any], signature: Any) -> Any:
+def _one_at_a_time(lock: Path, compile_for: Callable[[Any], Any], signature: Any) -> Any:
     """Compile or load under a lock, so that one process compiles, and none reads an index that another is writing."""
     with global_compiler_lock, ExitStack() as stack:
         with suppress(OSError):
+            lock.parent.mkdir(parents=True, exist_ok=True)
             fcntl.flock(stack.enter_context(open(lock, "a")), fcntl.LOCK_EX)
         return compile_for(signature)
 
@@ -66,13 +101,11 @@ def _one_at_a_time(lock: str, compile_for: Callable[[Any], Any], signature: Any)
 def kernel(function: Function) -> Function:
     """Compile a function with IEEE arithmetic, so that it gives the same bits on every machine."""
     dispatcher = numba.njit(function, nogil=True, error_model="numpy")
-    others = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(cache_folder("kernels") / _fingerprint(function.__module__))
-    with suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
-        dispatcher._cache = _Cache(function)
-        lock = f"{dispatcher._cache.cache_path}/{function.__name__}.lock"
-        dispatcher.compile = functools.partial(_one_at_a_time, lock, dispatcher.compile)
-    numba.config.CACHE_DIR = others
+    others, numba.config.CACHE_LOCATOR_CLASSES = numba.config.CACHE_LOCATOR_CLASSES, f"{__name__}.Locator"
+    dispatcher._cache = _Cache(function)
+    numba.config.CACHE_LOCATOR_CLASSES = others
+    lock = Path(dispatcher._cache.cache_path, f"{function.__name__}.lock")
+    dispatcher.compile = functools.partial(_one_at_a_time, lock, dispatcher.compile)
     return cast(Function, dispatcher)
 
 

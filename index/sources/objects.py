@@ -1,75 +1,46 @@
 """Objects on S3: listing and fetching them, whatever their keys hold. Every failure is an `OSError`."""
 
-import contextlib
 import errno
 import io
-import re
-from collections.abc import Iterator
-from itertools import chain, islice
-from typing import Any
+from itertools import islice
+from typing import TYPE_CHECKING, Any
 
+from regionmatch.index.errors import UsageError
 from regionmatch.index.io import s3
 from regionmatch.index.sources.entries import Row, text_stamp
+
+if TYPE_CHECKING:
+    from regionmatch.index.io.client import S3Client
 
 REQUESTS = 16  # in flight at once
 BLOCK_BYTES = 4 * 2**20
 
-# S3 allows these in a key. obstore refuses them, and stops a listing at the first, so boto3 serves such keys.
-_ODD = re.compile(r"(?:^|/)\.{0,2}/|[\x00-\x1f\x7f]")
 
-
-@contextlib.contextmanager
-def _failures() -> Iterator[None]:
+def _client(name: str) -> "S3Client":
     try:
-        yield
-    except Exception as error:  # obstore's own errors, and the built-in ones that it raises
-        code = errno.EIO
-        if isinstance(error, FileNotFoundError):
-            code = errno.ENOENT
-        elif "403 Forbidden" in str(error):
-            code = errno.EACCES
-        raise OSError(code, s3.reason(error)) from error
-
-
-def _client(url: str) -> tuple[Any, str]:
-    name, path = s3.split(url)
-    return s3.bucket(name, any_key=bool(_ODD.search(path))), path
-
-
-def _row(url: str, meta: Any) -> Row:
-    return url, meta["size"], text_stamp(meta["e_tag"]), -1
+        return s3.bucket(name)
+    except UsageError as error:  # One bad row of a list must fail alone.
+        raise OSError(errno.EIO, str(error)) from None
 
 
 def list_objects(url: str, most: int | None = None) -> list[Row]:
     """The objects below a prefix: all, or the first `most`."""
     name, path = s3.split(url)
-
-    def listed(any_key: bool) -> list[Row]:
-        items = chain.from_iterable(s3.bucket(name, any_key=any_key).list(path or None, chunk_size=1000))
-        return [_row(f"s3://{name}/{item['path']}", item) for item in islice(items, most)]
-
-    with _failures():
-        try:
-            return listed(any_key=False)
-        except Exception as error:
-            if not re.search("InvalidPath|EmptySegment|BadSegment|Could not parse path", f"{error!r}"):
-                raise
-        return listed(any_key=True)
+    found = islice(_client(name).objects(path), most)
+    return [(f"s3://{name}/{item['Key']}", int(item["Size"]), text_stamp(item["ETag"]), -1) for item in found]
 
 
 def stat_object(url: str) -> Row:
-    with _failures():
-        client, path = _client(url)
-        return _row(url, client.head(path))
+    name, path = s3.split(url)
+    _, size, tag = _client(name).head(path)
+    return url, size, text_stamp(tag), -1
 
 
 def fetch(url: str, limit: int, start: int | None = None) -> tuple[bytes | None, Row]:
-    """An object's bytes (None if more than `limit`) and its row. From `start`, they are the next `limit`."""
-    with _failures():
-        client, path = _client(url)
-        result = client.get(path, options={} if start is None else {"range": (start, start + limit)})
-        row = _row(url, result.meta)
-        return bytes(result.bytes()) if start is not None or row[1] <= limit else None, row
+    """An object's bytes (None if more than `limit`) and its row. With `start`, the `limit` bytes from there."""
+    name, path = s3.split(url)
+    data, size, tag = _client(name).get(path, limit, start)
+    return data, (url, size, text_stamp(tag), -1)
 
 
 class ObjectFile(io.RawIOBase):

@@ -4,15 +4,20 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from datetime import datetime
 
 import numpy as np
-from obstore.exceptions import AlreadyExistsError, BaseError
 
 from regionmatch.index.errors import DamageError, StoreError
-from regionmatch.index.io import bucket, reason, split
+from regionmatch.index.io import bucket, split
+from regionmatch.index.io.aws import NoSuchKeyError
 from regionmatch.index.store.backends.files import Listed
 from regionmatch.index.store.backends.mirror import mirrored
 from regionmatch.index.store.checksums import File, damage
+
+
+def _seconds(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp()
 
 
 class Bucket:
@@ -27,15 +32,18 @@ class Bucket:
     def _trying(self, verb: str, name: str) -> Iterator[None]:
         try:
             yield
-        except (BaseError, OSError) as error:
-            # A lost bucket, and many a proxy, answer 404 too. Only the service's own word confirms an absence.
-            if verb == "read" and isinstance(error, FileNotFoundError) and "NoSuchKey" in str(error):
-                raise damage(name, "is missing") from None
-            raise StoreError(f"cannot {verb} {self.location}/{name}: {reason(error)}") from error
+        except NoSuchKeyError:
+            raise damage(name, "is missing") from None
+        except OSError as error:
+            raise StoreError(f"cannot {verb} {self.location}/{name}: {error.strerror}") from error
 
     def read(self, name: str) -> bytes:
         with self._trying("read", name):
-            return bytes(bucket(self._bucket).get(self._prefix + name).bytes())
+            return bucket(self._bucket).get(self._prefix + name).data or b""
+
+    def tag(self, name: str) -> str:
+        with self._trying("read", name):  # The answer to a HEAD has no body, so it cannot confirm an absence.
+            return bucket(self._bucket).get(self._prefix + name, 1, start=0).tag
 
     def map(self, wanted: Sequence[File]) -> list[np.ndarray]:
         return mirrored(wanted, self.read)
@@ -46,8 +54,8 @@ class Bucket:
 
     def create(self, name: str, data: bytes) -> bool:
         for attempt in range(8):
-            with self._trying("write", name), suppress(AlreadyExistsError):
-                bucket(self._bucket).put(self._prefix + name, data, mode="create", use_multipart=False)
+            with self._trying("write", name), suppress(FileExistsError):
+                bucket(self._bucket).put(self._prefix + name, data, only_new=True)
                 return True
             # A refusal may be a 409 for a rival that then failed, or the echo of our own write whose answer was lost.
             with suppress(DamageError):
@@ -57,7 +65,7 @@ class Bucket:
 
     def replace(self, name: str, data: bytes) -> None:
         with self._trying("write", name):
-            bucket(self._bucket).put(self._prefix + name, data, use_multipart=False)
+            bucket(self._bucket).put(self._prefix + name, data)
 
     def delete(self, names: Sequence[str]) -> None:
         if names:
@@ -66,15 +74,14 @@ class Bucket:
 
     def names(self, folder: str) -> list[str]:
         with self._trying("list", folder):
-            found = bucket(self._bucket).list_with_delimiter(self._prefix + folder)
-        paths = [*found["common_prefixes"], *(item["path"] for item in found["objects"])]
+            paths = [key.rstrip("/") for key in bucket(self._bucket).children(self._prefix + folder)]
         own = (self._prefix + folder).rstrip("/")  # Consoles mark a new folder with an empty object.
-        return [path.rpartition("/")[2] for path in paths if path.rstrip("/") != own]
+        return [path.rpartition("/")[2] for path in paths if path != own]
 
     def walk(self, folder: str) -> list[Listed]:
         with self._trying("list", folder):
             return [
-                Listed(item["path"].removeprefix(self._prefix), item["size"], item["last_modified"].timestamp())
-                for page in bucket(self._bucket).list(self._prefix + folder, chunk_size=1000)
-                for item in page
+                Listed(item["Key"].removeprefix(self._prefix), int(item["Size"]), _seconds(item["LastModified"]))
+                for item in bucket(self._bucket).objects(self._prefix + folder)
+                if item["Key"] != f"{self._prefix}{folder}/"
             ]

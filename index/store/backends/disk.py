@@ -64,6 +64,11 @@ class Disk:
         with self._trying("read", name), open(self._path(name), "rb") as file:
             return file.read()
 
+    def tag(self, name: str) -> str:
+        with self._trying("read", name):
+            status = os.stat(self._path(name))
+        return f"{status.st_dev}-{status.st_ino}-{status.st_ctime_ns}-{status.st_size}"
+
     def map(self, wanted: Sequence[File]) -> list[np.ndarray]:
         views = []
         for file in wanted:

@@ -27,6 +27,9 @@ class Files(Protocol):
     def read(self, name: str) -> bytes:
         """A whole file, from the store itself."""
 
+    def tag(self, name: str) -> str:
+        """Text that changes whenever a file is replaced. It costs less than reading the file."""
+
     def map(self, wanted: Sequence[File]) -> list[np.ndarray]:
         """Read-only uint8 views of files, which outlive their deletion. Sizes are checked, and checksums may not be."""
 

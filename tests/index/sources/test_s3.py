@@ -98,7 +98,7 @@ def test_a_profile_gives_the_credentials_and_the_endpoint(upload, minio, tmp_pat
         monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
     monkeypatch.setenv("AWS_PROFILE", "mine")
-    assert bucket(url[5:]).config["endpoint"] == minio  # before any request is sent
+    assert bucket(url[5:]).boto.meta.endpoint_url == minio  # before any request is sent
     assert names(url) == ["a.jpg"]
 
 
@@ -131,7 +131,7 @@ def test_wrong_settings_get_one_line_without_secrets(s3, minio, monkeypatch, nam
 
 
 def test_an_endpoint_that_is_down_fails_a_list_and_soon_stops_being_asked(tmp_path, monkeypatch):
-    monkeypatch.setattr("regionmatch.index.io.s3.RETRIES", 0)
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
     write(tmp_path, {"list.csv": b"url\ns3://endpoint-down/a.jpg\n"})
     with pytest.raises(SourceError, match="refuses connections"):
         list_source(tmp_path / "list.csv")
@@ -142,12 +142,12 @@ def test_an_endpoint_that_is_down_fails_a_list_and_soon_stops_being_asked(tmp_pa
     assert len(calls) < 100
 
 
-def test_variables_need_no_boto3(upload):
+def test_listing_a_bucket_loads_no_decoder_or_compiler(upload):
     script = """if True:
         import sys
         from regionmatch.index.sources.listing import list_source
         assert list_source(sys.argv[1]).entries.keys
-        assert not {"boto3", "numba", "PIL"} & set(sys.modules)
+        assert not {"numba", "PIL"} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", script, upload({"a.jpg": b"a"})], check=True)
 

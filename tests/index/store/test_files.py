@@ -91,7 +91,7 @@ def test_a_conflict_is_tried_again_and_a_lost_answer_is_not_a_lost_race(s3, land
         if landed or len(calls) > 1:
             client.put(*given, **options)
         if len(calls) == 1:
-            raise bucket.AlreadyExistsError
+            raise FileExistsError
 
     with mock.patch.object(bucket, "bucket", return_value=mock.Mock(wraps=client, put=put)):
         assert Store(s3).files.create("a", b"ours")
@@ -132,7 +132,6 @@ for fault, words in [
     (lambda: collection.search(f"{top}/p/gone.png"), "ReadError.*no such object"),
     (lambda: Store(f"{top}/store").manifest(9), "DamageError.*is missing"),
     (lambda: Store(f"{top}-not/store").manifest(1), "StoreError.*no such bucket"),
-    (lambda: rm.compact(f"{top}/store"), "StoreError.*spawn"),
 ]:
     try:
         sys.exit(f"{fault()} is no error")

@@ -1,0 +1,124 @@
+"""A boto3 client with the settings of the AWS tools, and its failures as `OSError`s of one line."""
+
+import errno
+import os
+import re
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from botocore import UNSIGNED, exceptions
+from botocore.config import Config
+from botocore.session import Session
+
+ATTEMPTS = 4
+CONNECT_SECONDS = 5
+SILENCE_SECONDS = 20
+"""A transfer may take any time, but one that stalls for this long is tried again."""
+
+_NUMBERS = {403: errno.EACCES, 404: errno.ENOENT, 409: errno.EEXIST, 412: errno.EEXIST}
+_ADVICE = {  # By the service's code. An answer without a body has its status for a code.
+    "NoSuchBucket": "no such bucket; check its name, and AWS_ENDPOINT_URL",
+    "InvalidAccessKeyId": "the access key is not known; check AWS_ACCESS_KEY_ID or AWS_PROFILE",
+    "SignatureDoesNotMatch": "the secret key is wrong; check AWS_SECRET_ACCESS_KEY or AWS_PROFILE",
+    "ExpiredToken": "the credentials have expired; renew them",
+    "RequestTimeTooSkewed": "this machine's clock is too far from the S3 service's; set the clock, and run again",
+    "InvalidObjectState": "the object is archived; restore it first",
+    **dict.fromkeys(["AuthorizationHeaderMalformed", "301"], "the bucket is in another region; set AWS_REGION"),
+    **dict.fromkeys(["AccessDenied", "403"], "access denied; check the AWS credentials and what they may do"),
+    **dict.fromkeys(["NoSuchKey", "404"], "no such object"),
+}
+_CAUSES = {  # By the first of these types that is among a failure's causes.
+    ConnectionRefusedError: "the endpoint refuses connections; check AWS_ENDPOINT_URL",
+    socket.gaierror: "the endpoint's name is not known; check AWS_ENDPOINT_URL and the network",
+    TimeoutError: "the endpoint did not answer in time",
+    exceptions.SSLError: "TLS failed; check AWS_ENDPOINT_URL, and name a private authority in AWS_CA_BUNDLE",
+    exceptions.ConnectionError: "the endpoint cannot be reached; check AWS_ENDPOINT_URL, and any proxy",
+    exceptions.HTTPClientError: "the connection failed; check AWS_ENDPOINT_URL, and whether it is http or https",
+    exceptions.ConfigParseError: "an AWS config or credentials file cannot be parsed",
+    exceptions.CredentialRetrievalError: "the profile's credentials could not be fetched; try it with the AWS tools",
+    exceptions.NoCredentialsError: "no AWS credentials; set AWS_PROFILE, or AWS_ACCESS_KEY_ID and "
+    "AWS_SECRET_ACCESS_KEY, or AWS_SKIP_SIGNATURE=true for a public bucket",
+}
+_BAD_ENDPOINT = "the endpoint is not a URL such as https://s3.example.org:9000; check AWS_ENDPOINT_URL"
+
+
+class NoSuchKeyError(FileNotFoundError):
+    """The service itself said that a key is absent. A lost bucket, and many a proxy, answer 404 too."""
+
+
+def refusal(code: str, status: int = 0) -> OSError:
+    """The error for an answer of the service. Its own message is left out, since that may repeat credentials."""
+    kind = NoSuchKeyError if code == "NoSuchKey" else OSError
+    return kind(_NUMBERS.get(status, errno.EIO), _ADVICE.get(code) or f"the server answered {code or status}"[:80])
+
+
+def reason(error: BaseException) -> str:
+    """One line for a failure that is not an answer of the service."""
+    causes = [error]
+    while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:
+        causes.append(cause)
+    known = (advice for kind, advice in _CAUSES.items() if any(isinstance(cause, kind) for cause in causes))
+    return next(known, str(error).partition("\n")[0][:200])
+
+
+@contextmanager
+def failures() -> Iterator[None]:
+    """Raise boto3's errors as `OSError`. They are not chained, since their text may hold credentials."""
+    try:
+        yield
+    except exceptions.ClientError as error:
+        code, status = error.response["Error"].get("Code", ""), error.response["ResponseMetadata"]["HTTPStatusCode"]
+        raise refusal(code, status) from None
+    except exceptions.BotoCoreError as error:
+        raise OSError(errno.EIO, reason(error)) from None
+
+
+def new_session() -> Any:
+    """A session in which AWS_REGION counts, and an empty variable, such as Compose passes on, does not."""
+
+    def setting(name: str, *variables: str, default: object = None) -> tuple[Any, ...]:
+        return name, [variable for variable in variables if os.environ.get(variable)], default, None
+
+    settings = [
+        setting("region", "AWS_REGION", "AWS_DEFAULT_REGION", default="us-east-1"),
+        setting("ca_bundle", "AWS_CA_BUNDLE"),
+        setting("retry_mode", "AWS_RETRY_MODE", default="standard"),
+        setting("max_attempts", "AWS_MAX_ATTEMPTS", default=ATTEMPTS),
+        # Many services other than AWS refuse boto3's checksums, and a store's files carry their own.
+        setting("request_checksum_calculation", "AWS_REQUEST_CHECKSUM_CALCULATION", default="when_required"),
+    ]
+    profile = None, *setting("profile", "AWS_DEFAULT_PROFILE", "AWS_PROFILE")[1:]
+    return Session({"profile": profile} | {it[0]: it for it in settings})
+
+
+def authorities(session: Any) -> str | None:
+    """The file of certificate authorities that the user named."""
+    return os.path.expanduser(session.get_config_variable("ca_bundle") or "") or None
+
+
+def is_unsigned() -> bool:
+    return os.environ.get("AWS_SKIP_SIGNATURE", "").lower() in ("1", "true", "yes", "on")
+
+
+def new_client(session: Any, connect_seconds: float) -> Any:
+    """Raises `ValueError` or one of botocore's errors if the settings cannot be used."""
+    config = Config(
+        connect_timeout=connect_seconds,
+        read_timeout=SILENCE_SECONDS,
+        retries={"total_max_attempts": int(session.get_config_variable("max_attempts"))},
+        max_pool_connections=32,
+        signature_version=UNSIGNED if is_unsigned() else None,
+    )
+    if not is_unsigned() and session.get_credentials() is None:
+        raise exceptions.NoCredentialsError
+    try:
+        client = session.create_client("s3", config=config, verify=authorities(session))
+    except exceptions.BotoCoreError:
+        raise
+    except ValueError:
+        raise ValueError(_BAD_ENDPOINT) from None
+    if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./~%-]*)?", client.meta.endpoint_url, re.ASCII):
+        raise ValueError(_BAD_ENDPOINT)
+    return client

@@ -1,0 +1,113 @@
+"""The requests that sources and stores make of one bucket. Every failure is an `OSError`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from functools import cached_property
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
+
+from botocore.exceptions import BotoCoreError
+
+from regionmatch.index.errors import UsageError
+from regionmatch.index.io import aws
+from regionmatch.index.io.repeat import Repeater, note_route
+
+_DELETES = 1000  # The most keys that S3 takes in one request.
+_READS = 3
+
+
+class Fetched(NamedTuple):
+    """Some bytes of an object (None if there were too many), and the whole object's size and ETag."""
+
+    data: bytes | None
+    size: int
+    tag: str
+
+
+def _parse_objects(response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: Any) -> None:
+    """Take the objects out of a page of a listing, each as a dict of texts. botocore's parser is 15 times slower."""
+    if response_dict["status_code"] == 200:
+        try:
+            page = ElementTree.fromstring(response_dict["body"])
+        except ElementTree.ParseError:
+            page = ElementTree.Element("")
+        skip = page.tag.find("}") + 1
+        if page.tag[skip:] != "ListBucketResult":  # Taking it for an empty listing would remove every image.
+            raise aws.refusal("with something other than a listing")
+        objects = [{field.tag[skip:]: field.text for field in item} for item in page if item.tag[skip:] == "Contents"]
+        page[:] = [item for item in page if item.tag[skip:] != "Contents"]
+        response_dict["body"], customized_response_dict["Contents"] = ElementTree.tostring(page), objects
+
+
+class S3Client:
+    """Threads may share one. boto3 finds the credentials and the bucket's region, and tries a failed request again."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        try:
+            self._session = aws.new_session()
+            self.boto = aws.new_client(self._session, aws.CONNECT_SECONDS)
+        except (BotoCoreError, ValueError) as error:
+            raise UsageError(f"cannot use s3://{name}: {aws.reason(error)}") from None
+        self.boto.meta.events.register("before-parse.s3.ListObjectsV2", _parse_objects)
+        self.boto.meta.events.register("after-call.s3.GetObject", note_route)
+        self._repeater = Repeater(None if aws.is_unsigned() else self._session, aws.authorities(self._session))
+
+    @cached_property
+    def _writer(self) -> Any:
+        """urllib3 sends each block of a body under the timeout for connecting, so uploads need a longer one."""
+        return aws.new_client(self._session, aws.SILENCE_SECONDS)
+
+    def get(self, key: str, limit: float = float("inf"), start: int | None = None) -> Fetched:
+        """A whole object unless it has more than `limit` bytes, or else the `limit` bytes from `start`."""
+        part = {} if start is None else {"Range": f"bytes={start}-{start + int(limit) - 1}"}
+        with aws.failures():
+            data, headers = self._repeater.get(key, part, limit) or self._get(key, part, limit)
+        size = headers.get("content-range", "").rpartition("/")[2] or headers.get("content-length") or len(data or b"")
+        return Fetched(data, int(size), headers.get("etag", ""))
+
+    def _get(self, key: str, part: dict[str, str], limit: float, tries: int = _READS) -> tuple[bytes | None, Any]:
+        answer = self.boto.get_object(Bucket=self.name, Key=key, **part)
+        self._repeater.learn(key, answer)
+        try:
+            with closing(answer["Body"]) as body:
+                data = body.read() if answer.get("ContentLength", 0) <= limit else None
+        except BotoCoreError:  # boto3's own retries end once the headers have come.
+            if tries == 1:
+                raise
+            return self._get(key, part, limit, tries - 1)
+        return data, answer["ResponseMetadata"]["HTTPHeaders"]
+
+    def head(self, key: str) -> Fetched:
+        with aws.failures():
+            answer = self.boto.head_object(Bucket=self.name, Key=key)
+        return Fetched(None, answer["ContentLength"], answer["ETag"])
+
+    def _pages(self, folder: str, **more: str) -> Iterator[dict[str, Any]]:
+        with aws.failures():
+            paginator = self.boto.get_paginator("list_objects_v2")
+            yield from paginator.paginate(Bucket=self.name, Prefix=folder and folder.removesuffix("/") + "/", **more)
+
+    def objects(self, folder: str) -> Iterator[dict[str, str]]:
+        """The `Key`, `Size`, `ETag` and `LastModified` of each object below a folder, as text."""
+        return (item for page in self._pages(folder) for item in page["Contents"])
+
+    def children(self, folder: str) -> Iterator[str]:
+        """The keys directly in a folder, and those of its folders, which end in a slash."""
+        for page in self._pages(folder, Delimiter="/"):
+            yield from (item["Prefix"] for item in page.get("CommonPrefixes", ()))
+            yield from (item["Key"] for item in page["Contents"])
+
+    def put(self, key: str, data: bytes, only_new: bool = False) -> None:
+        """With `only_new`, raises `FileExistsError` if the key exists or another writer is creating it."""
+        with aws.failures():
+            self._writer.put_object(Bucket=self.name, Key=key, Body=data, **({"IfNoneMatch": "*"} if only_new else {}))
+
+    def delete(self, keys: Sequence[str]) -> None:
+        for start in range(0, len(keys), _DELETES):
+            batch = {"Objects": [{"Key": key} for key in keys[start : start + _DELETES]], "Quiet": True}
+            with aws.failures():
+                answer = self._writer.delete_objects(Bucket=self.name, Delete=batch)
+            for error in answer.get("Errors", ()):
+                if error["Code"] != "NoSuchKey":
+                    raise aws.refusal(error["Code"])
