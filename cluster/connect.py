@@ -19,11 +19,11 @@ from regionmatch.index.errors import ClusterError
 from regionmatch.index.runtime import number_setting
 
 PARTING_SECONDS = 3.0
-"""How long a job that is over waits for a scheduler to answer."""
+"""How long a finished job waits for the scheduler while it cleans up."""
 
-_FORGETFUL = {"distributed.admin.low-level-log-length": 0}  # Or each connection keeps its last 1,000 tasks whole.
+_FORGETFUL = {"distributed.admin.low-level-log-length": 0}  # Otherwise a connection keeps 1,000 tasks in memory.
 _LOCAL = {
-    # These workers wait on kernels and on child processes. Dask's watch over the process would only take their time.
+    # Local workers only wait for kernels and child processes, so Dask's monitoring would waste processor time.
     "worker.profile.enabled": False,
     "admin.tick.interval": "1s",
     "admin.tick.limit": "1h",
@@ -31,7 +31,7 @@ _LOCAL = {
     "admin.system-monitor.gil.enabled": False,
     "scheduler.worker-ttl": None,
     "scheduler.active-memory-manager.start": False,
-    # The user's settings are meant for their own clusters, and these would end ours, change it or open it up.
+    # Override any of the user's Dask settings that could stop this cluster, change it, or expose it.
     "scheduler.contact-address": None,
     "scheduler.idle-timeout": None,
     "scheduler.blocked-handlers": [],
@@ -39,13 +39,13 @@ _LOCAL = {
     "scheduler.dashboard.tls.cert": None,
     "scheduler.dashboard.bokeh-application.allow_websocket_origin": [],
     "scheduler.http.routes": [],
-    "worker.blocked-handlers": ["benchmark_disk", "benchmark_memory", "benchmark_network"],  # A page starts these.
+    "worker.blocked-handlers": ["benchmark_disk", "benchmark_memory", "benchmark_network"],  # /hardware runs these.
     "worker.http.routes": [],
     "worker.lifetime.duration": None,
     "worker.preload": [],
     "client.preload": [],
 }
-_PAGES = {"scheduler.http.routes": ["distributed.http.scheduler.info", "distributed.http.statics"]}  # They only show.
+_PAGES = {"scheduler.http.routes": ["distributed.http.scheduler.info", "distributed.http.statics"]}  # Read-only.
 
 _starting = threading.Lock()  # Dask's settings and the warnings filter belong to the whole process.
 
@@ -67,7 +67,7 @@ def local_client(workers: int, dashboard: bool) -> Iterator[Any]:
     Its scheduler and workers talk through memory, so there is no port on which another program could submit a task.
     Dask always opens HTTP ports. They are on loopback, and all but the dashboard's are closed at once.
     """
-    # The address is only a name. Dask would find one by a route to the internet, or else by a slow look-up.
+    # This address only names in-memory connections. Dask has no setting for it, and its own look-up can take seconds.
     global_manager._ip = global_manager._ip or "127.0.0.1"
     security = Security(require_encryption=False, tls_ca_file=None)
     shared = {"protocol": "inproc://", "security": security, "dashboard_address": "127.0.0.1:0"}
@@ -105,7 +105,7 @@ def dashboard_link(client: Any, local: bool) -> str | None:
 
 class _Joining(Client):
     def start(self, **options: Any) -> None:
-        """Dask's own timeout ends once a port is open, and it would then wait for ever on a peer that says nothing."""
+        """Limit the whole handshake. Dask limits only the connecting, and would wait for ever on a silent peer."""
         try:
             super().start(callback_timeout=options["timeout"] + 1, **options)
         except BaseException:
@@ -114,7 +114,7 @@ class _Joining(Client):
 
 
 def _why_not(address: str, error: BaseException) -> str:
-    """What kept a client from joining, and what to do."""
+    """Say why a client could not join a scheduler, and what to do about it."""
     cause = error
     while cause.__cause__ and not isinstance(cause, ssl.SSLError):
         cause = cause.__cause__

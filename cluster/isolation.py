@@ -1,7 +1,8 @@
 """Work that may crash or hang, done in a child of the worker.
 
-A decoder that dies then costs one process and no shard, the culprit is known at once, and a local cluster's threads
-each get a core of their own. A child serves one job, and is started as `python -m`, so no user's script runs again.
+If a decoder dies, only the child is lost, and the worker knows which image killed it. Children also let a local
+cluster's threads use one core each. A child serves one job. It starts as `python -m`, so the user's script is not run
+again.
 """
 
 import io
@@ -30,7 +31,7 @@ Work = Callable[[int, int], Iterator[Any]]
 
 
 class Died(NamedTuple):
-    """In place of the result of an item that ended each child that tried it. `status` is the last one's."""
+    """The result of an item that killed every child that tried it. `status` is the last child's exit status."""
 
     status: int
 
@@ -49,7 +50,7 @@ _ended: set[str] = set()
 
 
 class _Unhurried(io.RawIOBase):
-    """A pipe that is left to fill a little between reads. Waking for each result would cost a twentieth of the work."""
+    """A pipe that is read in batches, with a short sleep between. Waking for each result would slow encoding by 5%."""
 
     def __init__(self, pipe: Any) -> None:
         self._pipe, self._drained = pipe, False
@@ -70,7 +71,7 @@ class _Unhurried(io.RawIOBase):
 def _start(job: str) -> subprocess.Popen[bytes]:
     command = [sys.executable, "-P", "-m", __name__]
     environment = os.environ | _SINGLE_THREADED | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-    # In a group of its own it gets no Ctrl-C, which is for the job to act on.
+    # Its own process group keeps Ctrl-C from the child. The job handles that, and ends its children.
     child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, process_group=0)
     child.stdout = io.BufferedReader(_Unhurried(child.stdout), _PIPE_BYTES)
     _children[job].append(child)
@@ -89,7 +90,7 @@ def _take(job: str) -> subprocess.Popen[bytes]:
 
 def _send(child: subprocess.Popen[bytes], request: tuple[Work, int, int, float]) -> None:
     assert child.stdin
-    with suppress(BrokenPipeError):  # Reading tells that it died.
+    with suppress(BrokenPipeError):  # The next read finds that the child has died.
         pickle.dump(request, child.stdin)
         child.stdin.flush()
 
@@ -122,7 +123,7 @@ def end_children(job: str) -> None:
 
 
 def _ask(job: str, request: tuple[Work, int, int, float]) -> tuple[list[Any] | None, Died | None]:
-    """The results that one child gave, or None if it never got ready, and its death if it came to that."""
+    """Send a request to one child. Return its results (None if it never got ready), and its death if it died."""
     results: list[Any] | None = None
     child = _take(job)
     assert child.stdout
@@ -148,7 +149,7 @@ def guarded(job: str, work: Work, count: int, seconds: float) -> list[Any]:
     results: list[Any] = []
     deaths = false_starts = 0
     while len(results) < count:
-        # After a death the item is tried alone, so that nothing which was fetched ahead can be the cause.
+        # After a death the item is tried alone, so that a file that was read ahead cannot be the cause.
         given, death = _ask(job, (work, len(results), len(results) + 1 if deaths else count, seconds))
         if given is None:
             if (false_starts := false_starts + 1) > ATTEMPTS:

@@ -1,4 +1,4 @@
-"""Making sure that a worker can do a job before it does any of it, also one that joins in the middle."""
+"""Checking that a worker can do a job before its first task, even if it joins in the middle of the job."""
 
 import pickle
 import socket
@@ -15,7 +15,7 @@ from regionmatch.index.errors import ClusterError, Error
 from regionmatch.index.version import __version__
 
 Checks = list[Callable[[], None]]
-"""Functions that raise an `Error` where a job cannot see what it needs."""
+"""Functions that raise an `Error` on a worker that cannot reach the job's store or sources."""
 
 
 def first_fault(pickled: bytes) -> str:
@@ -35,7 +35,7 @@ def _pass(job: str, checks: bytes) -> None:
 
 
 def perform(version: str, job: str, checks: bytes, call: bytes) -> Any:
-    """Run a task on a worker. Our own errors are results, so that workers log no traceback.
+    """Run a task on a worker. An `Error` is returned, not raised, so that the worker logs no traceback.
 
     Other versions of regionmatch call this too, so its name and its arguments must stay.
     """
@@ -57,12 +57,12 @@ class _Performed(tuple[str, str, bytes, bytes]):
 
 
 def sealed(job: str, checks: Checks, call: Callable[[], Any]) -> bytes:
-    """A task that `pickle.loads` performs. A scheduler carries it unopened, and so needs no regionmatch."""
+    """Pack a task as bytes, which run it when unpickled. The scheduler only passes them on, so needs no regionmatch."""
     return pickle.dumps(_Performed((__version__, job, cloudpickle.dumps(checks), cloudpickle.dumps(call))))
 
 
 def unsealed(result: Any, worker: str = "a worker") -> Any:
-    """What a sealed task gave, with an exception raised."""
+    """Return the result of a sealed task, or raise it if it is an exception."""
     if isinstance(result, ImportError):
         lacks = "has no regionmatch" if result.name == "regionmatch" else f"cannot load the job ({result})"
         raise ClusterError(f"{worker} {lacks}; install regionmatch {__version__} there") from result

@@ -1,4 +1,4 @@
-"""Running Dask without a trace in the user's logging. Import this module before `distributed`."""
+"""Keeping Dask's messages out of the user's logs. Import this module before `distributed`."""
 
 import logging
 import threading
@@ -18,7 +18,7 @@ def _loggers_kept(*names: str) -> Iterator[None]:
         logger.propagate, logger.handlers = propagate, handlers
 
 
-with _loggers_kept("bokeh", "tornado", "tornado.application"):  # Importing Dask turns these down, for everyone.
+with _loggers_kept("bokeh", "tornado", "tornado.application"):  # Importing Dask changes these loggers.
     from distributed.utils import LoopRunner, sync
 
 
@@ -28,7 +28,7 @@ async def _thread() -> int:
 
 @contextmanager
 def quiet_loop() -> Iterator[Any]:
-    """An event loop in a thread of its own. What Dask logs there is dropped; other clusters log as ever."""
+    """An event loop in a thread of its own. Messages from that thread are dropped, and no others."""
     runner = LoopRunner(asynchronous=False)
     with ExitStack() as stack:
         runner.start()

@@ -78,7 +78,7 @@ class Cluster:
 
     @contextmanager
     def _asking(self) -> Iterator[None]:
-        """Talk to the scheduler. A client that has lost it fails in many ways, by the moment at which it did."""
+        """Wrap calls to the scheduler. Dask reports a lost scheduler by many errors, which all become one."""
         try:
             if not self._reachable:
                 raise ConnectionError
@@ -94,7 +94,7 @@ class Cluster:
         if self._client is None:
             from regionmatch.cluster import connect, preflight
 
-            connect.wait_seconds()  # A wrong one is refused before anything starts.
+            connect.wait_seconds()  # Refuse a wrong REGIONMATCH_WAIT before anything starts.
             if self.local:
                 self._client = self._stack.enter_context(connect.local_client(self.workers, self.want_dashboard))
             else:
@@ -156,9 +156,9 @@ class Cluster:
                 try:
                     future = finished.get(timeout=_RECOUNT_SECONDS)
                 except queue.Empty:
-                    continue  # With more tasks, if the cluster has grown.
+                    continue  # Submit more tasks if the cluster has grown.
                 result, task = self._result(future), flying.pop(future)
-                future.release()  # Or Dask would run it again if its worker were lost.
+                future.release()  # Otherwise Dask would run it again if its worker were lost.
                 if result is not _KILLER:
                     yield task, result
                 elif split:
@@ -193,7 +193,7 @@ class Cluster:
                 except Exception as error:
                     if future.status != "error" and not isinstance(error, TimeoutError):
                         raise
-            self._follow()  # The result went with its worker, and the task is to run again.
+            self._follow()  # The result was lost with its worker, so Dask runs the task again.
         else:
             result = future.exception().with_traceback(future.traceback())
         return _KILLER if isinstance(result, KilledWorker) else unsealed(result)

@@ -52,7 +52,7 @@ def _start(
 
 
 class _Stopped(BaseException):
-    """Ctrl-C or SIGTERM. No `except Exception` on the way may take it for a fault of its own."""
+    """Ctrl-C or SIGTERM. It is no `Exception`, so that no `except Exception` catches it."""
 
 
 def _stop(number: int, frame: object) -> None:
@@ -81,7 +81,7 @@ def run(arguments: list[str]) -> int:
 
 
 def _escape(error: Any) -> tuple[str | bytes, int]:
-    """A key's own bytes go out as they are, and a letter that the locale lacks as an escape."""
+    """Print a file name's undecodable bytes as they are, and escape a letter that the locale lacks."""
     try:
         return codecs.lookup_error("surrogateescape")(error)
     except UnicodeError:
@@ -100,9 +100,9 @@ def main() -> None:
     heeded = [number for number in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(number) != signal.SIG_IGN]
     for number in heeded:
         signal.signal(number, _stop)
-    gc.set_threshold(100_000)  # Imports make few cycles and many objects; collecting among them is a tenth of a query.
+    gc.set_threshold(100_000)  # Collecting garbage during imports would add a tenth to a query's time.
     status = run(sys.argv[1:])
     for number in heeded:
         signal.signal(number, signal.SIG_DFL)  # From here on nothing would catch `_Stopped`.
-    gc.freeze()  # Nor need they be searched on the way out.
+    gc.freeze()  # Skip the collection at exit too.
     sys.exit(status)

@@ -50,7 +50,7 @@ def across(threads: int, function: Callable[[Item], Result], items: Sequence[Ite
     helpers = [_pool(os.getpid(), threads).submit(work) for _ in range(min(threads, len(items)) - 1)]
     work()
     for helper in helpers:
-        if not helper.cancel():  # One that a busy pool has not begun would find nothing left.
+        if not helper.cancel():  # A helper that has not started has nothing left to do.
             helper.result()
     if errors:
         raise errors[min(errors)]

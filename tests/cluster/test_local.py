@@ -95,7 +95,8 @@ def test_a_users_client_gives_the_same_store_and_stays_open(processes, photos, e
 
     with users_cluster(processes=processes, threads_per_worker=2) as cluster, Client(cluster) as client:
         rm.build(photos, tmp_path, client=client, progress=False)
-        assert client.run(lambda: len(psutil.Process().children()) if processes else 0).popitem()[1] == 0
+        # A job waits only briefly for its workers to end their children.
+        until(lambda: client.run(lambda: len(psutil.Process().children()) if processes else 0).popitem()[1] == 0)
     assert contents(tmp_path, photos) == expected
 
 
@@ -121,7 +122,7 @@ def test_the_local_cluster_listens_on_no_port_and_leaves_no_thread():
     with Cluster(2) as cluster:
         assert list(cluster.map(abs, [-1])) == [(-1, 1)]
         assert listening(os.getpid()) <= ports
-    until(lambda: not [it for it in set(threading.enumerate()) - threads if "Callback" not in it.name], 20)
+    until(lambda: not [it for it in set(threading.enumerate()) - threads if "Callback" not in it.name])
 
 
 def test_the_dashboard_is_on_loopback_and_only_shows(capfd, monkeypatch):

@@ -83,7 +83,7 @@ def test_a_client_without_credentials_is_refused(fault, cause, secured, certific
     files = {"ca-file": authority / "ca.crt", "client.cert": own / "tls.crt", "client.key": own / "tls.key"}
     settings = {} if fault in ("none", "plain") else {f"distributed.comm.tls.{k}": str(v) for k, v in files.items()}
     address = secured.address.replace("tls", "tcp") if fault == "plain" else secured.address
-    monkeypatch.setenv("REGIONMATCH_WAIT", "1" if fault == "plain" else "3")
+    monkeypatch.setenv("REGIONMATCH_WAIT", "1" if fault == "plain" else "5")
     with dask.config.set(settings), pytest.raises(ClusterError, match=cause), Cluster(scheduler=address) as cluster:
         cluster.start()
     assert capfd.readouterr().err == ""

@@ -45,7 +45,7 @@ class Disk:
         return os.path.exists(self._path(MARKER)) or os.path.isdir(self._path("manifests"))
 
     def _require(self) -> None:
-        """What is written to a bare mount point, or on a worker that lacks the mount, would be lost."""
+        """Refuse to go on if the store is not mounted: files written under an empty mount point would be lost."""
         if not self._is_there():
             raise StoreError(f"the store at {self.location} is not there; check that every machine has it mounted")
 
@@ -131,7 +131,7 @@ class Disk:
         for name in names:
             with self._trying("delete", name), suppress(FileNotFoundError):
                 (os.rmdir if name.endswith("/") else os.unlink)(self._path(name))
-            with suppress(OSError):  # Folders go once they are empty, but for the top ones, which writers share.
+            with suppress(OSError):  # Remove empty folders, except the top ones, which other writers use.
                 for folder in PurePosixPath(name).parents[:-2]:
                     os.rmdir(self._path(str(folder)))
 

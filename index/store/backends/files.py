@@ -31,7 +31,7 @@ class Files(Protocol):
         """Text that changes whenever a file is replaced. It costs less than reading the file."""
 
     def map(self, wanted: Sequence[File]) -> list[np.ndarray]:
-        """Read-only uint8 views of files, which outlive their deletion. Sizes are checked, and checksums may not be."""
+        """Read-only uint8 views, which stay valid if the files are deleted. Only their sizes are sure to be checked."""
 
     def write(self, contents: Mapping[str, bytes]) -> None:
         """Write new files, in any order. All of them survive a power cut once this returns."""

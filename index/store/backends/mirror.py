@@ -37,7 +37,7 @@ def _copy_path(file: File) -> Path:
 
 
 def _kept(file: File) -> np.ndarray | None:
-    """The local copy, if it is there and sound: one that a power cut spoilt must not pass for damage to the store."""
+    """The local copy, or None if it is absent or damaged. A damaged copy says nothing about the store itself."""
     with suppress(OSError, DamageError):
         view = map_file(_copy_path(file))
         file.check(view)
