@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar, cast
 
 from regionmatch.index.errors import DamageError, Error, Keyword, UsageError
 from regionmatch.index.sources import Roots
-from regionmatch.index.store import Snapshot, Store
+from regionmatch.index.store import Snapshot, Store, map_arrays
 
 Opened = TypeVar("Opened")
 
@@ -23,6 +23,7 @@ def newest_snapshot(store: Store, roots: Roots) -> Snapshot:
         snapshot = Snapshot(store, store.latest(), roots)
         try:
             snapshot.pin()
+            map_arrays(snapshot.shards, ("files", "hashes"))  # `original_of` reads these.
             return snapshot
         except DamageError:
             if store.version() == snapshot.manifest.version:  # Otherwise it was compacted away.

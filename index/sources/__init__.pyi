@@ -17,6 +17,7 @@ from .locations import (
     parse_roots as parse_roots,
     under as under,
 )
-from .reading import read_many as read_many
+from .lookup import look_up as look_up
+from .reading import read_location as read_location, read_many as read_many
 from .rules import MARKER as MARKER, is_hidden as is_hidden
 from .tables import read_table as read_table
