@@ -1,4 +1,5 @@
-from .entries import Entries as Entries, Listing as Listing
+from .entries import Entries as Entries, Listing as Listing, same_identity as same_identity
+from .heads import read_heads as read_heads
 from .inputs import (
     AnyImage as AnyImage,
     load_picture as load_picture,

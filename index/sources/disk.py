@@ -6,25 +6,29 @@ import os
 import stat
 from contextlib import suppress
 
-from regionmatch.index.sources.entries import Row, time_stamp
+from regionmatch.index.sources.entries import ListedFile, Row, time_stamp
 
 
-def row_of(key: str, status: os.stat_result) -> Row:
-    return key, status.st_size, time_stamp(status.st_mtime_ns), -1
+def identity_of(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_dev, status.st_ino, status.st_ctime_ns % 2**64
+
+
+def entry_of(key: str, status: os.stat_result) -> ListedFile:
+    return key, status.st_size, time_stamp(status.st_mtime_ns), -1, *identity_of(status)
 
 
 def open_file(path: str) -> tuple[io.FileIO, Row]:
-    """Open a regular file, and give its row. A named pipe is refused without waiting for a writer."""
+    """Open a regular file, and give its entry. A named pipe is refused without waiting for a writer."""
     file = io.FileIO(path, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
     status = os.fstat(file.fileno())
     if not stat.S_ISREG(status.st_mode):
         file.close()
         raise OSError(errno.EINVAL, "not a regular file")
-    return file, row_of(path, status)
+    return file, entry_of(path, status)[:4]
 
 
 def read_soon(path: str, size: int) -> None:
-    """Have the system fetch the start of a file in the background, where it can. Reading it reports any fault."""
+    """Ask the system to fetch a file's first `size` bytes in the background. Errors are left for the real read."""
     if size > 0 and hasattr(os, "posix_fadvise"):
         with suppress(OSError):
             descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)

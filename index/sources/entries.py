@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from itertools import chain
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
 import numpy as np
 import xxhash
 
 Row = tuple[str, int, int, int]
-"""An entry without an id: key, size, stamp and position."""
+"""One listed image: its key, size, stamp and position."""
+
+ListedFile = tuple[str, int, int, int, int, int, int]
+"""One listed file on a disk: the same four, and then the three numbers of its identity."""
 
 
 class Entries(NamedTuple):
@@ -19,10 +22,11 @@ class Entries(NamedTuple):
 
     keys:      spelled as `os.fsdecode` does.
     ids:       the user's own names, "" where there is none.
-    sizes:     int64 bytes; −1 for a file that is named but could not be examined, which reading then reports.
+    sizes:     int64 bytes, or −1 for a file that could not be examined. Reading it reports why.
     stamps:    int64 that changes with the file: its modification time in ns, or a hash of its ETag. A member of an
                archive has a hash of the archive's size and stamp.
     positions: int64 offset of the bytes in their archive, or −1.
+    identities: (images, 3) uint64 device, inode and change time in ns. All are 0 where unknown, as on S3.
     """
 
     keys: list[str]
@@ -30,11 +34,18 @@ class Entries(NamedTuple):
     sizes: np.ndarray
     stamps: np.ndarray
     positions: np.ndarray
+    identities: np.ndarray
 
     @classmethod
-    def of(cls, rows: Iterable[Row]) -> Entries:
-        keys, *numbers = list(zip(*rows, strict=True)) or [()] * 4
-        return cls(list(keys), [""] * len(keys), *(np.array(column, np.int64) for column in numbers))
+    def of(cls, rows: Iterable[Row | ListedFile]) -> Entries:
+        keys, *numbers = (column[1:] for column in zip_longest([0] * 7, *rows, fillvalue=0))
+        files, identities = np.array(numbers[:3], np.int64), np.array(numbers[3:], np.uint64)
+        return cls(list(map(str, keys)), [""] * len(keys), files[0], files[1], files[2], identities.T)
+
+    @property
+    def files(self) -> np.ndarray:
+        """(images, 3): sizes, stamps and positions."""
+        return np.column_stack([self.sizes, self.stamps, self.positions])
 
     @classmethod
     def join(cls, parts: Iterable[Entries]) -> Entries:
@@ -47,7 +58,7 @@ class Entries(NamedTuple):
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.intp)
         chosen = rows.tolist()
         keys, ids = [self.keys[row] for row in chosen], [self.ids[row] for row in chosen]
-        return Entries(keys, ids, self.sizes[rows], self.stamps[rows], self.positions[rows])
+        return Entries(keys, ids, self.sizes[rows], self.stamps[rows], self.positions[rows], self.identities[rows])
 
     def in_key_order(self) -> Entries:
         return self.take(sorted(range(len(self.keys)), key=self.keys.__getitem__))
@@ -58,10 +69,10 @@ class Listing(NamedTuple):
 
     kind:    "folder", "file", "archive", "prefix" or "list".
     entries: sorted by key, each key once.
-    ignored: the other files, counted by lower-case extension with its dot; "(none)" for those without.
+    ignored: how many other files there are of each extension, such as ".txt" or "(none)".
     passed:  the folders passed over because they are hidden, a NAS's own, or stores.
-    mounts:  where images hang on another file system: mount points, and links to folders, which end in "/".
-    excludes: whether `--exclude` names a key.
+    mounts:  the mount points and the links to folders that hold images. A link's path ends in "/".
+    excludes: whether an `exclude` pattern matches a key.
     """
 
     location: str
@@ -81,3 +92,11 @@ def text_stamp(text: str | None) -> int:
 def time_stamp(nanoseconds: int) -> int:
     """A modification time as an int64. A wrong clock can write a date that does not fit one."""
     return (nanoseconds + 2**63) % 2**64 - 2**63
+
+
+def same_identity(stored: np.ndarray, listed: np.ndarray) -> np.ndarray:
+    """(files,) bool: whether files still have their inode and change time. True for one that is listed without any.
+
+    The device is not compared, since its number differs between machines and may change at a restart.
+    """
+    return ((stored[:, 1] == listed[:, 1]) & (stored[:, 2] == listed[:, 2])) | ((listed[:, 1] | listed[:, 2]) == 0)

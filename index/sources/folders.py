@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from regionmatch.index.errors import Keyword, SourceError
-from regionmatch.index.sources.disk import cause
+from regionmatch.index.sources.disk import cause, identity_of
 from regionmatch.index.sources.entries import Entries, Row, time_stamp
 from regionmatch.index.sources.locations import is_s3, locate, under
 from regionmatch.index.sources.rules import MARKER, Rules
@@ -19,7 +19,7 @@ from regionmatch.index.sources.rules import MARKER, Rules
 class Walk:
     """The images and archives below a folder.
 
-    Links are followed last, in order of their names, so a file that has a path without one is listed by that path.
+    Links are followed last, in order of their names. So a file that can be reached without a link is listed that way.
     """
 
     def __init__(self, rules: Rules) -> None:
@@ -28,6 +28,7 @@ class Walk:
         self.mounts: list[str] = []
         self._keys: list[str] = []
         self._sizes, self._stamps = array("q"), array("q")
+        self._identities = array("Q")
         self._entered: dict[str, str] = {}  # each folder's key, by its real path
         self._folder_links: list[tuple[str, str]] = []
         self._file_links: list[tuple[str, str]] = []
@@ -46,7 +47,8 @@ class Walk:
                     self._tree(key, real, None)
         self._follow_file_links()
         count = len(self._keys)
-        return Entries(self._keys, [""] * count, np.array(self._sizes), np.array(self._stamps), np.full(count, -1))
+        sizes, stamps, identities = np.array(self._sizes), np.array(self._stamps), np.array(self._identities)
+        return Entries(self._keys, [""] * count, sizes, stamps, np.full(count, -1), identities.reshape(-1, 3))
 
     def _tree(self, top: str, real: str, device: int | None) -> None:
         """Walk a real folder. `device` is its parent's, or None behind a link."""
@@ -112,11 +114,12 @@ class Walk:
             self._keys.append(key)
             self._sizes.append(size)
             self._stamps.append(stamp)
+            self._identities.extend(identity_of(status) if status else (0, 0, 0))
         else:
             self.archives.append((key, size, stamp, -1))
 
     def _follow_file_links(self) -> None:
-        """A link that leads nowhere is listed all the same: its target may be on a disk that is away."""
+        """List the links to files that are not listed yet. A broken link is listed too: its disk may be unmounted."""
         if not self._file_links:
             return
         listed = {*self._keys, *(key for key, *_ in self.archives)}
@@ -137,7 +140,7 @@ class Walk:
 
 
 def _mount_points() -> Iterator[str]:
-    """Linux's table of mounts, which alone shows a bind mount from the same disk."""
+    """The mount points in Linux's table. Device numbers alone would miss a bind mount from the same disk."""
     with contextlib.suppress(OSError), open("/proc/self/mounts", "rb") as table:
         for line in table:
             yield os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), line.split(b" ")[1]))

@@ -9,7 +9,7 @@ from regionmatch.index.io import s3
 from regionmatch.index.sources import objects
 from regionmatch.index.sources.archives import archives_of, list_archives
 from regionmatch.index.sources.disk import cause
-from regionmatch.index.sources.entries import Entries, Listing, Row
+from regionmatch.index.sources.entries import Entries, ListedFile, Listing, Row
 from regionmatch.index.sources.folders import Walk
 from regionmatch.index.sources.lists import LIST_EXTENSIONS, list_named
 from regionmatch.index.sources.locations import Roots, is_s3, locate, normalise
@@ -32,8 +32,10 @@ def list_source(
 ) -> Listing:
     """All the images of a source, which may be none. Raises `SourceError` if any could have been missed.
 
-    `store` is passed over. `mounts` are those of the last listing, and `known` gives the keys that the store holds; it
-    is called only when one of those mounts is gone.
+    store:  the store's own location, which is skipped.
+    mounts: the mounts that earlier listings recorded.
+    known:  gives the keys that the store holds. It is called only if one of those mounts is gone.
+
     """
     rules = Rules(normalise(location, roots), exclude, roots, store)
     place = locate(rules.location, roots)
@@ -49,7 +51,7 @@ def list_source(
         elif (suffix := extension(place.rpartition("/")[2])) in LIST_EXTENSIONS:
             kind, entries = "list", list_named(rules)
         elif suffix == ARCHIVE_EXTENSION:
-            kind, entries, archives = "archive", Entries.of([]), [row]
+            kind, entries, archives = "archive", Entries.of([]), [row[:4]]
         elif suffix in _UNREADABLE:
             raise SourceError(f"{place} cannot be read in place; {_UNREADABLE[suffix]}")
         else:
@@ -67,8 +69,8 @@ def list_source(
     return Listing(rules.location, kind, entries, rules.ignored, sorted(rules.passed), mounted, rules.excludes)
 
 
-def _single(key: str, roots: Roots) -> Row | None:
-    """The row of a source that is one file, or None for a folder or a prefix."""
+def _single(key: str, roots: Roots) -> Row | ListedFile | None:
+    """The entry of a source that is one file, or None for a folder or a prefix."""
     place = locate(key, roots)
     if archives_of(key) and (row := look_up([key], roots).get(key)) and row[3] >= 0:
         return row

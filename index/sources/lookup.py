@@ -7,29 +7,29 @@ from concurrent.futures import ThreadPoolExecutor
 
 from regionmatch.index.sources import objects
 from regionmatch.index.sources.archives import archives_of, member_stamp, members
-from regionmatch.index.sources.disk import row_of
-from regionmatch.index.sources.entries import Row
+from regionmatch.index.sources.disk import entry_of
+from regionmatch.index.sources.entries import ListedFile, Row
 from regionmatch.index.sources.locations import Roots, is_s3, locate
 
 LIST_FROM = 200  # With this many keys in one S3 folder, listing it is cheaper than asking for each.
 
 
-def stat_key(key: str, roots: Roots) -> Row:
-    """The row of a file or an object. Raises `OSError`."""
+def stat_key(key: str, roots: Roots) -> Row | ListedFile:
+    """The entry of a file or an object. Raises `OSError`."""
     place = locate(key, roots)
     if is_s3(place):
         return key, *objects.stat_object(place)[1:]
-    return row_of(key, os.stat(place))
+    return entry_of(key, os.stat(place))
 
 
-def look_up(keys: Iterable[str], roots: Roots) -> dict[str, Row]:
-    """The rows of those files, objects and members of archives that are there.
+def look_up(keys: Iterable[str], roots: Roots) -> dict[str, Row | ListedFile]:
+    """The entries of the files, objects and archive members that exist, by key.
 
-    Raises `OSError` if S3 fails for any cause but an absent or forbidden object, rather than wait on every key.
+    An absent or forbidden object is left out. Any other fault of S3 raises `OSError`, since every key would meet it.
     """
-    rows: dict[str, Row] = {}
+    rows: dict[str, Row | ListedFile] = {}
     folders, archived = defaultdict(list), defaultdict(list)
-    is_archive: dict[str, Row | None] = {}
+    is_archive: dict[str, Row | ListedFile | None] = {}
     for key in keys:
         for archive in archives_of(key):
             if archive not in is_archive:
@@ -43,10 +43,10 @@ def look_up(keys: Iterable[str], roots: Roots) -> dict[str, Row]:
             elif row := _row(key, roots):
                 rows[key] = row
     for found, inside in archived.items():
-        held = members(found, roots)
+        held = members(found[:4], roots)
         for key in inside:
             if member := held.get(key[len(found[0]) + 1 :]):
-                rows[key] = key, member[0], member_stamp(found), member[1]
+                rows[key] = key, member[0], member_stamp(found[:4]), member[1]
     single = []
     for folder, inside in folders.items():
         if len(inside) < LIST_FROM or (listed := _listed(folder, inside, roots)) is None:
@@ -60,7 +60,7 @@ def look_up(keys: Iterable[str], roots: Roots) -> dict[str, Row]:
 
 
 def _listed(folder: str, keys: list[str], roots: Roots) -> dict[str, Row] | None:
-    """The keys' rows from a listing; None if that is not allowed, or would take more requests than it saves."""
+    """The keys' entries, from a listing of their folder. None if listing is forbidden, or the folder is too large."""
     wanted = {locate(key, roots): key for key in keys}
     most = 50 * len(keys)
     try:
@@ -71,7 +71,7 @@ def _listed(folder: str, keys: list[str], roots: Roots) -> dict[str, Row] | None
     return rows if len(found) < most else None
 
 
-def _row(key: str, roots: Roots) -> Row | None:
+def _row(key: str, roots: Roots) -> Row | ListedFile | None:
     try:
         return stat_key(key, roots)
     except OSError as error:

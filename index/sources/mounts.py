@@ -1,4 +1,4 @@
-"""Telling a disk that is away from images that were deleted."""
+"""Noticing an unmounted disk, so that its images are not taken for deleted ones."""
 
 import os
 from bisect import bisect_left
@@ -17,10 +17,10 @@ def _below(folder: str, keys: list[str]) -> list[str]:
 def checked_mounts(
     before: Sequence[str], now: Sequence[str], keys: list[str], known: Callable[[], Iterable[str]] | None, rules: Rules
 ) -> list[str]:
-    """The mounts to record, which are those with images, once none of the earlier ones is found to be away.
+    """Raise `SourceError` if a mount in `before` is gone. Otherwise return the mounts in `now` that hold images.
 
-    A folder that is no longer a mount point passes if it has most of its `known` images anyway, as a copy or a
-    container's view does. A few files that were written to the bare mount point do not pass for the disk.
+    A folder that is no longer a mount point is accepted if more than half of its stored images are still in it. That is
+    so in a copy of the source, or inside a container. It is not so if a few files were written to the bare mount point.
     """
     for mount in before:
         folder = mount.rstrip("/") or "/"
@@ -50,7 +50,7 @@ def checked_mounts(
 
 
 def _link_is_whole(path: str) -> bool:
-    """Whether a link leads to a folder with something in it, or was taken away on purpose."""
+    """True if the link leads to a folder that is not empty, or if the user has deleted the link itself."""
     try:
         return not os.path.islink(path) or bool(os.listdir(path))
     except OSError:

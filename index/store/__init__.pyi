@@ -1,13 +1,20 @@
 from .checksums import File as File, damage as damage
+from .columns import (
+    COLUMNS as COLUMNS,
+    columns_of as columns_of,
+    computed_values as computed_values,
+    file_hash as file_hash,
+    listed_columns as listed_columns,
+)
 from .derived import PREFILTER_REVISION as PREFILTER_REVISION, IndexFile as IndexFile, PrefilterEntry as PrefilterEntry
 from .manifest import (
     EXPIRED as EXPIRED,
     FORMAT as FORMAT,
     ExpiredError as ExpiredError,
-    Failure as Failure,
+    FailureEntry as FailureEntry,
     Manifest as Manifest,
     ShardEntry as ShardEntry,
-    Source as Source,
+    SourceEntry as SourceEntry,
 )
 from .originals import Original as Original, original_of as original_of, read_originals as read_originals
 from .rows import Rows as Rows
@@ -21,7 +28,7 @@ from .runs import (
     witnessed_version as witnessed_version,
 )
 from .scanning import Ranking as Ranking, nearest as nearest, scan as scan, scan_many as scan_many
-from .shard import RECORD as RECORD, Shard as Shard, map_arrays as map_arrays
+from .shard import FINISHED as FINISHED, Shard as Shard, map_arrays as map_arrays
 from .snapshot import Snapshot as Snapshot, shared_snapshot as shared_snapshot
 from .store import Location as Location, Store as Store, manifest_name as manifest_name, version_of as version_of
 from .summary import Status as Status, status as status

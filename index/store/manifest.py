@@ -15,32 +15,40 @@ from regionmatch.index.errors import DamageError, StoreError
 from regionmatch.index.store.checksums import File, damage, is_sealed, seal, unseal
 from regionmatch.index.store.derived import PrefilterEntry
 
-FORMAT = 1
+FORMAT = 2
+"""The format that this release writes. It reads every earlier one as it is, and refuses a later one."""
 
 
 class ExpiredError(StoreError):
     """A version that was replaced, and whose files may have been deleted since."""
 
 
+class NewerFormatError(StoreError):
+    """A file that a later release wrote."""
+
+
 def require_format(number: int) -> None:
     if number > FORMAT:
-        raise StoreError(f"the store has format {number}, and this regionmatch reads up to {FORMAT}; upgrade it")
+        raise NewerFormatError(f"the store has format {number}, and this regionmatch reads up to {FORMAT}; upgrade it")
 
 
 def stated_format(data: bytes) -> int:
-    """The format number of a marker or a manifest, whatever else has become of it, or 0."""
+    """The format that a marker or a manifest states, or 0. The file need not be valid JSON."""
     return int(stated[1]) if (stated := re.search(rb'"format"\s*:\s*(\d{1,9})', data)) else 0
 
 
-class Source(NamedTuple):
+class SourceEntry(NamedTuple):
     """A source as the last run saw it: its kind, and the mount points at or inside it."""
 
     kind: str
     mounts: list[str]
 
 
-class Failure(NamedTuple):
-    """An image that could not be indexed. `decoders` names those that refused it, and is "" after a read error."""
+class FailureEntry(NamedTuple):
+    """An image that could not be indexed.
+
+    decoders: the versions of the decoders that refused it, or "" if the fault may pass, as a read error may.
+    """
 
     key: str
     reason: str
@@ -58,6 +66,7 @@ class ShardEntry:
     sources: the sources that its rows refer to by number.
     sums:    the size and checksum of each file in its folder.
     removed: a compressed bitmap of the rows that no longer count, or "".
+    columns: the dtype and the shape of each column that it holds. Shards of format 1 do not say.
     """
 
     name: str
@@ -66,6 +75,7 @@ class ShardEntry:
     sources: list[str]
     sums: dict[str, list[Any]]
     removed: str = ""
+    columns: dict[str, list[Any]] = field(default_factory=dict)
 
     @property
     def folder(self) -> str:
@@ -96,15 +106,16 @@ class ShardEntry:
 
 @dataclass(frozen=True)
 class Manifest:
-    """One version. Its rows are numbered through its shards, in order, removed ones too."""
+    """One version. Rows are numbered across its shards, in order. A removed row keeps its number."""
 
     profile: dict[str, Any]
     version: int = 0
     run: str = ""
-    sources: dict[str, Source] = field(default_factory=dict)
+    sources: dict[str, SourceEntry] = field(default_factory=dict)
     shards: list[ShardEntry] = field(default_factory=list)
-    failures: list[Failure] = field(default_factory=list)
+    failures: list[FailureEntry] = field(default_factory=list)
     prefilter: PrefilterEntry | None = None
+    format: int = FORMAT
 
     @property
     def images(self) -> int:
@@ -121,7 +132,7 @@ class Manifest:
             yield from self.prefilter.files()
 
     def without(self, rows: np.ndarray) -> Manifest:
-        """This manifest with some rows removed, and without the shards that then have none."""
+        """This manifest with some rows removed. A shard that has no row left is dropped."""
         rows, starts = np.sort(rows), self.starts()
         cuts = np.searchsorted(rows, starts)
         shards = [
@@ -132,7 +143,7 @@ class Manifest:
 
     def dump(self) -> bytes:
         return seal(
-            {"format": FORMAT}
+            {"format": self.format}
             | vars(self)
             | {
                 "sources": {location: source._asdict() for location, source in self.sources.items()},
@@ -147,21 +158,23 @@ class Manifest:
         try:
             fields = unseal(name, data)
         except DamageError:
-            # A later format may be sealed in another way, and is then no damage that a repair could mend.
+            # A later format may have another kind of checksum. That is no damage, unless only the digit was flipped.
             if (number := stated_format(data)) > FORMAT:
-                if is_sealed(data.replace(b"%d" % number, b"%d" % FORMAT, 1)):
-                    raise damage(name, f"says format {number}, but has the checksum of format {FORMAT}") from None
+                for known in range(1, FORMAT + 1):
+                    if is_sealed(data.replace(b"%d" % number, b"%d" % known, 1)):
+                        raise damage(name, f"says format {number}, but has the checksum of format {known}") from None
                 require_format(number)
             raise
-        require_format(fields.pop("format"))
+        require_format(fields["format"])
         if "profile" not in fields:
             raise ExpiredError(f"{name} has expired; open the store again")
+        fields["profile"].pop("revision", None)  # Format 1 has one, which was always the same.
         fields["prefilter"] = fields["prefilter"] and PrefilterEntry.load(fields["prefilter"])
-        fields["sources"] = {location: Source(**source) for location, source in fields["sources"].items()}
+        fields["sources"] = {location: SourceEntry(**source) for location, source in fields["sources"].items()}
         fields["shards"] = [ShardEntry(**shard) for shard in fields["shards"]]
-        fields["failures"] = [Failure(**failure) for failure in fields["failures"]]
+        fields["failures"] = [FailureEntry(**failure) for failure in fields["failures"]]
         return cls(**fields)
 
 
-EXPIRED = seal({"format": FORMAT})
-"""What is left of a manifest whose files may be gone. Its name stays taken, so that no late run can publish it."""
+EXPIRED = seal({"format": 1})
+"""What replaces an expired manifest, in every format. It keeps the name taken, so no late run can publish there."""

@@ -1,31 +1,25 @@
-"""What a store keeps of each image, in memory and by column."""
+"""What a store keeps of some images, in memory."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from regionmatch.index.match import Signatures
-from regionmatch.index.sources import Entries
+from regionmatch.index.store.columns import Column
 
 
 class Rows(NamedTuple):
-    """Some images.
+    """Some images' regions, and their columns by name. The profile's extras are among the columns.
 
-    sources:    the source through which each one came.
-    hashes:     (images, 16) uint8, XXH3-128 of the file's bytes.
-    thumbnails: (images, 64) uint8, the picture at 8×8 in grey.
-    moments:    (images, 6) float16, the means and standard deviations of H, S and V.
+    missing: for each column that some rows lack, (images,) bool. Those rows hold the column's `absent` value.
     """
 
-    entries: Entries
-    sources: list[str]
-    hashes: np.ndarray
-    thumbnails: np.ndarray
-    moments: np.ndarray
     signatures: Signatures
+    columns: Mapping[str, np.ndarray]
+    missing: Mapping[str, np.ndarray] = {}
 
     def take(self, rows: np.ndarray) -> Rows:
         offsets, regions, _ = self.signatures
@@ -33,22 +27,38 @@ class Rows(NamedTuple):
         taken = np.concatenate([[0], np.cumsum(counts)])
         picked = np.repeat(offsets[rows] - taken[:-1], counts) + np.arange(taken[-1])
         return Rows(
-            self.entries.take(rows),
-            [self.sources[row] for row in rows.tolist()],
-            self.hashes[rows],
-            self.thumbnails[rows],
-            self.moments[rows],
             Signatures(taken, regions.take(picked, axis=0)),
+            {name: values[rows] for name, values in self.columns.items()},
+            {name: lacks[rows] for name, lacks in self.missing.items() if lacks[rows].any()},
         )
+
+    def filled(self, columns: Mapping[str, np.ndarray], rows: np.ndarray | slice = slice(None)) -> Rows:
+        """These rows with new values in some columns, for all rows or for those in `rows`."""
+        values, missing = dict(self.columns), dict(self.missing)
+        for name, new in columns.items():
+            values[name] = values[name].copy()
+            values[name][rows] = new
+            if name in missing:
+                missing[name] = missing[name].copy()
+                missing[name][rows] = False
+        return Rows(self.signatures, values, missing)
 
     @classmethod
     def join(cls, parts: Sequence[Rows]) -> Rows:
+        """The rows of all the parts, with every column that any of them has."""
+        columns, missing = {}, {}
+        for name, like in {name: values for part in parts for name, values in part.columns.items()}.items():
+            values, lacks = zip(*(part._column(name, like) for part in parts), strict=True)
+            columns[name], missing[name] = np.concatenate(values), np.concatenate(lacks)
         counts = np.concatenate([[0], *(np.diff(part.signatures.offsets) for part in parts)])
+        regions = np.concatenate([part.signatures.regions for part in parts])
         return cls(
-            Entries.join([part.entries for part in parts]),
-            [source for part in parts for source in part.sources],
-            np.concatenate([part.hashes for part in parts]),
-            np.concatenate([part.thumbnails for part in parts]),
-            np.concatenate([part.moments for part in parts]),
-            Signatures(np.cumsum(counts), np.concatenate([part.signatures.regions for part in parts])),
+            Signatures(np.cumsum(counts), regions), columns, {name: it for name, it in missing.items() if it.any()}
         )
+
+    def _column(self, name: str, like: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A column's values, and which rows lack them. If there is no such column, it is made up in `like`'s type."""
+        count = self.signatures.images
+        if name not in self.columns:
+            return Column.like(like).absent_rows(count), np.ones(count, bool)
+        return self.columns[name], self.missing.get(name, np.zeros(count, bool))

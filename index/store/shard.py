@@ -1,43 +1,30 @@
 """Reading a shard: a Zarr group whose arrays are single, uncompressed chunks, and so can be mapped."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 
+from regionmatch.index.images import DECODER_REVISION
 from regionmatch.index.match import VALUES, Signatures
 from regionmatch.index.profiles import Profile
 from regionmatch.index.sources import Entries
 from regionmatch.index.store.backends import Files
 from regionmatch.index.store.checksums import File
+from regionmatch.index.store.columns import TEXT, Column, columns_of
 from regionmatch.index.store.manifest import ShardEntry
 from regionmatch.index.store.rows import Rows
 
-RECORD = "finished.json"
-TEXT = ("utf-8", "surrogateescape")
-
-Layout = dict[str, tuple[str, tuple[int, ...]]]
-
-
-def layout(profile: Profile) -> Layout:
-    """Each array's dtype, and the shape of one of its rows. Images are in the order of their keys."""
-    return {
-        "regions": (profile.dtype, (VALUES + len(profile.columns),)),
-        "offsets": ("<u4", ()),
-        "checks": ("<u4", ()),
-        "keys": ("u1", ()),  # Each text is followed by a zero byte.
-        "ids": ("u1", ()),
-        "sources": ("<u2", ()),
-        "files": ("<i8", (3,)),  # Size, stamp, and position in an archive.
-        "hashes": ("u1", (16,)),
-        "thumbnails": ("u1", (64,)),
-        "moments": ("<f2", (6,)),
-    }
+FINISHED = "finished.json"
+"""The file that a shard gets last. It holds the shard's profile and its entry for a manifest."""
+ENCODING = ("utf-8", "surrogateescape")
+MISSING = ".missing"
+"""After a column's name, this names the array that marks the rows which lack the column."""
 
 
 class Texts:
-    """A shard's keys or ids, decoded one at a time."""
+    """A column of strings, decoded one at a time. A zero byte follows each, and `prefix` comes before each."""
 
     def __init__(self, data: np.ndarray, prefix: str = "") -> None:
         self._data, self._prefix = memoryview(data), prefix  # type: ignore[arg-type]
@@ -51,15 +38,15 @@ class Texts:
 
     def __getitem__(self, row: int) -> str:
         start = self._ends.item(row - 1) + 1 if row else 0
-        return self._prefix + str(self._data[start : self._ends.item(row)], *TEXT)
+        return self._prefix + str(self._data[start : self._ends.item(row)], *ENCODING)
 
     def all(self) -> list[str]:
-        text = str(self._data[:-1], *TEXT)
+        text = str(self._data[:-1], *ENCODING)
         return (self._prefix + text.replace("\0", "\0" + self._prefix)).split("\0")
 
     def rows_of(self, text: str) -> list[int]:
-        """The rows that hold a text, by a scan."""
-        data, wanted = b"\0" + self._data, f"\0{text}\0".encode(*TEXT)
+        """The rows that hold exactly this text."""
+        data, wanted = b"\0" + self._data, f"\0{text}\0".encode(*ENCODING)
         rows, at = [], data.find(wanted)
         while at >= 0:
             rows.append(int(np.searchsorted(self._ends, at)))
@@ -68,16 +55,23 @@ class Texts:
 
 
 class Shard:
-    """A shard's arrays, each mapped and checked when it is first used."""
+    """A shard's arrays, each mapped and checked when it is first used. Its rows are in the order of their keys."""
 
     def __init__(self, files: Files, entry: ShardEntry, profile: Profile) -> None:
         self.entry = entry
-        self._files, self._layout = files, layout(profile)
+        self._files, self._profile = files, profile
+        self._chunks = {name.partition("/")[0]: name for name in entry.sums if "/c." in name}
         self._mapped: dict[str, np.ndarray] = {}
         self._checked: dict[str, np.ndarray] = {}
 
+    @cached_property
+    def columns(self) -> Mapping[str, Column]:
+        """The columns that this release knows, and any others that the shard holds."""
+        held = {name: Column(dtype, tuple(shape)) for name, (dtype, *shape) in self.entry.columns.items()}
+        return held | dict(columns_of(self._profile))
+
     def chunk(self, name: str) -> File:
-        return self.entry.file(f"{name}/c.0" + ".0" * len(self._layout[name][1]))
+        return self.entry.file(self._chunks[name])
 
     def unchecked(self, name: str) -> np.ndarray:
         """An array's bytes, for a reader that checks what it reads."""
@@ -85,17 +79,38 @@ class Shard:
             map_arrays([self], [name])
         return self._mapped[name]
 
+    def _bytes(self, name: str) -> np.ndarray:
+        self.chunk(name).check(data := self.unchecked(name))
+        return data
+
     def array(self, name: str) -> np.ndarray:
-        if name not in self._checked:
-            data = self.unchecked(name)
-            self.chunk(name).check(data)
-            dtype, shape = self._layout[name]
-            self._checked[name] = data.view(dtype).reshape(-1, *shape)
+        """A column, (rows, *shape). A row that lacks it has its `absent` value."""
+        if name in self._checked:
+            return self._checked[name]
+        column = self.columns[name]
+        if name not in self._chunks:
+            return column.absent_rows(self.entry.rows)
+        if name == "sources":
+            return np.array(self.entry.sources, TEXT)[self._bytes(name).view("<u2")]
+        if column.dtype == TEXT:
+            return np.array(Texts(self._bytes(name), self.entry.prefix if name == "keys" else "").all(), TEXT)
+        self._checked[name] = self._bytes(name).view(column.dtype).reshape(-1, *column.shape)
         return self._checked[name]
+
+    def missing(self, name: str) -> np.ndarray:
+        """(rows,) bool: the rows that lack a column."""
+        if name + MISSING in self._chunks:
+            return self._bytes(name + MISSING).view(bool)
+        return np.full(self.entry.rows, name not in self._chunks)
+
+    def unfilled(self) -> np.ndarray:
+        """(rows,) bool: the rows whose file must be read again, for a column or to check it against a newer decoder."""
+        lacks = [self.missing(name) for name, it in self.columns.items() if it.from_header or it.from_file]
+        return np.logical_or.reduce([self.array("revision") < DECODER_REVISION, *lacks])
 
     @cached_property
     def keys(self) -> Texts:
-        return Texts(self.array("keys"), self.entry.prefix)
+        return Texts(self._bytes("keys"), self.entry.prefix)
 
     @cached_property
     def has_ids(self) -> bool:
@@ -103,7 +118,7 @@ class Shard:
 
     @cached_property
     def ids(self) -> Texts:
-        return Texts(self.array("ids"))
+        return Texts(self._bytes("ids"))
 
     def span(self, low: str, high: str) -> range:
         """The rows whose keys are at least `low` and below `high`."""
@@ -114,23 +129,24 @@ class Shard:
 
     def entries(self) -> Entries:
         sizes, stamps, positions = self.array("files").T
-        return Entries(self.keys.all(), self.ids.all(), sizes, stamps, positions)
-
-    def sources(self) -> list[str]:
-        return np.array(self.entry.sources, object)[self.array("sources")].tolist()
+        return Entries(self.keys.all(), self.ids.all(), sizes, stamps, positions, self.array("identities"))
 
     def signatures(self) -> Signatures:
-        return Signatures(self.array("offsets").astype(np.int64), self.array("regions"))
+        regions = self._bytes("regions").view(self._profile.dtype).reshape(-1, VALUES + len(self._profile.columns))
+        return Signatures(self._bytes("offsets").view("<u4").astype(np.int64), regions)
 
     def rows(self) -> Rows:
-        map_arrays([self], list(self._layout))
-        arrays = map(self.array, ("hashes", "thumbnails", "moments"))
-        return Rows._make([self.entries(), self.sources(), *arrays, self.signatures()])
+        """All that the shard holds, removed rows too."""
+        map_arrays([self], list(self._chunks))
+        columns = {name: self.array(name) for name in self.columns}
+        return Rows(self.signatures(), columns, {name: self.missing(name) for name in columns})
 
 
 def map_arrays(shards: Sequence[Shard], names: Sequence[str]) -> None:
-    """Map arrays of many shards of one store at once, so that a remote one fetches them side by side."""
-    wanted = [(shard, name) for shard in shards for name in names if name not in shard._mapped]
+    """Map arrays of many shards of one store at once, so that a remote store's files are fetched in parallel."""
+    wanted = [
+        (shard, name) for shard in shards for name in names if name in shard._chunks and name not in shard._mapped
+    ]
     if wanted:
         views = shards[0]._files.map([shard.chunk(name) for shard, name in wanted])
         for (shard, name), view in zip(wanted, views, strict=True):

@@ -78,7 +78,7 @@ class Snapshot:
         self._derived = self.derived()
 
     def derived(self) -> list[np.ndarray]:
-        """The prefilter's files, not yet checked."""
+        """The bytes of the prefilter's files. The caller checks them."""
         wanted = self.manifest.prefilter.files() if self.manifest.prefilter else []
         return self._derived or self.store.files.map(wanted)
 
@@ -135,7 +135,7 @@ class Snapshot:
         return [name for shard in self.shards for name in shard.ids.all()]
 
     def column(self, name: str, rows: np.ndarray) -> np.ndarray:
-        """One or more rows of an array that has a row for each image, such as `moments` or `thumbnails`."""
+        """A column's values for one or more rows. A row that lacks the column gives its `absent` value."""
         numbers = np.searchsorted(self.starts, rows, "right") - 1
         order = np.argsort(numbers, kind="stable")
         present, firsts = np.unique(numbers[order], return_index=True)
@@ -153,7 +153,7 @@ class Snapshot:
         return rows[self.live[rows]]
 
     def under(self, prefix: str) -> np.ndarray:
-        """The rows whose key is a normalised location, or lies below it."""
+        """The rows whose key is `prefix` or lies below it. `prefix` must be normalised."""
         folder = prefix.rstrip("/")
         return np.concatenate([self.between(prefix, prefix + "\0"), self.between(folder + "/", folder + "0")])
 

@@ -6,7 +6,7 @@ import re
 import secrets
 
 from regionmatch.index.errors import Keyword, StoreError
-from regionmatch.index.sources import MARKER, normalise
+from regionmatch.index.sources import MARKER, is_s3, normalise
 from regionmatch.index.store.backends import TEMPORARY, open_files
 from regionmatch.index.store.manifest import FORMAT, Manifest, require_format, stated_format
 
@@ -29,13 +29,15 @@ class Store:
 
     def __init__(self, location: Location) -> None:
         self.location = normalise(location)
+        self.named = self.location if is_s3(self.location) else os.path.abspath(os.path.expanduser(location))
+        """The location with its links kept, so that a follower can resolve them again."""
         self.files = open_files(self.location)
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return Store, (self.location,)
 
     def exists(self) -> bool:
-        """True for a store, and False for nothing or an empty folder. Anything else is an error, a later format too."""
+        """True for a store, and False for nothing or an empty folder. Raises for anything else, or a later format."""
         if os.path.isfile(self.location):
             raise StoreError(
                 f"{self.location} is a file, not a store; give ", Keyword("store"), " a store or a new folder"
@@ -60,14 +62,14 @@ class Store:
         return self
 
     def prepare(self) -> None:
-        """Make the store if need be, and see that two runs cannot both publish one version in it."""
+        """Make the store if there is none, and test that it refuses to create a file twice. Publishing needs that."""
         first, second = (json.dumps({"format": FORMAT, "id": secrets.token_hex(8)}).encode() for _ in range(2))
         self.files.create(MARKER, first)
         if self.files.create(MARKER, second):
             raise StoreError(f"{self.location} ignores conditional writes, so runs could overwrite each other")
 
     def identity(self) -> bytes:
-        """What tells this store from one that is built in its place, whose versions start again from 1."""
+        """Bytes that differ between this store and a new one in the same place, whose versions start from 1 again."""
         try:
             return self.files.read(MARKER)
         except StoreError:
@@ -89,7 +91,7 @@ class Store:
                 return self.manifest(version)
             except StoreError:
                 seen, version = version, self.version()
-                if version == seen:  # Otherwise it was replaced, and expired, as we read it.
+                if version == seen:  # If not, the version expired as we read it, so try the newer one.
                     raise
         return None
 

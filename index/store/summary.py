@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from regionmatch.index.sources import AnyRoots
-from regionmatch.index.store.manifest import FORMAT, Manifest
+from regionmatch.index.store.manifest import Manifest
 from regionmatch.index.store.runs import Record, read_runs
 from regionmatch.index.store.store import Location, Store
 
@@ -33,11 +33,15 @@ class Status:
 def status(store: Location, *, root: AnyRoots = None) -> Status:
     """Describe a store. It reads no source, so `root` changes nothing."""
     opened = Store(store).require()
-    manifest = opened.newest() or Manifest({"name": None, "parameters": {}})
+    return status_of(opened, opened.newest() or Manifest({"name": None, "parameters": {}}))
+
+
+def status_of(store: Store, manifest: Manifest) -> Status:
+    """Describe one version of a store."""
     prefilter = manifest.prefilter
     return Status(
-        store=opened.location,
-        format=FORMAT,
+        store=store.location,
+        format=manifest.format,
         version=manifest.version,
         images=manifest.images,
         profile=manifest.profile["name"],
@@ -49,5 +53,5 @@ def status(store: Location, *, root: AnyRoots = None) -> Status:
         prefilter={name: getattr(prefilter, name) for name in ("candidates", "probes", "recall")}
         if prefilter
         else None,
-        last_run=next(iter(read_runs(opened, "index", 1)), None),
+        last_run=next(iter(read_runs(store, "index", 1)), None),
     )

@@ -15,24 +15,25 @@ from regionmatch.index.match import Signatures
 from regionmatch.index.profiles import Profile
 from regionmatch.index.store.backends import Files
 from regionmatch.index.store.checksums import checksum, damage, seal, unseal
+from regionmatch.index.store.columns import TEXT
 from regionmatch.index.store.gather import row_checks
-from regionmatch.index.store.manifest import FORMAT, ShardEntry
+from regionmatch.index.store.manifest import FORMAT, NewerFormatError, ShardEntry, require_format
 from regionmatch.index.store.rows import Rows
-from regionmatch.index.store.shard import RECORD, TEXT, layout
+from regionmatch.index.store.shard import ENCODING, FINISHED, MISSING
 
 
 def unique_name(run: str) -> str:
-    """A name that tells which run made a file, and that no retry of its task can collide with."""
+    """A new name for a file. It includes the run, and a random part so that a retried task gets another name."""
     return f"{run}_{secrets.token_hex(6)}"
 
 
 def maker(name: str) -> str | None:
-    """The run in a `unique_name`, which may have an extension. None for a name that someone else gave."""
+    """The run that made a `unique_name`, with or without an extension. None for any other name."""
     return made[1] if (made := re.fullmatch(r"(\d{8}T\d+-\w+-[a-z]+)_[0-9a-f]{12}(\.\w+)?", name)) else None
 
 
 def _texts(texts: list[str], skip: int = 0) -> np.ndarray:
-    return np.frombuffer("".join([f"{text[skip:]}\0" for text in texts]).encode(*TEXT), np.uint8)
+    return np.frombuffer("".join([f"{text[skip:]}\0" for text in texts]).encode(*ENCODING), np.uint8)
 
 
 def _checks(signatures: Signatures) -> np.ndarray:
@@ -40,71 +41,85 @@ def _checks(signatures: Signatures) -> np.ndarray:
     return row_checks(offsets, regions.view(np.uint8).reshape(-1), regions[0].nbytes)
 
 
-def _zarr_files(arrays: dict[str, np.ndarray], attributes: dict[str, Any]) -> dict[str, bytes]:
-    """The files of a Zarr group that holds each array as one raw chunk."""
+def _zarr_files(arrays: dict[str, tuple[np.ndarray, list[str]]], attributes: dict[str, Any]) -> dict[str, bytes]:
+    """The files of a Zarr group that holds each array as one raw chunk. Each array comes with its dimensions' names."""
     import zarr
 
     written: dict[str, Any] = {}
     group = zarr.create_group(zarr.storage.MemoryStore(written), zarr_format=3, attributes=attributes)
-    for name, array in arrays.items():
+    for name, (array, dimensions) in arrays.items():
+        dated = array.dtype == "M8[s]"  # Zarr's core has no dates. xarray reads these as dates by their units.
         group.create_array(
             name,
-            data=array,
+            data=np.ascontiguousarray(array).view("<i8" if dated else array.dtype.str),
             chunks=array.shape,
             compressors=None,
+            dimension_names=dimensions,
+            attributes={"units": "seconds since 1970-01-01"} if dated else {},
             chunk_key_encoding={"name": "default", "separator": "."},
             config={"write_empty_chunks": True, "order": "C"},
         )
     contents = {name: buffer.to_bytes() for name, buffer in written.items()}
-    # With its arrays' metadata inline, Zarr does not list the folder, where it would warn of the shard's record.
-    members = {name: json.loads(contents[f"{name}/zarr.json"]) for name in arrays}
-    inline = {"consolidated_metadata": {"kind": "inline", "must_understand": False, "metadata": members}}
-    return contents | {"zarr.json": json.dumps(json.loads(contents["zarr.json"]) | inline).encode()}
+    metadata = {name: json.loads(data) for name, data in contents.items() if name.endswith("zarr.json")}
+    # With its arrays' metadata inline, Zarr does not list the folder, where it would warn of `finished.json`.
+    members = {name: metadata[f"{name}/zarr.json"] for name in arrays}
+    metadata["zarr.json"]["consolidated_metadata"] = {"kind": "inline", "must_understand": False, "metadata": members}
+    return contents | {name: json.dumps(fields, separators=(",", ":")).encode() for name, fields in metadata.items()}
+
+
+def _arrays(rows: Rows, prefix: str, sources: list[str]) -> dict[str, tuple[np.ndarray, list[str]]]:
+    """Every array of a shard, with the names of its dimensions."""
+    arrays = {
+        "regions": (rows.signatures.regions, ["region", "value"]),
+        "offsets": (rows.signatures.offsets.astype("<u4"), ["boundary"]),
+        "checks": (_checks(rows.signatures), ["image"]),
+    }
+    for name, values in rows.columns.items():
+        if name in rows.missing:
+            if rows.missing[name].all():
+                continue
+            arrays[name + MISSING] = rows.missing[name], ["image"]
+        if name == "sources":
+            numbers = {source: number for number, source in enumerate(sources)}
+            arrays[name] = np.array([numbers[source] for source in values.tolist()], "<u2"), ["image"]
+        elif values.dtype == TEXT:
+            arrays[name] = _texts(values.tolist(), len(prefix) if name == "keys" else 0), [f"{name}_byte"]
+        else:
+            arrays[name] = values, ["image", *(f"{name}_{axis}" for axis in range(1, values.ndim))]
+    return arrays
 
 
 def write_shard(files: Files, run: str, profile: Profile, rows: Rows) -> ShardEntry:
-    """Write one or more images as a new shard. Its record goes last, once the rest is safe."""
-    keys = rows.entries.keys
+    """Write one or more images as a new shard. `finished.json` is written last, once the rest is safe."""
+    keys = rows.columns["keys"].tolist()
     rows = rows.take(np.array(sorted(range(len(keys)), key=keys.__getitem__)))
-    entries = rows.entries
-    prefix = os.path.commonprefix([entries.keys[0], entries.keys[-1]])  # noqa: RUF071 - any shared text saves room
-    numbers = {source: number for number, source in enumerate(sorted(set(rows.sources)))}
-    columns = {
-        "regions": rows.signatures.regions,
-        "offsets": rows.signatures.offsets,
-        "checks": _checks(rows.signatures),
-        "keys": _texts(entries.keys, len(prefix)),
-        "ids": _texts(entries.ids),
-        "sources": [numbers[source] for source in rows.sources],
-        "files": np.column_stack([entries.sizes, entries.stamps, entries.positions]),
-        "hashes": rows.hashes,
-        "thumbnails": rows.thumbnails,
-        "moments": rows.moments,
-    }
-    contents = _zarr_files(
-        {name: np.ascontiguousarray(columns[name], dtype) for name, (dtype, _) in layout(profile).items()},
-        {"prefix": prefix, "sources": list(numbers), "columns": ["weight", "area", *profile.columns]},
-    )
+    prefix = os.path.commonprefix(keys)  # noqa: RUF071 - any shared text saves room
+    sources = sorted(set(rows.columns["sources"].tolist()))
+    arrays = _arrays(rows, prefix, sources)
+    attributes = {"prefix": prefix, "sources": sources, "columns": ["weight", "area", *profile.columns]}
+    contents = _zarr_files(arrays, attributes)
     sums = {name: [len(data), checksum(data)] for name, data in sorted(contents.items())}
-    entry = ShardEntry(unique_name(run), len(keys), prefix, list(numbers), sums)
+    types = {name: [values.dtype.str, *values.shape[1:]] for name, values in rows.columns.items() if name in arrays}
+    entry = ShardEntry(unique_name(run), len(keys), prefix, sources, sums, columns=types)
     files.write({f"{entry.folder}/{name}": data for name, data in contents.items()})
-    record = seal({"format": FORMAT, "profile": profile.record(), "shard": vars(entry)})
-    files.write({f"{entry.folder}/{RECORD}": record})
+    finished = seal({"format": FORMAT, "profile": profile.record(), "shard": vars(entry)})
+    files.write({f"{entry.folder}/{FINISHED}": finished})
     return entry
 
 
 def read_finished(files: Files, name: str) -> tuple[dict[str, Any], ShardEntry]:
-    """The profile and the entry in a shard's record. An unfinished shard is a `DamageError`."""
-    path = f"shards/{name}/{RECORD}"
-    record = unseal(path, files.read(path))
-    if record["format"] != FORMAT or record["shard"]["name"] != name:
+    """The profile and the entry in a shard's `finished.json`. Raises `DamageError` if the shard is unfinished."""
+    path = f"shards/{name}/{FINISHED}"
+    finished = unseal(path, files.read(path))
+    require_format(finished["format"])
+    if finished["shard"]["name"] != name:
         raise damage(path, "is that of another shard")
-    return record["profile"], ShardEntry(**record["shard"])
+    return finished["profile"], ShardEntry(**finished["shard"])
 
 
 def finished_shards(files: Files, but: Container[str] = ()) -> Iterator[tuple[dict[str, Any], ShardEntry]]:
-    """What `read_finished` gives for each finished shard in a store, the newest first."""
+    """The profile and the entry of each finished shard that is not in `but`, the newest first."""
     for name in sorted(files.names("shards"), reverse=True):
         if name not in but and maker(name):
-            with suppress(DamageError):
+            with suppress(DamageError, NewerFormatError):  # A newer release may have been killed as it migrated.
                 yield read_finished(files, name)

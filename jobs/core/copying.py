@@ -1,6 +1,6 @@
-"""Writing new shards from the rows of old ones. Moves, relocations and compactions are all this."""
+"""Writing new shards from the rows of old ones, for moves, relocations, compactions and migrations."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -9,65 +9,87 @@ import numpy as np
 from regionmatch.index.errors import DamageError
 from regionmatch.index.profiles import Profile, recorded_profile
 from regionmatch.index.sources import Entries
-from regionmatch.index.store import Manifest, Rows, Shard, ShardEntry, Store, write_shard
+from regionmatch.index.store import Manifest, Rows, Shard, ShardEntry, Store, listed_columns, write_shard
 from regionmatch.jobs.core.job import Job
 
 SHARD_ROWS = 32768
 """The most rows of a shard that is made by copying."""
 
-Names = tuple[Entries, list[str]]
+Fill = Callable[[Rows, Entries], tuple[Rows, np.ndarray]]
+"""Fills in what some rows lack, from their files. It also gives (rows,) bool: the rows that may be kept."""
 
 
-class Copy(NamedTuple):
-    """Rows to take from shards, their places among all that are copied, and any new entries and sources for them."""
+class Renaming(NamedTuple):
+    """The entries and the sources that copied rows get, in place of their own."""
+
+    entries: Entries
+    sources: list[str]
+
+    def take(self, which: np.ndarray) -> "Renaming":
+        return Renaming(self.entries.take(which), [self.sources[at] for at in which.tolist()])
+
+
+class _Task(NamedTuple):
+    """The rows for one new shard. `places` gives their positions among all the rows that are copied."""
 
     parts: list[tuple[ShardEntry, np.ndarray]]
     places: np.ndarray
-    names: Names | None
+    renaming: Renaming | None
 
 
-def _copy_shard(store: Store, run: str, profile: Profile, task: Copy) -> tuple[ShardEntry | None, np.ndarray]:
-    """The new shard, and which of the task's rows are in it: a donor that is damaged or gone gives none."""
-    taken, copied = [], []
-    for entry, rows in task.parts:
+def _copy_shard(
+    store: Store, run: str, profile: Profile, fill: Fill | None, task: _Task
+) -> tuple[ShardEntry | None, np.ndarray]:
+    """The new shard, and which of the task's rows are in it."""
+    taken, readable = [], []
+    for entry, chosen in task.parts:
         try:
-            taken.append(Shard(store.files, entry, profile).rows().take(rows))
-            copied.append(np.ones(len(rows), bool))
+            taken.append(Shard(store.files, entry, profile).rows().take(chosen))
+            readable.append(np.ones(len(chosen), bool))
         except DamageError:
-            if not task.names:
+            if not task.renaming:
                 raise
-            copied.append(np.zeros(len(rows), bool))
-    done = np.concatenate(copied)
+            readable.append(np.zeros(len(chosen), bool))
+    copied = np.concatenate(readable)
     if not taken:
-        return None, done
-    joined = Rows.join(taken)
-    if task.names:
-        entries, sources = task.names
-        joined = joined._replace(entries=entries.take(done), sources=np.array(sources, object)[done].tolist())
-    return write_shard(store.files, run, profile, joined), done
+        return None, copied
+    rows = Rows.join(taken)
+    if task.renaming:
+        renaming = task.renaming.take(np.flatnonzero(copied))
+        rows = rows.filled(listed_columns(*renaming))
+        if fill:
+            rows, kept = fill(rows, renaming.entries)
+            rows, copied[copied] = rows.take(np.flatnonzero(kept)), kept
+    return write_shard(store.files, run, profile, rows) if copied.any() else None, copied
 
 
-def _tasks(donors: Manifest, rows: np.ndarray, names: Names | None) -> Iterator[Copy]:
+def _tasks(donors: Manifest, rows: np.ndarray, renaming: Renaming | None, count: int) -> Iterator[_Task]:
     starts = donors.starts()
-    for places in np.array_split(np.argsort(rows, kind="stable"), -(-len(rows) // SHARD_ROWS)):
+    for places in np.array_split(np.argsort(rows, kind="stable"), count):
         numbers, firsts = np.unique(np.searchsorted(starts, rows[places], "right") - 1, return_index=True)
         groups = zip(numbers, np.split(rows[places], firsts[1:]), strict=True)
         parts = [(donors.shards[number], group - starts[number]) for number, group in groups]
-        yield Copy(parts, places, names and (names[0].take(places), [names[1][at] for at in places.tolist()]))
+        yield _Task(parts, places, renaming and renaming.take(places))
 
 
 def copy_rows(
-    job: Job, donors: Manifest, rows: np.ndarray, names: Names | None = None
+    job: Job,
+    donors: Manifest,
+    rows: np.ndarray,
+    renaming: Renaming | None = None,
+    fill: Fill | None = None,
+    shard_rows: int = SHARD_ROWS,
 ) -> tuple[list[ShardEntry], np.ndarray]:
-    """Copy rows of `donors` into new shards, on the workers, and say which were copied.
+    """Copy rows of `donors` into new shards, on the workers. Return the shards, and which rows were copied.
 
-    With `names`, the copies get those entries and sources, and a damaged donor is passed over. Without, it is an error.
+    With a `renaming`, the rows of a damaged shard are left out, and `fill` is applied. Without one, damage raises.
     """
     shards, copied = [], np.zeros(len(rows), bool)
     if len(rows):
-        job.stage("copying", len(rows))
-        work = partial(_copy_shard, job.store, job.run.id, recorded_profile(donors.profile))
-        for task, (shard, done) in job.map(work, _tasks(donors, rows, names), lambda task: len(task.places)):
+        job.stage("filling" if fill else "copying", len(rows))
+        work = partial(_copy_shard, job.store, job.run.id, recorded_profile(donors.profile), fill)
+        tasks = _tasks(donors, rows, renaming, -(-len(rows) // shard_rows))
+        for task, (shard, done) in job.map(work, tasks, lambda task: len(task.places)):
             copied[task.places] = done
             shards += [shard] if shard else []
     return shards, copied

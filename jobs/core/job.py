@@ -22,7 +22,7 @@ def _require_store(store: Store) -> None:
 
 
 def _require_record(store: Store, run: str) -> None:
-    """Shards that were written to a copy of the store would be published, and absent."""
+    """Refuse a worker that sees a copy of the store. The shards that it wrote would be missing from the real one."""
     if run not in run_ids(store):
         raise StoreError(f"it sees another store at {store.location}; mount the job's own there")
 
@@ -54,13 +54,13 @@ class Job:
             _log.info("%s: %s after %.1f s", self.name, "failed" if error else "done", self.run.seconds)
 
     def _refuse_later_format(self) -> None:
-        """Before anything is written. Damage is left for the job to meet, so that its record tells of it."""
+        """Call this before any write. Damage is ignored here: the job meets it later, when it can record it."""
         with suppress(DamageError, ExpiredError):
             if self.store.exists():
                 self.store.newest()
 
     def watch(self) -> None:
-        """Begin a job that changes nothing. It leaves a record, and holds its version, if it may write to the store."""
+        """Begin a job that only reads. If the store is writable, the job leaves a record and takes a lease."""
         self._refuse_later_format()
         with suppress(StoreError):
             self.run.begin()

@@ -7,7 +7,7 @@ from typing import TypeVar, cast
 import numpy as np
 
 from regionmatch.index.errors import DamageError, StoreError
-from regionmatch.index.store import Manifest, ShardEntry
+from regionmatch.index.store import FORMAT, Manifest, ShardEntry
 from regionmatch.jobs.core.copying import SHARD_ROWS, copy_rows
 from regionmatch.jobs.core.job import Job
 from regionmatch.jobs.core.prefilter import with_prefilter
@@ -20,9 +20,10 @@ _MANY_SMALL = 32
 
 
 def to_merge(shards: list[ShardEntry], eager: bool) -> list[ShardEntry]:
-    """The shards to write again: small ones and those with many removed rows, if there are enough of them to pay.
+    """Return the shards to merge into full ones.
 
-    `eager` takes every shard that is under half full or has a removed row, unless that would change nothing.
+    With `eager`, those are all that have a removed row or are under half full. Otherwise they are the small ones and
+    those that are a third removed, and only once there are enough of them to be worth the work.
     """
     if eager:
         chosen = [shard for shard in shards if shard.removed or shard.rows < SHARD_ROWS // 2]
@@ -47,7 +48,7 @@ def merged(job: Job, draft: Manifest, eager: bool) -> Manifest:
 
 
 def publish_draft(job: Job, draft: Manifest) -> Manifest | None:
-    """Finish a draft and publish it as the version after its own, or give None if another run was first."""
+    """Publish a draft as the next version, in this release's format. Return None if another run took that number."""
     draft = merged(job, draft, eager=False)
     try:
         draft = with_prefilter(job, draft)
@@ -55,7 +56,7 @@ def publish_draft(job: Job, draft: Manifest) -> Manifest | None:
         if not draft.prefilter:
             raise
         draft = with_prefilter(job, replace(draft, prefilter=None))  # It is derived, so damage to it loses nothing.
-    draft = replace(draft, version=draft.version + 1, run=job.run.id)
+    draft = replace(draft, version=draft.version + 1, run=job.run.id, format=FORMAT)
     job.stage("publishing")
     job.run.renew()
     if not job.store.publish(draft):
@@ -65,7 +66,7 @@ def publish_draft(job: Job, draft: Manifest) -> Manifest | None:
 
 
 def publish(job: Job, change: Callable[[Manifest | None], Draft]) -> Draft:
-    """Apply `change` to the newest version, again after each lost race. If it changes nothing, nothing is published."""
+    """Apply `change` to the newest version, and publish the result if it differs. Start again after a lost race."""
     for _ in range(_RACES):
         base = job.store.newest()
         draft = change(base)

@@ -1,4 +1,12 @@
-"""Deleting the files that nothing needs any more."""
+"""Deleting the files that nothing needs any more.
+
+A shard or a prefilter file is deleted only if all of these hold:
+
+- No version that must stay names it. The newest version must stay, and so must each one that a running job may be
+  reading, or that was replaced within the grace period.
+- It is older than the grace period, or the sweeping job wrote it itself.
+- The run that wrote it is not running, and has not just failed.
+"""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -6,8 +14,8 @@ from contextlib import suppress
 from regionmatch.index.errors import DamageError, StoreError
 from regionmatch.index.store import (
     EXPIRED,
+    FINISHED,
     LEASE_SECONDS,
-    RECORD,
     ExpiredError,
     Store,
     maker,
@@ -24,32 +32,36 @@ _DAY = 86400
 
 
 def _unit(name: str) -> str:
-    """What is kept or deleted as one: a shard's folder, or a file of the prefilter."""
+    """The second part of a file's path. For a shard's file that is the shard's name, since a shard goes as a whole."""
     return name.split("/")[1]
 
 
 def oldest_needed(published: Mapping[int, float], cutoff: float, floor: int) -> int:
-    """The oldest version whose files must stay: `floor`, or an earlier one that was replaced after `cutoff`."""
+    """Return the oldest version whose files must stay.
+
+    That is `floor`, unless an older version was replaced after the time `cutoff`. `published` has each version's time.
+    """
     return max(1, min([floor, *(version - 1 for version, time in published.items() if time > cutoff)]))
 
 
 def _is_due(file: Listed, spared: set[str], cutoff: float, own: str) -> bool:
-    """Whether a file goes unless a version names it: it is old and its run is not spared, or run `own` made it."""
+    """Whether a file may be deleted if no version names it. `own` is the run that is sweeping."""
     run = maker(_unit(file.name))
     return run == own or (run is not None and run not in spared and file.modified <= cutoff)
 
 
 def _surplus(records: Mapping[str, Listed], spared: set[str]) -> list[Listed]:
-    """The records past the number that is kept of each job."""
+    """The run records to delete: all but each job's newest `RECORDS_KEPT`, and but those of spared runs."""
     jobs = {run.rpartition("-")[2] for run in records}
     old = (sorted(run for run in records if run.endswith(f"-{job}"))[:-RECORDS_KEPT] for job in jobs)
     return [records[run] for runs in old for run in runs if run not in spared]
 
 
 def _leases(store: Store, runs: Iterable[str]) -> tuple[set[str], list[int]]:
-    """Of some runs that wrote lately, those whose files are spared, and the versions that they hold.
+    """Of some recent runs, return those whose files must be spared, and the versions that the running ones read.
 
-    A run that has just failed is spared too: it may be about to be run again, or its manifest may still be on its way.
+    A failed run is spared too. It may be run again soon, or its manifest may still be on its way to the store. A run
+    whose record cannot be read counts as running, and as reading every version.
     """
     records = {run: read_record(store, run) or {"state": "running", "base": 0} for run in runs}
     held = [record["base"] for record in records.values() if record["state"] == "running"]
@@ -57,7 +69,7 @@ def _leases(store: Store, runs: Iterable[str]) -> tuple[set[str], list[int]]:
 
 
 def _unnamed(store: Store, files: list[Listed], newest: int, others: Iterable[int]) -> list[Listed] | None:
-    """The files that none of some versions names, or None if that cannot be known. It reads no more than it must."""
+    """Return the files that neither `newest` nor the `others` name, or None if a manifest is too damaged to tell."""
     for version in filter(None, (newest, *others)):
         try:
             named = {_unit(file.name) for file in store.manifest(version).files()}
@@ -75,8 +87,11 @@ def _unnamed(store: Store, files: list[Listed], newest: int, others: Iterable[in
 def sweep(job: Job, grace_days: float) -> list[Listed]:
     """Delete what has been unneeded for the grace period, and list it. The job must have no unpublished work left.
 
-    The order of the reads matters. A run that starts after the leases were read works from `newest` or a later
-    version, and one that ended before has its version among the manifests, which are read last.
+    The order of the reads keeps this safe beside other runs:
+
+    1. The data files. A file that is written later is not considered.
+    2. The newest version, and then the leases. A run that starts after that reads `newest` or a later version.
+    3. The manifests. A run that ended before step 2 has published by now, so its version is among them.
     """
     store, files = job.store, job.store.files
     data = files.walk("shards") + files.walk("prefilter")
@@ -100,7 +115,7 @@ def sweep(job: Job, grace_days: float) -> list[Listed]:
         if version < oldest:
             files.replace(manifest_name(version), EXPIRED)
 
-    doomed.sort(key=lambda file: not file.name.endswith(RECORD))  # A shard stops being a donor first.
+    doomed.sort(key=lambda file: not file.name.endswith(FINISHED))  # So that no run reuses half a shard.
     doomed += _surplus(records, spared)
     partial = (file for file in [*manifests, *logs.values()] if _unit(file.name).startswith(TEMPORARY))
     doomed += [file for file in partial if file.modified < now - LEASE_SECONDS]
@@ -109,6 +124,6 @@ def sweep(job: Job, grace_days: float) -> list[Listed]:
 
 
 def sweep_if_possible(job: Job) -> None:
-    """Sweep after a run whose work is published. A writer that may not delete has still done its job."""
+    """Sweep after publishing. If deleting is forbidden or fails, the job has still succeeded."""
     with suppress(StoreError):
         sweep(job, GRACE_DAYS)

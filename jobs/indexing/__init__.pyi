@@ -4,6 +4,6 @@ from .job import (
     UnreadableSourceError as UnreadableSourceError,
     build as build,
 )
-from .plan import Images as Images, hand_over as hand_over
+from .plan import Inventory as Inventory, hand_over as hand_over
 from .scope import Scope as Scope
 from .stored import stored_images as stored_images

@@ -1,26 +1,35 @@
 """The tasks that read images: hashing them, and encoding them into a shard."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
-import xxhash
 
-from regionmatch.cluster import Died, guarded
+from regionmatch.cluster import Died, Result, guarded
 from regionmatch.index.encode import grey_thumbnail
 from regionmatch.index.errors import Error, ImageError, ReadError
-from regionmatch.index.images import decode
+from regionmatch.index.images import Picture, decode, decode_file, quieten_libtiff
 from regionmatch.index.match import VALUES, Signatures
 from regionmatch.index.profiles import Profile
 from regionmatch.index.sources import Entries, Roots, read_many
-from regionmatch.index.store import Rows, ShardEntry, Store, write_shard
-from regionmatch.jobs.indexing.plan import Images
+from regionmatch.index.store import (
+    Rows,
+    ShardEntry,
+    Store,
+    columns_of,
+    computed_values,
+    file_hash,
+    listed_columns,
+    write_shard,
+)
+from regionmatch.jobs.indexing.plan import Inventory
 
 
 class Encoded(NamedTuple):
-    """A task's shard, if any image was fit for it, and the errors of the others, by their place in the task."""
+    """A task's shard, or None if every image failed, and each failed image's error by its place in the task."""
 
     shard: ShardEntry | None
     errors: dict[int, Error]
@@ -28,52 +37,72 @@ class Encoded(NamedTuple):
 
 def hash_files(roots: Roots, task: tuple[np.ndarray, Entries]) -> np.ndarray:
     """(files, 16) uint8: each file's hash, or zeros where it cannot be read."""
-    digests = [
-        bytes(16) if isinstance(data, Error) else xxhash.xxh3_128_digest(data) for data in read_many(task[1], roots)
-    ]
+    digests = [bytes(16) if isinstance(data, Error) else file_hash(data) for data in read_many(task[1], roots)]
     return np.frombuffer(b"".join(digests), np.uint8).reshape(-1, 16)
 
 
-def _describe(profile: Profile, image: Any) -> tuple[bytes, bytes, bytes]:
-    """An image's thumbnail, moments and regions, as bytes, which pickle far faster than arrays."""
-    picture = decode(image, profile.size)
-    signature = profile.encode([picture])[1]
-    return grey_thumbnail(picture).tobytes(), signature.extras["moments"].tobytes(), signature.regions.tobytes()
+Values = dict[str, Any]
+"""One image's packed value in each computed column. Once it is encoded, it also has its `regions`, as bytes."""
+
+
+def _or_error(work: Callable[..., Result], *arguments: Any) -> Result | Error:
+    try:
+        return work(*arguments)
+    except MemoryError:  # Before `ImageError`, since the decoders raise an error that is both.
+        return ReadError("there was not enough memory to decode it")
+    except ImageError as error:
+        return error
+
+
+def _decode(profile: Profile, data: bytes) -> tuple[Picture, Values]:
+    picture, header = decode_file(data, profile.size)
+    return picture, computed_values(header, (data, picture))
+
+
+def _encode(profile: Profile, decoded: Sequence[tuple[Picture, Values]]) -> list[Values]:
+    signatures = profile.encode([picture for picture, _ in decoded])[1]
+    for at, (_, values) in enumerate(decoded):
+        values["regions"] = signatures.image(at).tobytes()
+        values |= {name: rows[at].tobytes() for name, rows in signatures.extras.items()}
+    return [values for _, values in decoded]
+
+
+def _encode_each(profile: Profile, decoded: Sequence[tuple[Picture, Values]]) -> Sequence[Values | Error]:
+    """Encode pictures together. If that fails, encode each one alone, so that only the bad one fails."""
+    results = _or_error(_encode, profile, decoded) if decoded else []
+    if not isinstance(results, Error):
+        return results
+    return [results] if len(decoded) == 1 else [_encode_each(profile, [one])[0] for one in decoded]
+
+
+def _encode_all(profile: Profile, files: Iterator[bytes | Error]) -> Iterator[Values | Error]:
+    decoded = (data if isinstance(data, Error) else _or_error(_decode, profile, data) for data in files)
+    while batch := list(islice(decoded, profile.batch)):
+        encoded = iter(_encode_each(profile, [one for one in batch if not isinstance(one, Error)]))
+        yield from (one if isinstance(one, Error) else next(encoded) for one in batch)
 
 
 @cache
-def _warm(profile: Profile) -> None:
-    """Load or compile the kernels, which is not to count against the first image's time."""
-    _describe(profile, np.arange(16 * 16 * 3, dtype=np.uint8).reshape(16, 16, 3))
+def warm(profile: Profile) -> None:
+    """Load or compile the kernels now, so that this does not count against the first image's time limit."""
+    quieten_libtiff()
+    picture = decode(np.arange(16 * 16 * 3, dtype=np.uint8).reshape(16, 16, 3), profile.size)
+    grey_thumbnail(picture)
+    profile.encode([picture])
 
 
-def _encode_one(profile: Profile, data: bytes | Error) -> tuple[bytes, ...] | Error:
-    if isinstance(data, Error):
-        return data
-    try:
-        return xxhash.xxh3_128_digest(data), *_describe(profile, data)
-    except ImageError as error:
-        return error
-    except MemoryError:
-        return ReadError("there was not enough memory to decode it")
-
-
-def encode_files(profile: Profile, roots: Roots, entries: Entries, start: int, stop: int) -> Iterator[Any]:
+def encode_files(profile: Profile, roots: Roots, entries: Entries, start: int, stop: int) -> Iterator[Values | Error]:
     """The work of a guarded child."""
-    _warm(profile)
-    return map(partial(_encode_one, profile), read_many(entries.take(np.arange(start, stop)), roots))
+    warm(profile)
+    return _encode_all(profile, read_many(entries.take(np.arange(start, stop)), roots))
 
 
-def _rows(profile: Profile, images: Images, results: list[tuple[bytes, ...]]) -> Rows:
-    hashes, thumbnails, moments, regions = zip(*results, strict=True)
-
-    def table(parts: tuple[bytes, ...], dtype: str, width: int) -> np.ndarray:
-        return np.frombuffer(b"".join(parts), dtype).reshape(-1, width)
-
-    joined = table(regions, profile.dtype, VALUES + len(profile.columns))
-    signatures = Signatures(np.cumsum([0, *map(len, regions)]) // joined[0].nbytes, joined)
-    columns = table(hashes, "u1", 16), table(thumbnails, "u1", len(thumbnails[0])), table(moments, "f2", 6)
-    return Rows(images.entries, images.sources, *columns, signatures)
+def _rows(profile: Profile, images: Inventory, results: list[Values]) -> Rows:
+    parts = [values.pop("regions") for values in results]
+    regions = np.frombuffer(b"".join(parts), profile.dtype).reshape(-1, VALUES + len(profile.columns))
+    signatures = Signatures(np.cumsum([0, *map(len, parts)]) // regions[0].nbytes, regions)
+    columns = {name: columns_of(profile)[name].unpack([values[name] for values in results]) for name in results[0]}
+    return Rows(signatures, listed_columns(images.entries, images.sources) | columns)
 
 
 def _read_files(roots: Roots, entries: Entries, start: int, stop: int) -> Iterator[bool]:
@@ -81,7 +110,7 @@ def _read_files(roots: Roots, entries: Entries, start: int, stop: int) -> Iterat
 
 
 def _blame(run: str, roots: Roots, seconds: float, entry: Entries, death: Died) -> Error:
-    """Why an image ended its child. Only what is the image's own fault keeps it from being tried on the next run."""
+    """Say why an image ended its process. An `ImageError` is final. A `ReadError` is tried again on the next run."""
     if death.status == -signal.SIGKILL:
         return ReadError("its decoder was killed, most likely for want of memory")
     if guarded(run, partial(_read_files, roots, entry), 1, seconds) != [True]:
@@ -89,7 +118,7 @@ def _blame(run: str, roots: Roots, seconds: float, entry: Entries, death: Died) 
     return ImageError(f"hung its decoder for {seconds:g} s" if death.hung else f"crashed its decoder ({death})")
 
 
-def encode_shard(store: Store, run: str, profile: Profile, roots: Roots, seconds: float, images: Images) -> Encoded:
+def encode_shard(store: Store, run: str, profile: Profile, roots: Roots, seconds: float, images: Inventory) -> Encoded:
     """Encode images and write them as a shard. `seconds` is how long one image may take."""
     results = guarded(run, partial(encode_files, profile, roots, images.entries), images.number, seconds)
     errors = {

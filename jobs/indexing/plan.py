@@ -1,4 +1,4 @@
-"""Planning a run: from listings and what the store holds to what must be read and removed. Nothing here does I/O."""
+"""Planning a run: comparing the listings with the store, to find what to write and remove. Nothing here does I/O."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ import numpy as np
 
 from regionmatch.index.errors import Keyword, SourceError
 from regionmatch.index.sources import Entries, Listing
-from regionmatch.index.store import Failure, Source
+from regionmatch.index.store import FailureEntry, SourceEntry
 from regionmatch.jobs.indexing.scope import Scope
 
 
-class Images(NamedTuple):
-    """Images, the source that answers for each, and each one's row in the store, or −1."""
+class Inventory(NamedTuple):
+    """Some images, each with the source that owns it and its row in the store. The row is −1 for a new image."""
 
     entries: Entries
     sources: list[str]
@@ -26,12 +26,12 @@ class Images(NamedTuple):
     def number(self) -> int:
         return len(self.sources)
 
-    def take(self, which: np.ndarray) -> Images:
+    def take(self, which: np.ndarray) -> Inventory:
         chosen = np.flatnonzero(which) if which.dtype == bool else which
-        return Images(self.entries.take(chosen), [self.sources[at] for at in chosen.tolist()], self.rows[chosen])
+        return Inventory(self.entries.take(chosen), [self.sources[at] for at in chosen.tolist()], self.rows[chosen])
 
     @classmethod
-    def join(cls, parts: Sequence[Images]) -> Images:
+    def join(cls, parts: Sequence[Inventory]) -> Inventory:
         sources = [source for part in parts for source in part.sources]
         rows = np.concatenate([np.arange(0), *(part.rows for part in parts)])
         return cls(Entries.join([part.entries for part in parts]), sources, rows)
@@ -40,43 +40,49 @@ class Images(NamedTuple):
 class Plan(NamedTuple):
     """What makes a store agree with its sources.
 
-    pending:  the images to write, with the rows that they replace.
-    handed:   the images that a list has let go and a folder still holds, to be written with that as their source.
+    pending:  the images to write, because they are new, have changed or lack a column. Each replaces its old row.
+    handed:   the images that a list no longer names, but that lie in another source. That source becomes their owner.
     gone:     the stored images to remove.
-    failures: the earlier failures that still stand.
+    failures: the earlier failures that stay on record.
     listed:   how many images the sources hold in all.
     """
 
-    pending: Images
-    handed: Images
-    gone: Images
-    failures: list[Failure]
+    pending: Inventory
+    handed: Inventory
+    gone: Inventory
+    failures: list[FailureEntry]
     listed: int
 
 
-def _found(listings: Sequence[Listing]) -> Images:
-    """Each listed image once. A list comes before a folder, for its ids, and an outer folder before an inner one."""
+def _found(listings: Sequence[Listing]) -> Inventory:
+    """Return each listed image once, with its owner.
+
+    If several sources hold an image, a list wins over a folder, since it may give an id. An outer folder wins over an
+    inner one.
+    """
     ordered = sorted(listings, key=lambda listing: (listing.kind != "list", listing.location))
     parts = [
-        Images(it.entries, [it.location] * len(it.entries.keys), np.full(len(it.entries.keys), -1)) for it in ordered
+        Inventory(it.entries, [it.location] * len(it.entries.keys), np.full(len(it.entries.keys), -1)) for it in ordered
     ]
     if len(parts) == 1:
         return parts[0]
-    found = Images.join(parts)
+    found = Inventory.join(parts)
     first = dict(zip(reversed(found.entries.keys), range(found.number - 1, -1, -1), strict=True))
     return found if len(first) == found.number else found.take(np.sort(np.fromiter(first.values(), np.int64)))
 
 
 def make_plan(
     listings: Sequence[Listing],
-    stored: Images,
-    known: Mapping[str, Source],
-    failures: Collection[Failure] = (),
-    settled: Iterable[Failure] = (),
+    stored: Inventory,
+    known: Mapping[str, SourceEntry],
+    failures: Collection[FailureEntry] = (),
+    settled: Iterable[FailureEntry] = (),
+    unfilled: np.ndarray | None = None,
 ) -> Plan:
-    """Compare listings with what a store has of images, sources and failures.
+    """Compare listings with a store's images, its `known` sources and its failures.
 
-    A file with a failure among `settled` is left alone until it changes.
+    settled:  the failures that another try would only repeat. Their files are skipped until they change.
+    unfilled: (stored,) bool: the images to write again even if they have not changed.
     """
     scope, found = Scope(listings, known), _found(listings)
     places = dict(zip(stored.entries.keys, range(stored.number), strict=True))
@@ -85,8 +91,9 @@ def make_plan(
     held = np.flatnonzero(at >= 0)
     found.rows[held] = stored.rows[at[held]]
     same = np.zeros(found.number, bool)
-    columns = zip(found.entries[2:], stored.entries[2:], strict=True)
-    same[held] = np.logical_and.reduce([new[held] == old[at[held]] for new, old in columns])
+    same[held] = (found.entries.files[held] == stored.entries.files[at[held]]).all(axis=1)
+    if unfilled is not None:
+        same[held] &= ~unfilled[at[held]]
     if "list" in scope.kinds.values():
         found, renamed = _named(found, stored, zip(held.tolist(), at[held].tolist(), strict=True), scope)
         same[renamed] = False
@@ -95,51 +102,56 @@ def make_plan(
     unlisted = np.ones(stored.number, bool)
     unlisted[at[held]] = False
     missing = stored.take(unlisted)
-    spoken = np.fromiter(map(scope.speaks_for, missing.entries.keys, missing.sources), bool, missing.number)
-    gone, handed = hand_over(missing.take(spoken), scope)
+    dropped = np.fromiter(map(scope.covers, missing.entries.keys, missing.sources), bool, missing.number)
+    gone, handed = hand_over(missing.take(dropped), scope)
 
     listed = {failure.key for failure in failures}.intersection(found.entries.keys) if failures else set()
-    standing += [it for it in failures if it.key not in listed and not scope.speaks_for(it.key, it.source)]
+    standing += [it for it in failures if it.key not in listed and not scope.covers(it.key, it.source)]
     return Plan(pending, handed, gone, standing, found.number)
 
 
-def _named(found: Images, stored: Images, pairs: Iterable[tuple[int, int]], scope: Scope) -> tuple[Images, list[int]]:
-    """The found images with the ids and sources that they are to have, and the stored ones for which that is news."""
+def _named(
+    found: Inventory, stored: Inventory, pairs: Iterable[tuple[int, int]], scope: Scope
+) -> tuple[Inventory, list[int]]:
+    """Give the found images their ids and owners. Also return the places of those whose id or owner changes.
+
+    `pairs` has the place in `found` and the place in `stored` of each image that is in both.
+    """
     ids, sources, renamed = list(found.entries.ids), list(found.sources), []
     for new, old in pairs:
         name, owner = stored.entries.ids[old], stored.sources[old]
         if scope.is_list(owner) and owner not in scope.given and ids[new] in ("", name):
-            ids[new], sources[new] = name, owner  # A list keeps its images through the runs that are not given it.
+            ids[new], sources[new] = name, owner  # A run without the list leaves the list's images as they are.
         elif ids[new] != name or (owner != sources[new] and (scope.is_list(owner) or scope.is_list(sources[new]))):
             renamed.append(new)
-    return Images(found.entries._replace(ids=ids), sources, found.rows), renamed
+    return Inventory(found.entries._replace(ids=ids), sources, found.rows), renamed
 
 
-def _unsettled(images: Images, settled: Iterable[Failure]) -> tuple[Images, list[Failure]]:
-    """The images that are worth a try, and the failures of the others."""
+def _unsettled(images: Inventory, settled: Iterable[FailureEntry]) -> tuple[Inventory, list[FailureEntry]]:
+    """Leave out the images that failed before and have not changed. Return the rest, and those failures."""
     failures = {(failure.key, failure.size, failure.stamp): failure for failure in settled}
     if not failures:
         return images, []
-    keys, _, sizes, stamps, _ = images.entries
+    keys, sizes, stamps = images.entries.keys, images.entries.sizes, images.entries.stamps
     earlier = list(map(failures.get, zip(keys, sizes.tolist(), stamps.tolist(), strict=True)))
     return images.take(np.array([failure is None for failure in earlier], bool)), list(filter(None, earlier))
 
 
-def hand_over(dropped: Images, scope: Scope) -> tuple[Images, Images]:
-    """Split the images that their source lets go: those that go, and those that pass to an heir, without their ids."""
-    heirs = list(map(scope.heir, dropped.entries.keys))
-    stays = np.array(list(map(bool, heirs)), bool)
-    handed = Images(dropped.entries._replace(ids=[""] * dropped.number), heirs, dropped.rows)
+def hand_over(dropped: Inventory, scope: Scope) -> tuple[Inventory, Inventory]:
+    """Split images that their owner no longer has into those to remove, and those that get a new owner and no id."""
+    owners = list(map(scope.next_owner, dropped.entries.keys))
+    stays = np.array(list(map(bool, owners)), bool)
+    handed = Inventory(dropped.entries._replace(ids=[""] * dropped.number), owners, dropped.rows)
     return dropped.take(~stays), handed.take(stays)
 
 
-def check_removals(lost: Images, stored: Images, scope: Scope, most: float) -> None:
+def check_removals(lost: Inventory, stored: Inventory, scope: Scope, most: float) -> None:
     """Refuse to remove more than the share `most` of any source's images. `lost` leaves out those that only moved."""
     if not lost.number or most >= 1:
         return
 
-    def by_source(images: Images) -> Counter[str]:
-        """How many images each listed source has. Those of one folder count alike, unless they are sources."""
+    def by_source(images: Inventory) -> Counter[str]:
+        """Count the images that each listed source owns or holds. For speed, a folder's images are looked up as one."""
         groups = Counter(
             (key if key in scope.kinds else key.rpartition("/")[0] + "/", source)
             for key, source in zip(images.entries.keys, images.sources, strict=True)
@@ -159,17 +171,19 @@ def check_removals(lost: Images, stored: Images, scope: Scope, most: float) -> N
             )
 
 
-def sources_to_record(listings: Sequence[Listing], known: Mapping[str, Source]) -> tuple[dict[str, Source], bool]:
-    """The store's sources after a run, and whether a new one, or a new mount inside one, is worth a version.
+def sources_to_record(
+    listings: Sequence[Listing], known: Mapping[str, SourceEntry]
+) -> tuple[dict[str, SourceEntry], bool]:
+    """Return the store's sources after a run, and whether there is a new source or a new mount inside one.
 
-    A source that is new and has no image is a mistake, unless it is a stray file among those of a shell pattern.
+    A new source with no image is refused. The exception is a file such as `notes.txt` that a shell's `*` matched.
     """
     some = any(listing.entries.keys for listing in listings)
     sources, news = dict(known), False
     for listing in listings:
         earlier = known.get(listing.location)
         if earlier or listing.entries.keys:
-            sources[listing.location] = Source(listing.kind, listing.mounts)
+            sources[listing.location] = SourceEntry(listing.kind, listing.mounts)
             news |= not (earlier and {listing.location, *earlier.mounts}.issuperset(listing.mounts))
         elif not (some and listing.kind == "file"):
             raise SourceError(f"there are no images in {listing.location}; check the path, and that it is mounted")
@@ -177,7 +191,11 @@ def sources_to_record(listings: Sequence[Listing], known: Mapping[str, Source]) 
 
 
 def batches(sizes: np.ndarray, threads: int, most_images: int, most_bytes: int, fewest: int) -> list[np.ndarray]:
-    """Cut files into runs of about equal work: within the limits, and otherwise several for each thread."""
+    """Cut files into batches of about equal work, and return each batch's places.
+
+    A batch stays near or under `most_images` and `most_bytes`. There are up to eight for each thread, if each then has
+    `fewest` images.
+    """
     if not len(sizes):
         return []
     work = np.maximum(sizes / most_bytes, 1 / most_images).clip(max=1).cumsum()

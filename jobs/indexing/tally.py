@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regionmatch.index.sources import Listing
-from regionmatch.index.store import Failure
+from regionmatch.index.store import FailureEntry
 from regionmatch.jobs.indexing.plan import Plan
 
 
@@ -20,16 +20,16 @@ class Counts(NamedTuple):
 
 
 class Tally(NamedTuple):
-    """`failed` are the failures of the listed images, and `unreadable` has one for each source with no other image."""
+    """`failed` are the failures of the listed images. `unreadable` has a failure for each source where all failed."""
 
     counts: Counts
-    failed: list[Failure]
+    failed: list[FailureEntry]
     ignored: dict[str, int]
-    unreadable: dict[str, Failure]
+    unreadable: dict[str, FailureEntry]
 
 
 def moves(gone: np.ndarray, arrived: np.ndarray) -> np.ndarray:
-    """Which gone images have only moved, by their hashes and the arrivals'. An arrival answers for one."""
+    """Which gone images have only moved, given their hashes and those of the new images. Each new one matches one."""
     left, moved = Counter(arrived.tolist()), np.zeros(len(gone), bool)
     for at, digest in enumerate(gone.tolist()):
         if left.get(digest):
@@ -39,9 +39,9 @@ def moves(gone: np.ndarray, arrived: np.ndarray) -> np.ndarray:
 
 
 def count(
-    listings: Sequence[Listing], plan: Plan, failures: Sequence[Failure], touched: np.ndarray, moved: int
+    listings: Sequence[Listing], plan: Plan, failures: Sequence[FailureEntry], touched: np.ndarray, moved: int
 ) -> Tally:
-    """The outcome of a plan, given all the store's failures after it, and which pending images were only touched."""
+    """Count a plan's outcome. `failures` are all that the store then has. `touched` marks unchanged bytes."""
     reasons = {failure.key: failure for failure in failures}
     bad = {key for listing in listings for key in listing.entries.keys if key in reasons} if reasons else set()
     news = ~touched & np.array([key not in bad for key in plan.pending.entries.keys], bool)

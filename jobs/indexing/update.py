@@ -8,17 +8,17 @@ import numpy as np
 
 from regionmatch.index.images import decoder_versions
 from regionmatch.index.sources import Listing, Roots, list_source
-from regionmatch.index.store import Failure, Manifest, Snapshot
+from regionmatch.index.store import PREFILTER_REVISION, FailureEntry, Manifest, Snapshot
 from regionmatch.jobs.core import Job
-from regionmatch.jobs.indexing.plan import Images, Plan, check_removals, make_plan, sources_to_record
+from regionmatch.jobs.indexing.plan import Inventory, Plan, check_removals, make_plan, sources_to_record
 from regionmatch.jobs.indexing.reuse import Donors, as_digests, find_donors
 from regionmatch.jobs.indexing.scope import Scope
-from regionmatch.jobs.indexing.stored import stored_images
+from regionmatch.jobs.indexing.stored import stored_images, unfilled_rows
 from regionmatch.jobs.indexing.tally import Tally, count, moves
 from regionmatch.jobs.indexing.writing import Written, prepare_cluster, warm_up, write_images
 
 
-def _same_bytes(snapshot: Snapshot, stored: Images, plan: Plan, donors: Donors) -> tuple[np.ndarray, np.ndarray]:
+def _same_bytes(snapshot: Snapshot, stored: Inventory, plan: Plan, donors: Donors) -> tuple[np.ndarray, np.ndarray]:
     """Which gone images have only moved, and which pending ones have only been touched."""
     pending = plan.pending
     found, hashes = donors.rows[: pending.number] >= 0, donors.hashes[: pending.number]
@@ -33,12 +33,14 @@ def _same_bytes(snapshot: Snapshot, stored: Images, plan: Plan, donors: Donors) 
     return moves(as_digests(snapshot.column("hashes", plan.gone.rows)), hashes[found & ~touched]), touched
 
 
-def _applied(base: Manifest, gone: Images, images: Images, written: Written, news: int) -> Manifest:
-    """The base with the new shards, and without the rows that are gone or replaced. An image that failed keeps its."""
+def _applied(base: Manifest, gone: Inventory, images: Inventory, written: Written, news: int) -> Manifest:
+    """Add the new shards to the base, and remove the gone and the replaced rows. A failed image keeps its old row."""
     failed = {failure.key for failure in written.failures}
     replaced = images.rows[np.array([key not in failed for key in images.entries.keys], bool)]
     draft = base.without(np.concatenate([gone.rows, replaced[replaced >= 0]]))
-    prefilter = base.prefilter and replace(base.prefilter, added=base.prefilter.added + news)
+    prefilter = None  # One of another revision is dropped here, so that publishing builds it again.
+    if base.prefilter and base.prefilter.revision == PREFILTER_REVISION:
+        prefilter = replace(base.prefilter, added=base.prefilter.added + news)
     return replace(draft, shards=draft.shards + written.shards, prefilter=prefilter)
 
 
@@ -46,7 +48,7 @@ def _applied(base: Manifest, gone: Images, images: Images, written: Written, new
 class Update:
     """Makes a draft from a base version, again after each lost race. With `dry_run` the draft is the base.
 
-    `tally` tells of the last attempt. `encoded` and `refused`, the files that could not be decoded, tell of them all.
+    `tally` counts the last attempt. `encoded` and `refused`, the files that could not be decoded, cover all attempts.
     """
 
     job: Job
@@ -58,7 +60,7 @@ class Update:
     dry_run: bool
     tally: Tally = field(init=False)
     encoded: int = 0
-    refused: list[Failure] = field(default_factory=list)
+    refused: list[FailureEntry] = field(default_factory=list)
 
     def draft(self, base: Manifest) -> Manifest:
         job, snapshot = self.job, Snapshot(self.job.store, base)
@@ -67,8 +69,8 @@ class Update:
         stored = stored_images(snapshot)
         listings = self._list(base, stored)
         sources, worth_a_version = sources_to_record(listings, base.sources)
-        plan = make_plan(listings, stored, base.sources, base.failures, self._settled(base))
-        images = Images.join([plan.pending, plan.handed])
+        plan = make_plan(listings, stored, base.sources, base.failures, self._settled(base), unfilled_rows(snapshot))
+        images = Inventory.join([plan.pending, plan.handed])
 
         if self.dry_run:
             job.cluster.checks.clear()  # The store need not exist yet.
@@ -95,15 +97,15 @@ class Update:
         draft = replace(draft, failures=failures)
         return replace(draft, sources=sources) if worth_a_version or draft != base else base
 
-    def _settled(self, base: Manifest) -> list[Failure]:
+    def _settled(self, base: Manifest) -> list[FailureEntry]:
         """The failures that another try would only repeat."""
         if self.retry_failed or not base.failures:
             return self.refused
         decoders = decoder_versions()
         return self.refused + [failure for failure in base.failures if failure.decoders == decoders]
 
-    def _list(self, base: Manifest, stored: Images) -> list[Listing]:
-        """Each source's listing. A mount that another source has recorded inside it is watched too."""
+    def _list(self, base: Manifest, stored: Inventory) -> list[Listing]:
+        """List each source. Every recorded mount inside it is checked, whichever source recorded it."""
         mounts = sorted({mount for source in base.sources.values() for mount in source.mounts})
         lister = partial(list_source, exclude=self.exclude, roots=self.roots, store=self.job.store.location)
         self.job.stage("listing", len(self.locations), "sources")

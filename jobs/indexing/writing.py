@@ -12,10 +12,11 @@ from regionmatch.index.images import decoder_versions
 from regionmatch.index.profiles import Profile
 from regionmatch.index.runtime import number_setting
 from regionmatch.index.sources import Entries, Listing, Roots, read_many
-from regionmatch.index.store import Failure, ShardEntry
-from regionmatch.jobs.core import Job, copy_rows
+from regionmatch.index.store import FailureEntry, ShardEntry
+from regionmatch.jobs.core import SHARD_ROWS, Job, Renaming, copy_rows
 from regionmatch.jobs.indexing.encoding import Encoded, encode_files, encode_shard
-from regionmatch.jobs.indexing.plan import Images, batches
+from regionmatch.jobs.indexing.filling import fill_rows
+from regionmatch.jobs.indexing.plan import Inventory, batches
 from regionmatch.jobs.indexing.reuse import Donors
 
 SHARD_IMAGES = 8192
@@ -29,7 +30,7 @@ class Written(NamedTuple):
 
     shards: list[ShardEntry]
     encoded: int
-    failures: list[Failure]
+    failures: list[FailureEntry]
 
 
 def image_seconds() -> float:
@@ -47,7 +48,7 @@ def _require_visible(source: str, entries: Entries, roots: Roots) -> None:
 
 
 def warm_up(job: Job, profile: Profile, roots: Roots, count: int) -> None:
-    """Have up to `count` of a local cluster's encoding processes get ready while the job does something else."""
+    """Start up to `count` encoding processes of a local cluster, so that they get ready in the background."""
     job.cluster.at_exit(end_children, job.run.id)
     if job.cluster.local:
         start_children(
@@ -55,7 +56,7 @@ def warm_up(job: Job, profile: Profile, roots: Roots, count: int) -> None:
         )
 
 
-def prepare_cluster(job: Job, profile: Profile, roots: Roots, images: Images, listings: Sequence[Listing]) -> None:
+def prepare_cluster(job: Job, profile: Profile, roots: Roots, images: Inventory, listings: Sequence[Listing]) -> None:
     """Tell the cluster, before it starts, what it will need in order to encode some images."""
     cluster, work = job.cluster, float(np.maximum(images.entries.sizes / (SHARD_BYTES / SHARD_IMAGES), 1).sum())
     warm_up(job, profile, roots, int(np.ceil(work / FEWEST_IMAGES)))
@@ -69,11 +70,11 @@ def prepare_cluster(job: Job, profile: Profile, roots: Roots, images: Images, li
             cluster.checks.append(partial(_require_visible, listing.location, sample, roots))
 
 
-def _encode(job: Job, profile: Profile, roots: Roots, images: Images) -> Written:
+def _encode(job: Job, profile: Profile, roots: Roots, images: Inventory) -> Written:
     work = partial(encode_shard, job.store, job.run.id, profile, roots, image_seconds())
-    suspects: list[Images] = []
+    suspects: list[Inventory] = []
 
-    def split(batch: Images) -> list[Images]:
+    def split(batch: Inventory) -> list[Inventory]:
         if batch.number == 1:
             suspects.append(batch)
             return []
@@ -90,18 +91,21 @@ def _encode(job: Job, profile: Profile, roots: Roots, images: Images) -> Written
     failures, decoders = [], decoder_versions()
     for batch, (_, errors) in done:
         for at, error in errors.items():
-            key, _, size, stamp, _ = (column[at] for column in batch.entries)
+            key, size, stamp = batch.entries.keys[at], batch.entries.sizes[at], batch.entries.stamps[at]
             final = decoders if isinstance(error, ImageError) else ""
-            failures.append(Failure(key, str(error), batch.sources[at], int(size), int(stamp), final))
+            failures.append(FailureEntry(key, str(error), batch.sources[at], int(size), int(stamp), final))
     return Written([shard for _, (shard, _) in done if shard], images.number - len(failures), failures)
 
 
-def write_images(job: Job, profile: Profile, roots: Roots, images: Images, donors: Donors) -> Written:
-    """Write images as new shards. One whose donor turns out to be damaged or deleted is encoded after all."""
-    known = np.flatnonzero(donors.rows >= 0)
-    reused = images.take(known)
-    shards, copied = copy_rows(job, donors.shards, donors.rows[known], (reused.entries, reused.sources))
-    fresh = np.ones(images.number, bool)
-    fresh[known[copied]] = False
+def write_images(job: Job, profile: Profile, roots: Roots, images: Inventory, donors: Donors) -> Written:
+    """Write images as new shards. An image is encoded if it has no donor, or if its donor's row cannot be used."""
+    shards, fresh = [], np.ones(images.number, bool)
+    fill = partial(fill_rows, job.run.id, profile, roots, image_seconds())
+    for which, how, most in (~donors.unfilled, None, SHARD_ROWS), (donors.unfilled, fill, SHARD_IMAGES):
+        known = np.flatnonzero(which & (donors.rows >= 0))
+        renaming = Renaming(images.entries, images.sources).take(known)
+        made, copied = copy_rows(job, donors.shards, donors.rows[known], renaming, how, most)
+        shards += made
+        fresh[known[copied]] = False
     written = _encode(job, profile, roots, images.take(fresh)) if fresh.any() else Written([], 0, [])
     return written._replace(shards=sorted(shards + written.shards, key=lambda shard: shard.prefix))

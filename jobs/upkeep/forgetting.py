@@ -11,9 +11,9 @@ import numpy as np
 from regionmatch.index.errors import SourceError
 from regionmatch.index.runtime import spelled_out
 from regionmatch.index.sources import Roots, is_s3, locate, normalise, parse_roots, under
-from regionmatch.index.store import Location, Manifest, Snapshot, Source, damage
-from regionmatch.jobs.core import Job, JobOptions, copy_rows, publish, sweep_if_possible
-from regionmatch.jobs.indexing import Images, Scope, hand_over, stored_images
+from regionmatch.index.store import Location, Manifest, Snapshot, SourceEntry, damage
+from regionmatch.jobs.core import Job, JobOptions, Renaming, copy_rows, publish, sweep_if_possible
+from regionmatch.jobs.indexing import Inventory, Scope, hand_over, stored_images
 
 
 @dataclass
@@ -30,9 +30,9 @@ class SourceReport:
         return asdict(self)
 
 
-def _renamed(job: Job, base: Manifest, renamed: Images, gone: np.ndarray) -> Manifest:
+def _renamed(job: Job, base: Manifest, renamed: Inventory, gone: np.ndarray) -> Manifest:
     """The base with some rows under new names, and without others."""
-    shards, copied = copy_rows(job, base, renamed.rows, (renamed.entries, renamed.sources))
+    shards, copied = copy_rows(job, base, renamed.rows, Renaming(renamed.entries, renamed.sources))
     if not copied.all():
         shard = base.shards[np.searchsorted(base.starts(), renamed.rows[~copied][0], "right") - 1]
         raise damage(shard.folder, "is damaged")
@@ -53,8 +53,8 @@ def _run(name: str, store: Location, options: JobOptions, change: Callable[..., 
         return report
 
 
-def _spelling(given: Location, base: Manifest, stored: Images, roots: Roots) -> str:
-    """A location as the store spells it. One that has become a link since is not followed."""
+def _spelling(given: Location, base: Manifest, stored: Inventory, roots: Roots) -> str:
+    """Return a location as the store spells it. If the store knows it, it is not resolved: it may be a link by now."""
     [(literal, _)] = parse_roots({given: given})
     held = any(under(location, literal) for location in chain(base.sources, stored.entries.keys))
     return literal if held else normalise(given, roots)
@@ -69,7 +69,7 @@ def _unknown(location: str, base: Manifest) -> SourceError:
 def forget(source: Location, store: Location, **options: Unpack[JobOptions]) -> SourceReport:
     """Remove a source, with those of its images that no other source holds. It need not exist any more."""
 
-    def change(job: Job, base: Manifest, stored: Images, report: SourceReport) -> Manifest:
+    def change(job: Job, base: Manifest, stored: Inventory, report: SourceReport) -> Manifest:
         location = _spelling(source, base, stored, job.roots)
         if location not in base.sources:
             raise _unknown(location, base)
@@ -83,27 +83,27 @@ def forget(source: Location, store: Location, **options: Unpack[JobOptions]) -> 
     return _run("forget", store, options, change)
 
 
-def relocated(base: Manifest, stored: Images, before: str, after: str) -> tuple[Manifest, Images]:
-    """The base with its sources and failures moved, and the images whose key or source changes, as they are to be."""
+def relocated(base: Manifest, stored: Inventory, before: str, after: str) -> tuple[Manifest, Inventory]:
+    """Move `before` to `after`. Return the base with its sources and failures moved, and the renamed images."""
 
     def move(location: str) -> str:
         return locate(location, ((before, after),))
 
-    sources = {move(at): Source(it.kind, list(map(move, it.mounts))) for at, it in base.sources.items()}
+    sources = {move(at): SourceEntry(it.kind, list(map(move, it.mounts))) for at, it in base.sources.items()}
     scope, owners = Scope([], sources), {at: move(at) for at in base.sources}
 
     def owner(key: str, source: str) -> str:
         """A folder that is moved out of its source joins the one that it lands in, or becomes one."""
         source = owners.get(source, source)
         if not (scope.is_list(source) or under(key, source)):
-            source = scope.heir(key) or after
-            sources.setdefault(source, Source("prefix" if is_s3(after) else "folder", []))
+            source = scope.next_owner(key) or after
+            sources.setdefault(source, SourceEntry("prefix" if is_s3(after) else "folder", []))
         return source
 
     keys = list(map(move, stored.entries.keys))
     if len(set(keys)) < len(keys):
         raise SourceError(f"the store has images at {after} already; forget that source first, or {before}")
-    images = Images(stored.entries._replace(keys=keys), list(map(owner, keys, stored.sources)), stored.rows)
+    images = Inventory(stored.entries._replace(keys=keys), list(map(owner, keys, stored.sources)), stored.rows)
     renamed = [*map(ne, zip(keys, images.sources, strict=True), zip(stored.entries.keys, stored.sources, strict=True))]
     failures = sorted(it._replace(key=move(it.key), source=owner(move(it.key), it.source)) for it in base.failures)
     return replace(base, sources=sources, failures=failures), images.take(np.array(renamed, bool))
@@ -113,7 +113,7 @@ def relocated(base: Manifest, stored: Images, before: str, after: str) -> tuple[
 def relocate(old: Location, new: Location, store: Location, **options: Unpack[JobOptions]) -> SourceReport:
     """Record that what was at `old` is now at `new`: every key and source below it changes."""
 
-    def change(job: Job, base: Manifest, stored: Images, report: SourceReport) -> Manifest:
+    def change(job: Job, base: Manifest, stored: Inventory, report: SourceReport) -> Manifest:
         before = _spelling(old, base, stored, job.roots)
         after = normalise(new, tuple(pair for pair in job.roots if not under(pair[0], before)))
         report.moved = sum(under(key, before) for key in stored.entries.keys)

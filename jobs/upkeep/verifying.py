@@ -9,7 +9,7 @@ from regionmatch.index.errors import DamageError, StoreError
 from regionmatch.index.profiles import recorded_profile
 from regionmatch.index.runtime import spelled_out
 from regionmatch.index.store import (
-    RECORD,
+    FINISHED,
     ExpiredError,
     File,
     Location,
@@ -66,7 +66,7 @@ def _check(store: Store, unit: Unit) -> list[dict[str, str]]:
         except DamageError as error:
             faults.append(_fault(error))
     if isinstance(unit, ShardEntry):
-        record = f"{unit.folder}/{RECORD}"
+        record = f"{unit.folder}/{FINISHED}"
         try:
             if read_finished(store.files, unit.name)[1].sums != unit.sums:
                 raise damage(record, "has other checksums than the manifest")
@@ -90,7 +90,7 @@ def _sound_manifest(store: Store, report: VerifyReport) -> Manifest | None:
 
 
 def _empty_manifest(store: Store) -> Manifest:
-    """What a store starts again from when no manifest is whole. Its shards then spare the next run its decoding."""
+    """An empty version, for a store with no whole manifest. The next `index` copies its rows from the shards."""
     for profile, _ in finished_shards(store.files):
         return Manifest(profile)
     raise StoreError(f"{store.location} has no manifest or shard that is whole; index into a new store")

@@ -14,7 +14,7 @@ import zarr
 import zarr.buffer
 
 import regionmatch as rm
-from tests.minio import client
+from tests.support.minio import client
 
 ANYWHERE = ("disk", "s3")
 QUIET = {"workers": 1, "progress": False}

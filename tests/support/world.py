@@ -11,7 +11,7 @@ import regionmatch as rm
 from regionmatch.cluster.tasks import Cluster
 from regionmatch.index.store.snapshot import Snapshot
 from regionmatch.index.store.store import Store
-from regionmatch.jobs.indexing import encoding, writing
+from regionmatch.jobs.indexing import encoding, filling, writing
 from tests.support.making import photo, saved
 
 _ticks = itertools.count(10**18, 10**9)
@@ -77,6 +77,10 @@ def age(store, days):
         os.utime(path, (path.stat().st_mtime - days * 86400,) * 2)
 
 
+def _unguarded(job, work, count, seconds):
+    return list(work(0, count))
+
+
 @contextlib.contextmanager
 def in_this_thread():
     """Run the jobs' tasks one by one, with no Dask and no child. A build cuts its images into shards of up to 4."""
@@ -84,7 +88,8 @@ def in_this_thread():
         mock.patch.multiple(
             Cluster, start=lambda _: None, threads=1, map=lambda _, work, tasks, split: ((t, work(t)) for t in tasks)
         ),
-        mock.patch.object(encoding, "guarded", lambda _, work, count, seconds: list(work(0, count))),
+        mock.patch.object(encoding, "guarded", _unguarded),
+        mock.patch.object(filling, "guarded", _unguarded),
         mock.patch.multiple(writing, start_children=lambda *_: None, SHARD_IMAGES=4, FEWEST_IMAGES=4),
     ):
         yield

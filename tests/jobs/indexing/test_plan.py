@@ -8,9 +8,9 @@ from hypothesis import given, strategies as st
 
 from regionmatch.index.errors import SourceError
 from regionmatch.index.sources.entries import Entries, Listing
-from regionmatch.index.store.manifest import Failure, ShardEntry, Source
+from regionmatch.index.store.manifest import FailureEntry, ShardEntry, SourceEntry
 from regionmatch.jobs.core.publishing import to_merge
-from regionmatch.jobs.indexing.plan import Images, batches, check_removals, make_plan, sources_to_record
+from regionmatch.jobs.indexing.plan import Inventory, batches, check_removals, make_plan, sources_to_record
 from regionmatch.jobs.indexing.scope import Scope
 from regionmatch.jobs.indexing.tally import moves
 
@@ -34,8 +34,8 @@ def listings(found, **more):
 
 def held(stored):
     pairs = [(key, source) for source, keys in stored.items() for key in keys.split()]
-    images = Images(entries([key for key, _ in pairs]), [source for _, source in pairs], np.arange(len(pairs)))
-    return images, {source: Source(kind(source), []) for source in stored}
+    images = Inventory(entries([key for key, _ in pairs]), [source for _, source in pairs], np.arange(len(pairs)))
+    return images, {source: SourceEntry(kind(source), []) for source in stored}
 
 
 def plan(stored, found, failures=(), settled=(), **more):
@@ -97,7 +97,7 @@ def test_what_a_list_lets_go_passes_to_a_folder_that_holds_it():
 
 def test_a_settled_failure_stands_until_its_file_changes_or_goes():
     keys = "/p/same", "/p/changed", "/p/gone", "/q/elsewhere", "/p/unread"
-    failures = [Failure(key, "", key[:2], 1, 0, "") for key in keys]
+    failures = [FailureEntry(key, "", key[:2], 1, 0, "") for key in keys]
     made = plan({"/p": "", "/q": ""}, {"/p": "/p/changed@1 /p/same /p/unread"}, failures, failures[:4])
     assert made.pending.entries.keys == ["/p/changed", "/p/unread"]
     assert [failure.key for failure in made.failures] == ["/p/same", "/q/elsewhere"]
@@ -122,7 +122,9 @@ def test_an_arrival_accounts_for_one_gone_image():
 
 @pytest.mark.parametrize(("mounts", "news"), [([], False), (["/p", "/p/old"], False), (["/p/new"], True)])
 def test_only_a_new_mount_inside_a_source_is_worth_a_version(mounts, news):
-    assert sources_to_record(listings({"/p": "/p/a"}, mounts=mounts), {"/p": Source("folder", ["/p/old"])})[1] == news
+    assert (
+        sources_to_record(listings({"/p": "/p/a"}, mounts=mounts), {"/p": SourceEntry("folder", ["/p/old"])})[1] == news
+    )
 
 
 @given(st.lists(st.integers(-1, 3000), max_size=300), st.integers(1, 8))

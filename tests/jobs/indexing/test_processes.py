@@ -13,8 +13,8 @@ import pytest
 from distributed import Client, LocalCluster
 
 import regionmatch as rm
-from benchmarks.kills import kill_rounds
 from regionmatch.cluster import isolation
+from tests.support.kills import kill_rounds
 from tests.support.making import photo, saved
 from tests.support.world import album, contents, in_this_thread, names, put
 

@@ -27,7 +27,7 @@ def built(inline, photos, store):
 @pytest.fixture
 def decodes():
     """Counts the decodings, whatever the reports say."""
-    with mock.patch.object(encoding, "_encode_one", wraps=encoding._encode_one) as spy:
+    with mock.patch.object(encoding, "_decode", wraps=encoding._decode) as spy:
         yield spy
 
 

@@ -106,7 +106,7 @@ def test_a_damaged_manifest_is_mended_and_costs_no_decoding(sound, store, how, v
 
 def test_a_flipped_format_digit_is_damage_and_not_a_later_format(sound, store):
     path = shutil.copytree(sound[1], store) / "manifests/00000002.json"
-    path.write_bytes(path.read_bytes().replace(b'"format":1', b'"format":3'))
+    path.write_bytes(path.read_bytes().replace(b'"format":2', b'"format":3'))
     with pytest.raises(rm.DamageError, match="format 3"):
         rm.open(store)
     assert rm.verify(store, repair=True).repaired
