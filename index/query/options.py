@@ -59,13 +59,18 @@ class MatchOptions(TypedDict, total=False):
     ]
 
 
-class SearchOptions(MatchOptions, total=False):
-    """The keywords of every search, beside `k`."""
+class FilterOptions(TypedDict, total=False):
+    """The options that choose which images may be hits."""
 
     within: Annotated[
         str | os.PathLike[str] | Iterable[Any] | None,
         Option("Search only this folder or prefix; or, repeated, these keys and ids.", list[str], "PLACE"),
     ]
+
+
+class SearchOptions(MatchOptions, FilterOptions, total=False):
+    """The keywords of every search, beside `k`."""
+
     threshold: Annotated[
         float | str | None, Option("The greatest distance of a hit.", metavar="dynamic|NUMBER", check=_threshold)
     ]
