@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from regionmatch.index.errors import Keyword, UnknownKeyError, UsageError
+from regionmatch.index.query.folders import folders_named
 from regionmatch.index.sources import Verbatim, locate, normalise
 from regionmatch.index.store import Snapshot
 
@@ -40,11 +41,16 @@ def _exact(snapshot: Snapshot, names: set[str]) -> dict[int, str]:
 
 
 def _below(snapshot: Snapshot, name: str, partial: bool) -> np.ndarray:
-    """The rows at or below a place. Failing those, with `partial`, the rows whose keys start that way."""
+    """The rows at or below a place.
+
+    Failing those, with `partial`, the rows in any folder of that name, or else those whose keys start that way.
+    """
     groups = list(_places(snapshot, name))
     for places in groups:
         if len(rows := np.concatenate([np.arange(0), *map(snapshot.under, places)])):
             return rows
+    if partial and (named := folders_named(snapshot, name)):
+        return np.concatenate([snapshot.under(folder) for folder in named])
     place = locate(groups[0][0], snapshot.roots)
     if partial and not name.endswith("/") and (isinstance(name, Verbatim) or not os.path.isdir(place)):
         for places in groups:
