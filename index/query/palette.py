@@ -34,8 +34,12 @@ class Palette(NamedTuple):
     colours: np.ndarray
     shares: np.ndarray
 
+    @property
+    def hexes(self) -> tuple[str, ...]:
+        return tuple(f"#{bytes(colour).hex()}" for colour in self.colours)
+
     def __str__(self) -> str:
-        return ",".join(f"#{bytes(colour).hex()}:{share:.3g}" for colour, share in zip(*self, strict=True))
+        return ",".join(f"{colour}:{share:.3g}" for colour, share in zip(self.hexes, self.shares, strict=True))
 
     def stripes(self, side: int) -> tuple[Picture, np.ndarray]:
         """The palette as a picture, and its labels. The free share is transparent."""
@@ -141,4 +145,5 @@ def palette_query(terms: Terms, colours: Colours) -> Query:
     scorer = RegionScorer(
         shares, lambda block, out: _fill(wanted, profile.lab(block.regions), out), AREA, capacity=capacity
     )
-    return Query(Signatures.of([regions]), scorer, lambda: View(*palette.stripes(VIEW_SIDE)), str(palette))
+    signature = Signatures.of([regions])
+    return Query(signature, scorer, lambda: View(*palette.stripes(VIEW_SIDE)), str(palette), colours=palette.hexes)

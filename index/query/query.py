@@ -25,6 +25,7 @@ class Query(NamedTuple):
     name:        the path, key or palette that the user gave, if any.
     prefiltered: whether the prefilter can pick candidates for it.
     row:         the stored image that is the query, and so is no hit; or −1.
+    colours:     a palette's colours in hex, one for each region. An explanation draws the regions in them.
     """
 
     signature: Signatures
@@ -33,6 +34,7 @@ class Query(NamedTuple):
     name: str | None = None
     prefiltered: bool = False
     row: int = -1
+    colours: tuple[str, ...] = ()
 
 
 def make_rule(profile: Profile, options: MatchOptions) -> Rule:

@@ -1,7 +1,7 @@
-"""The picture of a match: both images, their regions in matching colours, and the heaviest pairs one by one."""
+"""The picture of a match: both images, their regions numbered and coloured, and the heaviest pairs one by one."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,11 +18,28 @@ _MARKS = (
     *("#8c510a", "#22308f", "#a3d930", "#8f0d3f", "#00705f", "#b9a5ff", "#ffb48a", "#7f7f00"),
 )
 
-_GAP, _LINE, _ACROSS = 12, 22, 3
-_WIDTH = 2 * VIEW_SIDE + 3 * _GAP
-_TILE = (_WIDTH - _GAP) // _ACROSS - _GAP
 _INK, _WARNING = "#222222", "#a31515"
-_NOTE_LETTERS = 95
+_TINT = 0.7  # How much of a marked region is its mark, and not the picture.
+
+
+class _Layout(NamedTuple):
+    """Sizes in pixels, and how many marked pictures and how many pairs stand side by side."""
+
+    width: int
+    letters: int
+    marked: int
+    pairs: int
+
+    @property
+    def gap(self) -> int:
+        return self.letters * 4 // 5
+
+    def cell(self, across: int) -> int:
+        return (self.width - self.gap) // across - self.gap
+
+
+_WIDE = _Layout(2 * VIEW_SIDE + 36, 15, 2, 3)
+_NARROW = _Layout(720, 28, 1, 2)  # A phone shows it at about half its size.
 
 
 class View(NamedTuple):
@@ -43,16 +60,41 @@ class Pair(NamedTuple):
     share: float
 
 
-def marks_of(pairs: Sequence[Pair]) -> list[str]:
-    """The colour that each pair is drawn in. The pairs of one query region share a colour."""
+def marks_of(pairs: Sequence[Pair], colours: Sequence[str] = ()) -> list[str]:
+    """The colour that each pair is drawn in: one for each query region, which for a palette is its own `colours`."""
     places = {region: at for at, region in enumerate(dict.fromkeys(pair.query_region for pair in pairs))}
-    return [_MARKS[places[pair.query_region] % len(_MARKS)] for pair in pairs]
+    return [colours[region] if colours else _MARKS[places[region] % len(_MARKS)] for region, *_ in pairs]
+
+
+def _number_spots(labels: np.ndarray, regions: Iterable[int], apart: int) -> dict[int, tuple[int, int]]:
+    """The (x, y) for each region's number: deep inside the region and, if it has room, `apart` from the others."""
+    from scipy.ndimage import distance_transform_edt
+
+    depth, (rows, columns) = distance_transform_edt(np.pad(~_borders(labels)[1:-1, 1:-1], 1)), np.indices(labels.shape)
+    to_edge = np.minimum.reduce([rows, columns, rows[::-1], columns[:, ::-1]])
+    depth -= 100 * np.maximum(0, apart // 2 - to_edge)
+    spots = {}
+    for region in sorted(
+        regions, key=lambda region: np.count_nonzero(labels == region)
+    ):  # The small have least choice.
+        if (own := labels == region).any():
+            y, x = np.unravel_index(np.where(own, depth, -np.inf).argmax(), labels.shape)
+            spots[region] = int(x), int(y)
+            depth -= 100 * np.maximum(0, apart - np.hypot(rows - y, columns - x))
+    return spots
+
+
+def _borders(labels: np.ndarray) -> np.ndarray:
+    """The pixels whose region differs from that of the pixel above or to the left."""
+    above, left = np.diff(labels, axis=0, prepend=labels[:1]), np.diff(labels, axis=1, prepend=labels[:, :1])
+    return np.logical_or(above, left)
 
 
 class _Panel:
-    """A view, scaled to fit a frame."""
+    """A view, scaled to fit a frame that is `side` wide."""
 
-    def __init__(self, view: View, frame: tuple[int, int]) -> None:
+    def __init__(self, view: View, side: int) -> None:
+        frame = (side, side * 3 // 4)
         shown = flattened(view.picture) if view.picture else Image.new("RGB", frame, BACKDROP)
         width, height = shown.size
         scale = min(frame[0] / width, frame[1] / height)
@@ -62,15 +104,17 @@ class _Panel:
             labels = Image.fromarray(view.labels.astype(np.int32))
             self.labels = np.asarray(labels.resize(self.image.size, Image.Resampling.NEAREST))
 
-    def marked(self, marks: dict[int, str]) -> Image.Image:
-        """Some regions in the colours given, over a pale copy of the picture."""
+    def marked(self, marks: dict[int, str], tint: float) -> Image.Image:
+        """Some regions outlined and in the colours given, and the others pale."""
         if self.labels is None:
             return self.image
-        pale = np.asarray(ImageOps.grayscale(self.image), np.float32)[..., None] * 0.3
-        table = np.full((max([self.labels.max(), *marks]) + 2, 3), 255, np.float32)
+        table = np.tile(np.float32([255, 255, 255, _TINT]), (max([self.labels.max(), *marks]) + 2, 1))
         for region, mark in marks.items():
-            table[region] = ImageColor.getrgb(mark)
-        return Image.fromarray((pale + 0.7 * table[self.labels]).astype(np.uint8))
+            table[region] = *ImageColor.getrgb(mark), tint
+        colour, cover = table[self.labels, :3], table[self.labels, 3:]
+        mixed = cover * colour + (1 - cover) * np.asarray(ImageOps.grayscale(self.image), np.float32)[..., None]
+        mixed[_borders(np.where(np.isin(self.labels, list(marks)), self.labels, -1))] *= 0.7
+        return Image.fromarray(mixed.astype(np.uint8))
 
     def spotlit(self, region: int) -> Image.Image:
         """One region in its own colours, and the rest faded."""
@@ -82,44 +126,93 @@ class _Panel:
         return Image.composite(self.image, faded.convert("RGB"), Image.fromarray(lit))
 
 
-def _row(views: Sequence[View], side: int) -> tuple[list[_Panel], int]:
-    panels = [_Panel(view, (side, side * 3 // 4)) for view in views]
-    return panels, max(panel.image.height for panel in panels)
+class _Sheet:
+    """Lines of text and rows of pictures, from the top down."""
+
+    def __init__(self, layout: _Layout) -> None:
+        from PIL import ImageDraw, ImageFont  # Every query imports this file, and few draw.
+
+        self._layout, self._font, self._pen = layout, ImageFont.load_default(layout.letters), ImageDraw.Draw
+        self._line = layout.letters * 3 // 2
+        self._bands: list[Image.Image] = []
+
+    def row(self, cells: Sequence[tuple[str, Image.Image | None]], across: int = 1, ink: str = _INK) -> None:
+        """Pictures, `across` to a row, each under its caption."""
+        gap, step = self._layout.gap, self._layout.cell(across) + self._layout.gap
+        for first in range(0, len(cells), across):
+            row = cells[first : first + across]
+            top = self._line * max(len(caption.splitlines()) for caption, _ in row)
+            height = max((image.height + gap for _, image in row if image), default=0)
+            band = Image.new("RGB", (self._layout.width, top + height), "white")
+            for at, (caption, image) in enumerate(row):
+                for number, line in enumerate(caption.splitlines()):
+                    self._pen(band).text((gap + at * step, number * self._line), line, ink, self._font)
+                if image:
+                    band.paste(image, (gap + at * step, top))
+            self._bands.append(band)
+
+    def text(self, words: str, ink: str = _INK) -> None:
+        printable = words.encode("ascii", "replace").decode()  # The built-in font has few letters.
+        lines = textwrap.wrap(printable, int(1.8 * self._layout.cell(1) / self._layout.letters))
+        self.row([("\n".join(lines), None)], ink=ink)
+
+    def numbered(self, panel: _Panel, marks: dict[int, str], tint: float) -> Image.Image:
+        """A panel's marked regions, each with its number."""
+        image, radius = panel.marked(marks, tint), self._layout.letters * 9 // 10
+        if panel.labels is not None:
+            pen, far = self._pen(image), np.subtract(image.size, radius + 1)
+            for region, spot in _number_spots(panel.labels, marks, 2 * radius).items():
+                x, y = np.clip(spot, radius, far).tolist()
+                pen.circle((x, y), radius, marks[region], _INK)
+                pen.circle((x, y), radius * 3 // 4, "white")
+                pen.text((x, y), str(region), _INK, self._font, "mm")
+        return image
+
+    def image(self) -> Image.Image:
+        top = np.full((self._layout.gap, self._layout.width, 3), 255, np.uint8)
+        return Image.fromarray(np.vstack([top, *map(np.asarray, self._bands)]))
 
 
-def draw_match(views: Sequence[View], pairs: Sequence[Pair], marks: Sequence[str], distance: float) -> Image.Image:
-    """The query is on the left. A stored region that has several partners takes the colour of the heaviest."""
-    from PIL import ImageDraw, ImageFont  # Every query imports this file, and few draw.
+def _tile(panels: Sequence[_Panel], pair: Pair, mark: str, width: int) -> Image.Image:
+    """A pair's two regions side by side, under a bar of its colour."""
+    bar = width // 40
+    tile = Image.new("RGB", (width, bar + 2 + max(panel.image.height for panel in panels)), "white")
+    tile.paste(mark, (0, 0, width, bar))
+    for side, panel in enumerate(panels):
+        tile.paste(panel.spotlit(int(pair[side])), (side * (width // 2 + 1), bar + 2))
+    return tile
 
-    notes = list(dict.fromkeys(view.note for view in views if view.note))
-    printable = (note.encode("ascii", "replace").decode() for note in notes)  # The built-in font has few letters.
-    lines = [line for note in printable for line in textwrap.wrap(note, _NOTE_LETTERS)]
-    (large, high), (small, low) = _row(views, VIEW_SIDE), _row(views, _TILE // 2 - 1)
-    shown = list(zip(pairs, marks, strict=True))[:SHOWN_PAIRS]
-    tile_height, tile_rows = low + _LINE + _GAP, -(-len(shown) // _ACROSS)
-    height = (3 + len(lines)) * _LINE + 2 * high + 4 * _GAP + tile_rows * tile_height
-    canvas = Image.new("RGB", (_WIDTH, height), "white")
-    pen, font = ImageDraw.Draw(canvas), ImageFont.load_default(14)
 
-    top = _GAP
-    for line in lines:
-        pen.text((_GAP, top), line, _WARNING, font)
-        top += _LINE
-    for side, (panel, title) in enumerate(zip(large, ("Query", f"Hit, at distance {distance:.4f}"), strict=True)):
-        left = _GAP + side * (VIEW_SIDE + _GAP)
-        colours = {int(pair[side]): mark for pair, mark in zip(pairs[::-1], marks[::-1], strict=True)}
-        pen.text((left, top), title, _INK, font)
-        canvas.paste(panel.image, (left, top + _LINE))
-        canvas.paste(panel.marked(colours), (left, top + 2 * _LINE + high + _GAP))
-    top += _LINE + high + _GAP
-    pen.text((_GAP, top), "Matched regions have the same colour", _INK, font)
-    top += _LINE + high + _GAP
-    pen.text((_GAP, top), f"The heaviest pairs, {len(shown)} of {len(pairs)}: flow x cost = share", _INK, font)
-    for number, (pair, mark) in enumerate(shown):
-        left, at = _GAP + number % _ACROSS * (_TILE + _GAP), top + _LINE + number // _ACROSS * tile_height
-        for side, panel in enumerate(small):
-            canvas.paste(panel.spotlit(int(pair[side])), (left + side * (_TILE // 2 + 1), at))
-        pen.rectangle((left, at + low + 5, left + 12, at + low + 17), mark)
-        pen.text((left + 18, at + low + 3), f"{pair.flow:.3f} x {pair.cost:.3f} = {pair.share:.4f}", _INK, font)
+def draw_match(
+    views: Sequence[View], pairs: Sequence[Pair], colours: Sequence[str], distance: float, narrow: bool = False
+) -> Image.Image:
+    """Draw the query and the hit, in that order. A stored region with several partners takes the heaviest's colour.
+
+    colours: those of a palette's regions, or none for an image.
+    narrow:  lay it out for a phone.
+    """
+    layout, marks = _NARROW if narrow else _WIDE, marks_of(pairs, colours)
+    sheet, notes = _Sheet(layout), list(dict.fromkeys(view.note for view in views if view.note))
+    for note in notes:
+        sheet.text(note, _WARNING)
+    query, hit = (_Panel(view, layout.cell(2)).image for view in views)
+    sheet.row([("Query", query), (f"Hit, at distance {distance:.4f}", hit)], 2)
+
+    marked = []
+    for side, title in enumerate(("The query's regions", "The hit's, coloured as their partners")):
+        chosen = {int(pair[side]): mark for pair, mark in zip(pairs[::-1], marks[::-1], strict=True)}
+        panel = _Panel(views[side], layout.cell(layout.marked))
+        marked.append((title, sheet.numbered(panel, chosen, 1 if colours else _TINT)))
+    sheet.row(marked, layout.marked)
+
+    width, shown = layout.cell(layout.pairs), min(len(pairs), SHOWN_PAIRS // layout.pairs * layout.pairs)
+    small = [_Panel(view, width // 2 - 1) for view in views]
+    sheet.text(f"The heaviest {shown} of {len(pairs)} pairs: flow x cost = share")
+    caption = "Query {}, hit {}\n{:.3f} x {:.3f} = {:.4f}".format
+    tiles = [
+        (caption(*pair), _tile(small, pair, mark, width)) for pair, mark in zip(pairs[:shown], marks, strict=False)
+    ]
+    sheet.row(tiles, layout.pairs)
+    canvas = sheet.image()
     canvas.info["notes"] = notes
     return canvas

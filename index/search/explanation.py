@@ -33,6 +33,7 @@ class Explanation:
         self.pairs: list[Pair] = sorted(pairs, key=lambda pair: -pair.flow)
         labels = scorer.labels(stored) if isinstance(scorer, PartScorer) else None
         shown = query_view if labels is None else lambda: query_view()._replace(labels=labels)
+        self._colours = query.colours
         self._views = shown, stored_view(snapshot, row, stored)
 
     def __repr__(self) -> str:
@@ -40,7 +41,8 @@ class Explanation:
 
     def json(self) -> dict[str, Any]:
         """The figures, with the colour that each pair is drawn in."""
-        pairs = [pair._asdict() | {"colour": mark} for pair, mark in zip(self.pairs, marks_of(self.pairs), strict=True)]
+        marks = marks_of(self.pairs, self._colours)
+        pairs = [pair._asdict() | {"colour": mark} for pair, mark in zip(self.pairs, marks, strict=True)]
         return {
             "key": self.key,
             "distance": self.distance,
@@ -49,9 +51,12 @@ class Explanation:
             "extras": self.extras,
         }
 
-    def picture(self) -> Image.Image:
-        """The matched regions, drawn on both images. `info["notes"]` says if a source is gone or has changed."""
-        return draw_match([view() for view in self._views], self.pairs, marks_of(self.pairs), self.distance)
+    def picture(self, narrow: bool = False) -> Image.Image:
+        """The matched regions, drawn on both images. `narrow` lays it out for a phone.
+
+        `info["notes"]` says if a source is gone or has changed.
+        """
+        return draw_match([view() for view in self._views], self.pairs, self._colours, self.distance, narrow)
 
     def png(self) -> bytes:
         """That picture as a file."""

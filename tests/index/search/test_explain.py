@@ -4,7 +4,7 @@ import tarfile
 
 import numpy as np
 import pytest
-from PIL import Image, ImageColor
+from PIL import Image, ImageColor, ImageDraw
 
 import regionmatch as rm
 from tests.support.minio import client
@@ -61,10 +61,10 @@ def halves(tmp_path):
         yield pixels, collection, tmp_path / "photos/a.png"
 
 
-def marked_columns(explanation):
+def marked_columns(explanation, tint=0.7):
     """For each pair, the quarters of the width that have its colour, in the row of panels with the regions."""
-    band = np.asarray(explanation.picture(), float)[450]
-    marks = [np.array(ImageColor.getrgb(pair["colour"])) * 0.7 for pair in explanation.json()["pairs"]]
+    band = np.asarray(explanation.picture(), float)[360]
+    marks = [np.array(ImageColor.getrgb(pair["colour"])) * tint for pair in explanation.json()["pairs"]]
     middles = band[len(band) // 8 :: len(band) // 4]
     return [set(np.flatnonzero(np.ptp(middles - mark, axis=1) < 3).tolist()) for mark in marks]
 
@@ -72,6 +72,38 @@ def marked_columns(explanation):
 def test_the_picture_marks_matched_regions_alike(halves):
     pixels, collection, path = halves
     assert sorted(marked_columns(collection.explain(pixels, path)), key=min) == [{0, 3}, {1, 2}]
+
+
+def test_a_palettes_colours_are_drawn_as_themselves(halves):
+    _, collection, path = halves
+    explanation = collection.explain_palette("#0000ff:0.5,#ffd700:0.5", path)
+    colours = {pair["query_region"]: pair["colour"] for pair in explanation.json()["pairs"]}
+    assert colours == {0: "#0000ff", 1: "#ffd700"}
+    assert [(len(quarters), min(quarters) < 2 <= max(quarters)) for quarters in marked_columns(explanation, 1)] == [
+        (2, True)
+    ] * 2
+
+
+@pytest.mark.parametrize("narrow", [False, True])
+def test_each_matched_region_has_its_number_written_on_it(halves, monkeypatch, narrow):
+    pixels, collection, path = halves
+    explanation, written, write = collection.explain(pixels, path), [], ImageDraw.ImageDraw.text
+
+    def text(pen, place, words, *style):
+        if words.isdigit():  # Note the mark under it, from the same column's top.
+            under = np.subtract(pen.im.getpixel((place[0], 1)), 0.0)
+            marks = {pair["colour"] for pair in explanation.json()["pairs"]}
+            written.append(
+                (int(words), min(marks, key=lambda it: np.ptp(under - 0.7 * np.array(ImageColor.getrgb(it)))))
+            )
+        write(pen, place, words, *style)
+
+    monkeypatch.setattr(ImageDraw.ImageDraw, "text", text)
+    explanation.picture(narrow)
+    sides = ("query_region", "stored_region")
+    assert sorted(written) == sorted(
+        (pair[side], pair["colour"]) for pair in explanation.json()["pairs"] for side in sides
+    )
 
 
 def test_the_picture_says_if_the_source_has_changed_or_is_gone(halves):
