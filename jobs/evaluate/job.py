@@ -1,10 +1,12 @@
 """The job that measures how well a store's images find their own class."""
 
+import hashlib
 import logging
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import partial
+from itertools import compress
 from typing import Unpack
 
 import numpy as np
@@ -71,6 +73,13 @@ def _queries(labels: Labels, asking: np.ndarray, ranked: np.ndarray, own_hit: bo
             f"no query shares its label, such as {labels.classes[0]!r}, with {where}; check ", Keyword("labels")
         )
     return kept, len(places) - len(kept)
+
+
+def _described(given: object, kind: str, contents: Iterable[object]) -> str:
+    """Labels or a gallery in a few words: a rule or a file by its text, and anything else by a digest of it."""
+    if isinstance(given, str | os.PathLike):
+        return str(os.fspath(given))[-200:]
+    return f"{kind} {hashlib.sha256(ascii(list(contents)).encode()).hexdigest()[:6]}"
 
 
 def _rank_all(job: Job, protocol: Protocol, everyone: Block, classes: list[str]) -> dict[str, Scores]:
@@ -172,8 +181,15 @@ def evaluate(
             unmatched=known.misses + misses,
             notes=known.notes + single,
         )
-        described = os.fspath(labels)[-200:] if isinstance(labels, str | os.PathLike) else "a mapping"
-        job.report(report.summary() | {"labels": described, "expand": bool(expand)})
+        labelled = zip(images.keys, known.codes.tolist(), strict=True)
+        recorded = {  # The dashboard joins evaluations for which all of this is equal.
+            "labels": _described(labels, "a mapping", ((key, known.classes[at]) for key, at in labelled if at >= 0)),
+            "gallery": None if gallery is None else _described(gallery, "a list", compress(images.keys, ranked)),
+            "queries": queries,
+            "seed": None if queries is None else seed,
+            "include_self": bool(include_self),
+        } | {name: asked.get(name) for name in ("weights", "threshold", "expand", "prefilter")}
+        job.report(report.summary() | {"labels": recorded["labels"], "expand": bool(expand), "protocol": recorded})
         if folder:
             from regionmatch.jobs.evaluate.files import write_files
 

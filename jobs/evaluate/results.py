@@ -139,15 +139,15 @@ class Evaluation:
         return {name: getattr(self, name) for name in names} | distances[self.distance] | rest | told
 
     def summary(self) -> dict[str, Any]:
-        """What the run's record keeps."""
+        """What the run's record keeps: each distance's main figures, and a few points of its curve."""
 
         def brief(scores: Scores) -> dict[str, Any]:
             wanted = np.geomspace(1, scores.curve[-1]["retrieved"], _SUMMARY_POINTS).round()
             places = np.unique(np.searchsorted([point["retrieved"] for point in scores.curve], wanted))
             curve = [{name: round(value, 4) for name, value in scores.curve[at].items()} for at in places]
-            return {"map": scores.map, "curve": curve}
+            return _headline(scores.means) | {"curve": curve}
 
-        names = ("version", "images", "queries", "distance", "precision_at", "prefilter_recall")
+        names = ("version", "images", "queries", "distance", "prefilter_recall")
         distances = {name: brief(scores) for name, scores in self.distances.items()}
         rest = {"map_interval": self.intervals["average_precision"], "distances": distances}
         return {name: getattr(self, name) for name in names} | distances[self.distance] | rest
