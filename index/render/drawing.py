@@ -71,7 +71,7 @@ def _number_spots(labels: np.ndarray, regions: Iterable[int], apart: int) -> dic
     from scipy.ndimage import distance_transform_edt
 
     depth, (rows, columns) = distance_transform_edt(np.pad(~_borders(labels)[1:-1, 1:-1], 1)), np.indices(labels.shape)
-    to_edge = np.minimum.reduce([rows, columns, rows[::-1], columns[:, ::-1]])
+    to_edge = np.min([rows, columns, np.flip(rows), np.flip(columns)], axis=0)
     depth -= 100 * np.maximum(0, apart // 2 - to_edge)
     spots = {}
     for region in sorted(
@@ -108,7 +108,7 @@ class _Panel:
         """Some regions outlined and in the colours given, and the others pale."""
         if self.labels is None:
             return self.image
-        table = np.tile(np.float32([255, 255, 255, _TINT]), (max([self.labels.max(), *marks]) + 2, 1))
+        table = np.tile(np.array([255, 255, 255, _TINT], np.float32), (max([self.labels.max(), *marks]) + 2, 1))
         for region, mark in marks.items():
             table[region] = *ImageColor.getrgb(mark), tint
         colour, cover = table[self.labels, :3], table[self.labels, 3:]
