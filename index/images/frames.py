@@ -5,11 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regionmatch.index.images.colours import converter, to_srgb
-from regionmatch.index.images.header import count_frames, orientation
-from regionmatch.index.images.opening import check_size, open_image, reasons
-from regionmatch.index.images.picture import fast_jpeg, upright
-from regionmatch.index.images.pillow import adopted
+from regionmatch.index.images.colours import to_srgb
+from regionmatch.index.images.exif import orientation
+from regionmatch.index.images.geometry import upright
+from regionmatch.index.images.limits import MAX_SIDE, check_size
+from regionmatch.index.images.loading import fast_jpeg, load
+from regionmatch.index.images.marks import mark_of
+from regionmatch.index.images.memory import opened
+from regionmatch.index.images.opening import frame_order
+from regionmatch.index.images.pillow import Image
 
 
 class Frame(NamedTuple):
@@ -24,22 +28,24 @@ class Frame(NamedTuple):
 
 def whole_frames(data: bytes) -> Iterator[Frame]:
     """Decode a file's frames in one pass. Raises `ImageError`."""
-    with reasons():
-        image = open_image(data)
-        count = count_frames(image)
-        for number in range(count):
+    with opened(data, MAX_SIDE) as image:
+        order = frame_order(image)
+        for number in order:
             image.seek(number)
             check_size(image.size)
-            pixels = fast_jpeg(data, image.size, 1) if image.format == "JPEG" and image.mode != "CMYK" else None
-            alpha = None
-            if pixels is None:
-                raw_mode = str(tiles[0].args) if (tiles := getattr(image, "tile", None)) else ""
-                image.load()
-                converted = converter(adopted(image), raw_mode)(adopted(image))
-                pixels = np.array(converted)
-                if converted.mode == "RGBA":
-                    pixels, alpha = pixels[..., :3], pixels[..., 3]
-            pixels = to_srgb(pixels, image.info.get("icc_profile"))
-            if alpha is not None and alpha.min() < 255:
-                pixels = np.dstack([pixels, alpha])
-            yield Frame(upright(pixels, orientation(image)), float(image.info.get("duration", 0)) if count > 1 else 0.0)
+            pixels = _pixels(image, data)
+            yield Frame(pixels, float(image.info.get("duration", 0)) if len(order) > 1 else 0.0)
+
+
+def _pixels(image: Image.Image, data: bytes) -> np.ndarray:
+    mark, alpha = mark_of(image, data), None
+    if (pixels := fast_jpeg(image, data, mark)) is None:
+        image, convert = load(image, data, mark)
+        converted = convert(image)
+        if converted.mode == "RGBA":
+            converted, alpha = converted.convert("RGB"), np.asarray(converted.getchannel("A"))
+        pixels = np.array(converted)
+    pixels = to_srgb(pixels, mark.profile)
+    if alpha is not None and alpha.min() < 255:
+        pixels = np.dstack([pixels, alpha])
+    return upright(pixels, orientation(image))

@@ -1,4 +1,4 @@
-"""Opening a file's bytes with Pillow: the formats, the limits, and reasons that a user can act on."""
+"""Opening a file's bytes: the formats, the limits, and reasons that a user can act on."""
 
 import contextlib
 import functools
@@ -10,18 +10,21 @@ import struct
 from collections.abc import Callable, Iterator
 
 from regionmatch.index.errors import ImageError
-from regionmatch.index.images.limits import MAX_BYTES, MAX_PIXELS, MAX_SIDE
+from regionmatch.index.images.boxes import is_whole
+from regionmatch.index.images.limits import MAX_BYTES, MAX_PIXELS, OutOfMemoryError, check_size
 from regionmatch.index.images.pillow import Image, module
+from regionmatch.index.images.png import open_png
 
 CUT_OFF = "the file is cut off or damaged"
-REVISION = 1  # rises when files that could not be decoded now can
+NO_MEMORY = "there is not enough memory to decode it"
+REVISION = 2  # rises when files that could not be decoded now can
 
 # How each format starts. Pillow reads others too, but some of those run outside programs.
 _STARTS = {
     "JPEG": rb"\xff\xd8",
     "PNG": rb"\x89PNG",
     "GIF": rb"GIF8",
-    "BMP": rb"BM",
+    "BMP": rb"BM.{12}[\x0c-\x7c]\0\0\0",
     "WEBP": rb"RIFF....WEBP",
     "TIFF": rb"(II|MM)([*+]\0|\0[*+])",
     "AVIF": rb"....ftyp(avi[fs]|(hei[cxms]|hev[cx]|m[is]f1).{0,48}avif)",
@@ -29,9 +32,12 @@ _STARTS = {
 }
 FORMATS = tuple(_STARTS)
 _FORMAT = re.compile(b"|".join(b"(?P<%b>%b)" % (name.encode(), start) for name, start in _STARTS.items()), re.DOTALL)
-_NO_IMAGE = "not a JPEG, PNG, WebP, TIFF, GIF, BMP, AVIF or HEIC image"
 
 decoding = contextlib.nullcontext()
+
+
+class DecoderError(ImageError):
+    """A decoder gave up. The cause is damage, or a lack of memory that the decoder reports as damage."""
 
 
 @contextlib.contextmanager
@@ -44,19 +50,9 @@ def reasons() -> Iterator[None]:
     except Image.DecompressionBombError as error:
         raise ImageError(f"the image is past the limit of {MAX_PIXELS // 10**6} megapixels") from error
     except MemoryError as error:
-        raise ImageError("there is not enough memory to decode it") from error
+        raise OutOfMemoryError(NO_MEMORY) from error
     except Exception as error:  # A decoder that meets a damaged file can raise anything.
-        raise ImageError(f"{CUT_OFF} ({' '.join(str(error).split())[:120] or type(error).__name__})") from error
-
-
-def check_size(size: tuple[int, int]) -> None:
-    width, height = size
-    if width * height > MAX_PIXELS:
-        raise ImageError(f"{width} × {height} pixels is past the limit of {MAX_PIXELS // 10**6} megapixels")
-    if max(size) > MAX_SIDE:
-        raise ImageError(f"{width} × {height} pixels is past the limit of {MAX_SIDE:,} on a side")
-    if not width or not height:
-        raise ImageError("the image has no pixels")
+        raise DecoderError(f"{CUT_OFF} ({' '.join(str(error).split())[:120] or type(error).__name__})") from error
 
 
 def format_of(data: bytes) -> str | None:
@@ -73,11 +69,13 @@ def open_image(data: bytes) -> Image.Image:
         raise ImageError(f"the file is larger than the limit of {MAX_BYTES / 2**30:g} GiB")
     kind = format_of(data)
     if kind is None:
-        raise ImageError(_NO_IMAGE)
+        raise ImageError("not a JPEG, PNG, WebP, TIFF, GIF, BMP, AVIF or HEIC image")
     try:
-        image = _open_heic(data) if kind == "HEIF" else _reader(kind)(io.BytesIO(data))
+        image = (
+            open_png(data) if kind == "PNG" else _open_heic(data) if kind == "HEIF" else _reader(kind)(io.BytesIO(data))
+        )
     except (SyntaxError, IndexError, TypeError, struct.error):  # what Pillow raises for a header that it cannot follow
-        raise ImageError(f"{CUT_OFF}, or is a rare kind of its format") from None
+        raise DecoderError(f"{CUT_OFF}, or is a rare kind of its format") from None
     check_size(image.size)
     return image
 
@@ -94,22 +92,28 @@ def _open_heic(data: bytes) -> Image.Image:
         from pillow_heif import HeifImageFile
     except ImportError:
         raise ImageError("HEIC needs another library: pip install pillow-heif") from None
-    end = 0  # Only the preview may be decoded, so see that the last box of the file is whole.
-    while end + 8 <= len(data):
-        size = int.from_bytes(data[end : end + 4])
-        size = int.from_bytes(data[end + 8 : end + 16]) if size == 1 else size
-        if size < 8 or not data[end + 4 : end + 8].isalnum():  # a box that runs to the end, or a maker's trailer
-            break
-        end += size
-    if end > len(data):
+    if not is_whole(data):  # Decoding only the preview would not notice.
         raise ImageError(CUT_OFF)
     image: Image.Image = HeifImageFile(io.BytesIO(data))
     return image
 
 
+def count_frames(image: Image.Image) -> int:
+    """A file whose later frames cannot be found counts as one frame. Counting may drop the loaded pixels."""
+    with contextlib.suppress(Exception):
+        return int(getattr(image, "n_frames", 1))
+    return 1
+
+
+def frame_order(image: Image.Image) -> list[int]:
+    """Pillow's numbers for a freshly opened file's frames. The main picture is first, wherever a HEIC file puts it."""
+    main = image.tell()
+    return sorted(range(count_frames(image)), key=lambda number: number != main)
+
+
 @functools.cache
 def decoder_versions() -> str:
     """Text that changes when the decoders do, so that files which they refused are tried again."""
-    installed = (name for name in ("simplejpeg", "pillow_heif") if importlib.util.find_spec(name))
+    installed = filter(importlib.util.find_spec, ("simplejpeg", "pillow_heif", "tifffile", "imagecodecs"))
     others = (f"{name} {importlib.metadata.version(name)}" for name in installed)
     return ", ".join([f"revision {REVISION}", f"pillow {Image.__version__}", *others])

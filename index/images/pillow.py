@@ -9,6 +9,7 @@ import contextlib
 import ctypes
 import importlib
 import importlib.util
+import logging
 import sys
 from types import ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING
@@ -23,6 +24,7 @@ assert _spec is not None
 assert _spec.loader is not None
 sys.modules[_NAME] = importlib.util.module_from_spec(_spec)
 _spec.loader.exec_module(sys.modules[_NAME])
+logging.getLogger(_NAME).setLevel(logging.CRITICAL)  # It logs what it also raises.
 
 
 def module(name: str) -> ModuleType:

@@ -21,6 +21,7 @@ from regionmatch.index.sources.tar import Members, read_members
 
 ARCHIVES_AT_ONCE = 8  # on S3
 REMEMBER_FROM = 4 * 2**20  # An archive of this many bytes is not scanned again until it changes.
+_NOTE_FORMAT = 2  # rises when a scan would find other members than the remembered ones
 
 
 def archives_of(key: str) -> list[str]:
@@ -60,12 +61,12 @@ def members(archive: Row, roots: Roots) -> Members:
     note = cache_folder("archives") / f"{xxhash.xxh3_128_hexdigest(os.fsencode(place))}.json"
     with contextlib.suppress(OSError, ValueError):  # A note that is half written does not parse.
         version, found = json.loads(note.read_bytes())
-        if version == [size, stamp]:
+        if version == [_NOTE_FORMAT, size, stamp]:
             return found
     found = _scan(place, size, stamp)
     with contextlib.suppress(OSError):
         note.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        note.write_text(json.dumps([[size, stamp], found], separators=(",", ":")))
+        note.write_text(json.dumps([[_NOTE_FORMAT, size, stamp], found], separators=(",", ":")))
     return found
 
 

@@ -33,7 +33,7 @@ def named(image: AnyImage) -> Iterator[None]:
         yield
     except ImageError as error:
         if name := name_of(image):
-            raise ImageError(f"{name}: ", error) from error
+            raise type(error)(f"{name}: ", error) from error
         raise
 
 

@@ -19,7 +19,7 @@ from regionmatch.index.sources.locations import Roots, is_s3, locate, normalise,
 from regionmatch.index.sources.lookup import look_up
 
 AHEAD_FILES = 8
-AHEAD_BYTES = 64 * 2**20  # fetched from S3 and not yet used, unless one image is larger
+AHEAD_BYTES = 64 * 2**20  # the most that is fetched from S3 before it is used; one larger image may pass it
 AHEAD_REQUESTS = 4 * objects.REQUESTS
 GAP_BYTES = 256 * 2**10  # Members this close are fetched together with what lies between them.
 OUTAGE = 2 * objects.REQUESTS  # After this many failures in a row, a bucket is taken to be down.
@@ -38,7 +38,7 @@ class _Request:
 
 
 def read_many(entries: Entries, roots: Roots = ()) -> Iterator[bytes | Error]:
-    """The bytes of each entry in turn, or else a `ReadError`, or an `ImageError` if it is past the limit."""
+    """Each entry's bytes, in order. One that cannot be read gives a `ReadError`, and one too large an `ImageError`."""
     ahead: deque[tuple[Future[list[bytes | Error]], int]] = deque()
     held = 0
     pool, serve = ThreadPoolExecutor(objects.REQUESTS), _Reader().serve
@@ -60,7 +60,7 @@ def read_many(entries: Entries, roots: Roots = ()) -> Iterator[bytes | Error]:
 
 
 def _announced(requests: Iterator[_Request]) -> Iterator[_Request]:
-    """The same requests, with the disk told of each file some way ahead, so that it reads while the caller works."""
+    """Pass the requests on, and ask the disk for each file a few requests early, so that it reads in the background."""
     told: deque[_Request] = deque()
     for request in requests:
         if not request.members and not is_s3(request.place):
@@ -72,6 +72,7 @@ def _announced(requests: Iterator[_Request]) -> Iterator[_Request]:
 
 
 def _requests(entries: Entries, roots: Roots) -> Iterator[_Request]:
+    """One request for each file, and one for each run of members that lie close together in an archive."""
     last = None
     columns = entries.keys, entries.sizes.tolist(), entries.stamps.tolist(), entries.positions.tolist()
     for key, size, stamp, position in zip(*columns, strict=True):
@@ -127,7 +128,7 @@ class _Reader:
 
 
 def _members(request: _Request) -> list[bytes | Error]:
-    """Members of an archive. If its stamp is not the one listed, as on a copy, each member's header must agree."""
+    """Fetch a span of an archive, and cut the wanted members out of it."""
     failure = OSError(_CHANGED)
     for archive in archives_of(request.place):
         try:
@@ -141,13 +142,27 @@ def _members(request: _Request) -> list[bytes | Error]:
     results: list[bytes | Error] = []
     for place, size, stamp, position in request.members:
         at = position - request.start
-        there = stamp == now or tar.announces(span[at - tar.BLOCK : at], place[len(archive) + 1 :], size)
-        results.append(span[at : at + size] if there and at + size <= len(span) else ReadError(_CHANGED))
+        header, body = span[at - tar.BLOCK : at], span[at : at + size]
+        name = None if stamp == now else place[len(archive) + 1 :]
+        results.append(_member(header, body, name) if len(body) == size else ReadError(_CHANGED))
     return results
 
 
+def _member(header: bytes, body: bytes, name: str | None) -> bytes | Error:
+    """A member's bytes. Give its `name` if the archive is not the listed one, as with a copy: the header must agree."""
+    if not tar.is_sparse(header):
+        return body if name is None or tar.announces(header, name, len(body)) else ReadError(_CHANGED)
+    try:
+        found, data = tar.expand(header + body, MAX_BYTES)
+    except ValueError as error:
+        return ReadError(_CHANGED if name else f"its map of holes is damaged ({error})")
+    if name not in (None, found):
+        return ReadError(_CHANGED)
+    return _too_large(MAX_BYTES) if data is None else data
+
+
 def _fetch(place: str, limit: int, start: int | None = None) -> tuple[bytes | None, Row]:
-    """As `objects.fetch`, on S3 or on disk."""
+    """A file's bytes, or None if it has more than `limit`, and its row. With `start`, the `limit` bytes from there."""
     if is_s3(place):
         return objects.fetch(place, limit, start)
     file, row = open_file(place)

@@ -1,11 +1,13 @@
 """The headers of a tar archive: ustar, GNU and PAX.
 
-`tarfile` takes a file that ends between two members, or a damaged header, for a whole archive. It is also too slow
-for the three headers or more that img2dataset writes for each image.
+Python's `tarfile` does not list archives here, for two reasons. It reports no error for an archive that ends between
+two members or has a damaged header. And it is too slow for img2dataset, which writes three headers or more per image.
 """
 
+import io
 import os
 import posixpath
+import tarfile
 import zlib
 from typing import BinaryIO
 
@@ -14,7 +16,10 @@ MAX_PADDING = 4 * 2**20  # tar pads its end to a whole record, which is 10 KiB u
 MAX_EXTENSION = 16 * 2**20  # a long name or a PAX header
 
 Members = dict[str, tuple[int, int]]
-"""The size and the offset of each file in an archive, by its name."""
+"""The size and the offset of each file in an archive, by its name. The 512 bytes before the offset are a header.
+
+A sparse file is stored without its holes, so its span runs from the end of its first header to the end of its data.
+"""
 
 _END = bytes(BLOCK)
 
@@ -38,15 +43,15 @@ def _stated_name(header: bytes) -> bytes:
 
 
 def announces(header: bytes, name: str, size: int) -> bool:
-    """Whether these bytes are the header of that member."""
+    """Whether these bytes are the header of a member with that name and size."""
     return _stated_size(header) == size and _tidy(_stated_name(header)) == name
 
 
 def read_members(file: BinaryIO) -> Members:
-    """An archive's files and hard links; of two with one name, the last. Raises `ValueError` if it is not whole."""
+    """An archive's files and hard links. A repeated name means its last member. Raises `ValueError` for damage."""
     found: Members = {}
     extended: dict[bytes, bytes] = {}
-    offset = 0
+    offset, start = 0, BLOCK  # `start` is where the current member's first header ends.
     while (header := file.read(BLOCK)) != _END:
         if (size := _stated_size(header)) is None:
             raise ValueError("it has no end marker" if len(header) < BLOCK else f"no header at byte {offset}")
@@ -59,18 +64,52 @@ def read_members(file: BinaryIO) -> Members:
             extended |= _records(body) if kind == b"x" else {b"path" if kind == b"L" else b"linkpath": body}
         elif kind != b"g":
             size = 0 if kind in b"123456" else abs(int(extended.get(b"size", size)))
-            name = _tidy(extended.get(b"path") or _stated_name(header))
-            if kind in b"07\0" and b"GNU.sparse.major" not in extended:
+            name = _tidy(extended.get(b"GNU.sparse.name") or extended.get(b"path") or _stated_name(header))
+            if kind == b"S" or b"GNU.sparse.size" in extended or b"GNU.sparse.major" in extended:
+                offset += _rest_of_map(file, header)
+                found[name] = offset + size - start, start
+            elif kind in b"07\0":
                 found[name] = size, offset
             elif kind == b"1" and (target := found.get(_tidy(extended.get(b"linkpath") or header[157:257]))):
                 found[name] = target
             extended = {}
         offset += size + -size % BLOCK
+        if kind not in b"xLK":
+            start = offset + BLOCK
         file.seek(offset)
     rest = file.read(MAX_PADDING)
     if len(rest) == MAX_PADDING or rest.strip(b"\0"):
         raise ValueError(f"it goes on after an end marker at byte {offset}")
     return found
+
+
+def _rest_of_map(file: BinaryIO, header: bytes) -> int:
+    """Read the blocks in which an old GNU header's map of holes goes on, and return their length."""
+    length, more = 0, header[156:157] == b"S" and any(header[482:483])
+    while more:
+        length, more = length + BLOCK, any(file.read(BLOCK)[504:505])
+    return length
+
+
+def is_sparse(header: bytes) -> bool:
+    """Whether the header before a member's offset is that of a sparse file. Any other member has its own there."""
+    return header[156:157] in (b"S", b"x", b"L")
+
+
+def expand(span: bytes, limit: int) -> tuple[str, bytes | None]:
+    """A sparse member's name and bytes, from its headers and data. The bytes are None if they would pass `limit`.
+
+    Raises `ValueError` if the span is not a whole member.
+    """
+    try:
+        with tarfile.open(fileobj=io.BytesIO(span), mode="r:") as archive:
+            member = archive.next()
+            if member is None or not member.issparse() or (file := archive.extractfile(member)) is None:
+                raise ValueError("not a sparse file")
+            name = _tidy(os.fsencode(member.pax_headers.get("GNU.sparse.name", member.name)))
+            return name, file.read() if member.size <= limit else None
+    except (tarfile.TarError, LookupError, OverflowError) as error:
+        raise ValueError(str(error)) from error
 
 
 def _records(body: bytes) -> dict[bytes, bytes]:

@@ -1,7 +1,9 @@
 """Files to test on."""
 
 import io
+import struct
 import tarfile
+import zlib
 
 import numpy as np
 from PIL import Image
@@ -19,6 +21,15 @@ def saved(image, kind="PNG", **options):
     file = io.BytesIO()
     image.save(file, kind, **options)
     return file.getvalue()
+
+
+def with_chunks(png, *chunks, late=False):
+    """A PNG file with more chunks, each a (type, body), before its pixels or after them."""
+    added = (
+        struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body)) for kind, body in chunks
+    )
+    at = -12 if late else 33
+    return png[:at] + b"".join(added) + png[at:]
 
 
 def tar(members, kind=tarfile.PAX_FORMAT):

@@ -14,7 +14,7 @@ from regionmatch.index.errors import ImageError
 from regionmatch.index.images.opening import decoder_versions
 from regionmatch.index.images.picture import decode
 from regionmatch.index.images.pillow import quieten_libtiff
-from tests.support.making import photo, saved
+from tests.support.making import photo, saved, with_chunks
 
 pytestmark = pytest.mark.filterwarnings("error")
 KINDS = ["JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "AVIF"]
@@ -309,3 +309,40 @@ def test_threads_may_share_files_and_opened_images():
     with ThreadPoolExecutor(8) as pool:
         pictures = list(pool.map(lambda image: decode(image, 128), images * 4))
     assert all(same(picture, decode(file, 128)) for picture, file in zip(pictures, files * 8, strict=True))
+
+
+def normalised(rows):
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+RANDOM = np.random.default_rng(0)
+NOT_PICTURES = [
+    *(RANDOM.random(shape) for shape in [384, (1, 384), (768, 1), (1, 1, 512), (1, 512, 1), (1, 512, 1, 1)]),
+    *(RANDOM.random(shape) for shape in [(2, 384), (10, 384), (100, 768), (1000, 128), (5, 3), (5000, 4)]),
+    noise(1, 64),
+    noise(32, 128),
+    RANDOM.normal(size=(200, 384)),
+    normalised(RANDOM.random((256, 256))),
+]
+
+
+@pytest.mark.parametrize("array", NOT_PICTURES, ids=lambda array: str(array.shape))
+def test_an_embedding_or_a_table_is_not_taken_for_a_picture(array):
+    with pytest.raises(ImageError, match=r"embedding.*not a picture"):
+        decode(array, 64)
+
+
+def test_grey_thin_and_noisy_pictures_are_still_pictures():
+    greys = [np.asarray(photo(*size).convert("L")) / 255 for size in [(384, 256), (2000, 20), (20, 500), (8, 8)]]
+    for array in *greys, np.zeros((10, 384)), RANDOM.random((64, 96)), noise(1, 384, 3), noise(1, 1):
+        assert decode(array, 64).size == array.shape[1::-1]
+
+
+@pytest.mark.parametrize("late", [False, True])
+@pytest.mark.parametrize(("megabytes", "size"), [(2, (64, 96)), (70, (96, 64))])
+def test_a_png_with_much_compressed_xmp_is_read(megabytes, size, late):
+    xmp = zlib.compress(b" " * (megabytes * 2**20) + b'<x tiff:Orientation="6"/>', 1)
+    chunks = (b"iTXt", b"XML:com.adobe.xmp\0\1\0\0\0" + xmp), (b"zTXt", b"Comment\0\0" + xmp)
+    picture = decode(with_chunks(saved(photo()), *chunks, late=late), 128)
+    assert picture.size == size
+    assert np.array_equal(picture.pixels, photo() if size == (96, 64) else np.rot90(photo(), -1))

@@ -120,3 +120,25 @@ def test_what_the_tar_command_writes_lists_as_its_folder_does(tmp_path, kind):
     subprocess.run(["tar", f"--format={kind}", "-cf", tmp_path / "a.tar", "-C", top, "."], check=True)
     assert names(tmp_path / "a.tar") == names(top)
     assert list(read_many(list_source(tmp_path / "a.tar").entries)) == list(read_many(list_source(top).entries))
+
+
+@pytest.mark.parametrize(
+    "kind", ["--format=gnu", *(f"--format=pax --sparse-version={v}" for v in ("0.0", "0.1", "1.0"))]
+)
+def test_sparse_members_are_read_with_their_holes(tmp_path, kind):
+    top = write(tmp_path / "top", {"a.jpg": b"first", "z.jpg": b"last"})
+    for name, islands in ("hole.bmp", 0), ("few.bmp", 2), ("é" * 90 + ".bmp", 60):
+        with (top / name).open("wb") as file:
+            for island in range(islands):
+                file.seek(island * 16_384)
+                file.write(bytes([island + 1]) * 5000)
+            file.truncate(2**20 + 7)
+    archive = tmp_path / "a.tar"
+    subprocess.run(["tar", "-S", "--hole-detection=raw", *kind.split(), "-cf", archive, "-C", top, "."], check=True)
+    assert archive.stat().st_size < 2**20
+    assert names(archive) == names(top)
+    entries, expected = list_source(archive).entries, list(read_many(list_source(top).entries))
+    assert list(read_many(entries)) == expected
+    assert read_location(archive / "few.bmp") == (top / "few.bmp").read_bytes()
+    os.utime(archive, (4, 4))
+    assert list(read_many(entries)) == expected  # as on a worker that has its own copy
