@@ -1,13 +1,6 @@
-from .frames import Frame as Frame, whole_frames as whole_frames
-from .geometry import BOX_GAP as BOX_GAP, Window as Window
+from .geometry import BOX_GAP as BOX_GAP
 from .header import DECODER_REVISION as DECODER_REVISION, Header as Header, read_header as read_header
-from .limits import MAX_BYTES as MAX_BYTES, MAX_PIXELS as MAX_PIXELS, OutOfMemoryError as OutOfMemoryError
-from .memory import peak_memory as peak_memory
+from .limits import MAX_BYTES as MAX_BYTES, MAX_PIXELS as MAX_PIXELS
 from .opening import decoder_versions as decoder_versions, decoding as decoding, open_image as open_image
-from .picture import (
-    Decodable as Decodable,
-    Picture as Picture,
-    decode as decode,
-    decode_file as decode_file,
-)
+from .picture import Decodable as Decodable, Picture as Picture, decode as decode, decode_file as decode_file
 from .pillow import quieten_libtiff as quieten_libtiff

@@ -41,7 +41,7 @@ def read_header(data: bytes, size: int) -> Header | None:
     if not (whole or kind == "JPEG" or (kind == "BMP" and not bmp_embeds_profile(data))):
         return None
     try:
-        with opened(data, 1) as image:
+        with opened(data, None) as image:
             return first_header(image, mark_of(image, data))._replace(frames=count_frames(image))
     except ImageError:
         if whole:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from regionmatch.index.errors import ImageError
+from regionmatch.index.images.allowance import is_limited, require_memory
 from regionmatch.index.images.exif import orientation
 from regionmatch.index.images.geometry import STRIP_PIXELS, Window, box_size, fit, jpeg_scale, window_size
 from regionmatch.index.images.limits import MAX_PIXELS, OutOfMemoryError
@@ -17,7 +18,7 @@ from regionmatch.index.images.pillow import Image, TiffImagePlugin
 from regionmatch.index.images.tiff import BITS, COMPRESSION, HEIGHT, PHOTOMETRIC, SAMPLES, WIDTH, needs_tifffile
 
 # `python -m benchmarks.memory` compares the figures in this file with real peaks.
-_BASE = 4 * 2**20
+_BASE = 2 * 2**20
 _CODEC_BYTES = {"WEBP": 14, "AVIF": 13, "HEIF": 12}  # for each pixel, beside Pillow's image
 _SPARE = 64 * 2**20  # for the stacks of a decoder's threads, and libraries that it loads
 _ROWS_PER_STRIP, _TILE_WIDTH, _TILE_HEIGHT = 278, 322, 323
@@ -30,17 +31,20 @@ def peak_memory(data: bytes, side: int, window: Window | None = None) -> int:
     Only the header is read. Raises `ImageError` if that is damaged or past a limit.
     """
     with reasons():
-        image = open_image(data)
-        wanted = window_size(window, 1 if image.format == "TIFF" else orientation(image), image.size)
-        scale = jpeg_scale(wanted, side) if image.format == "JPEG" else 1
-        width, height = (-(-length // scale) for length in wanted)
-        wide, tall = box_size((width, height), side)
-        coarse, final = -(-width // wide) * -(-height // tall), math.prod(fit(wanted, side))
-        alpha = image.has_transparency_data or needs_tifffile(image)
-        shrinking = 16 * coarse + 48 * final if alpha else 4 * coarse + 20 * final
-        strip = min(math.prod(image.size) // scale**2, max(STRIP_PIXELS, width * tall))
-        floats = alpha or image.mode[0] in "IF" or mark_of(image, data).space
-        return _BASE + _loading(image, data, scale) + strip * (56 if floats else 20) + shrinking
+        return _peak(open_image(data), data, side, window)
+
+
+def _peak(image: Image.Image, data: bytes, side: int, window: Window | None) -> int:
+    wanted = window_size(window, 1 if image.format == "TIFF" else orientation(image), image.size)
+    scale = jpeg_scale(wanted, side) if image.format == "JPEG" else 1
+    width, height = (-(-length // scale) for length in wanted)
+    wide, tall = box_size((width, height), side)
+    coarse, final = -(-width // wide) * -(-height // tall), math.prod(fit(wanted, side))
+    alpha = image.has_transparency_data or needs_tifffile(image)
+    shrinking = 16 * coarse + 48 * final if alpha else 4 * coarse + 20 * final
+    strip = min(math.prod(image.size) // scale**2, max(STRIP_PIXELS, width * tall))
+    floats = alpha or image.mode[0] in "IF" or mark_of(image, data).space
+    return _BASE + _loading(image, data, scale) + strip * (56 if floats else 16) + shrinking
 
 
 def _loading(image: Image.Image, data: bytes, scale: int) -> int:
@@ -81,8 +85,8 @@ def _tiff(image: TiffImagePlugin.TiffImageFile, loaded: int) -> int:
 
 
 @contextlib.contextmanager
-def opened(data: bytes, side: int, window: Window | None = None) -> Iterator[Image.Image]:
-    """Open a file that is to be decoded inside the block. Any failure becomes an `ImageError`.
+def opened(data: bytes, side: int | None, window: Window | None = None) -> Iterator[Image.Image]:
+    """Open a file for the block to decode at `side`, or only to examine if that is None. Failures become `ImageError`.
 
     Decoders report a failed allocation as a broken stream, or give no cause. So when one fails, the file counts as
     damaged only if the memory that it needs can be had.
@@ -91,13 +95,15 @@ def opened(data: bytes, side: int, window: Window | None = None) -> Iterator[Ima
     try:
         with reasons():
             image = open_image(data)
+            if side and is_limited():
+                require_memory(len(data) + _peak(image, data, side, window))
             yield image
     except DecoderError as error:
         if image is not None:
             image.close()
         traceback.clear_frames((error.__cause__ or error).__traceback__)
         try:
-            np.empty(_needed(data, side, window) + _SPARE, np.uint8)
+            np.empty(_needed(data, side or 1, window) + _SPARE, np.uint8)
         except MemoryError:
             raise OutOfMemoryError(NO_MEMORY) from error
         raise

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 
 from regionmatch.index.errors import ImageError
 from regionmatch.index.images.boxes import is_whole
-from regionmatch.index.images.limits import MAX_BYTES, MAX_PIXELS, OutOfMemoryError, check_size
+from regionmatch.index.images.limits import MAX_BYTES, MAX_PIXELS, OutOfMemoryError, TooLargeError, check_size
 from regionmatch.index.images.pillow import Image, module
 from regionmatch.index.images.png import open_png
 
@@ -48,7 +48,7 @@ def reasons() -> Iterator[None]:
     except ImageError:
         raise
     except Image.DecompressionBombError as error:
-        raise ImageError(f"the image is past the limit of {MAX_PIXELS // 10**6} megapixels") from error
+        raise TooLargeError(f"the image is past the limit of {MAX_PIXELS // 10**6} megapixels") from error
     except MemoryError as error:
         raise OutOfMemoryError(NO_MEMORY) from error
     except Exception as error:  # A decoder that meets a damaged file can raise anything.
@@ -66,7 +66,7 @@ def open_image(data: bytes) -> Image.Image:
     if not data:
         raise ImageError("the file is empty")
     if len(data) > MAX_BYTES:
-        raise ImageError(f"the file is larger than the limit of {MAX_BYTES / 2**30:g} GiB")
+        raise TooLargeError(f"the file is larger than the limit of {MAX_BYTES / 2**30:g} GiB")
     kind = format_of(data)
     if kind is None:
         raise ImageError("not a JPEG, PNG, WebP, TIFF, GIF, BMP, AVIF or HEIC image")

@@ -13,15 +13,15 @@ import xxhash
 from regionmatch.index.errors import Keyword, SourceError
 from regionmatch.index.runtime import cache_folder
 from regionmatch.index.sources import objects
-from regionmatch.index.sources.disk import cause, open_file
+from regionmatch.index.sources.disk import cause, identity_of, open_file
 from regionmatch.index.sources.entries import Entries, Row, text_stamp
 from regionmatch.index.sources.locations import Roots, is_s3, locate
 from regionmatch.index.sources.rules import Rules
 from regionmatch.index.sources.tar import Members, read_members
 
 ARCHIVES_AT_ONCE = 8  # on S3
-REMEMBER_FROM = 4 * 2**20  # An archive of this many bytes is not scanned again until it changes.
-_NOTE_FORMAT = 2  # rises when a scan would find other members than the remembered ones
+REMEMBER_FROM = 4 * 2**20  # An archive of this many bytes is listed from a note until it changes.
+_NOTE_FORMAT = 2  # rises when an unchanged archive would now give other members
 
 
 def archives_of(key: str) -> list[str]:
@@ -57,20 +57,23 @@ def members(archive: Row, roots: Roots) -> Members:
     key, size, stamp, _ = archive
     place = locate(key, roots)
     if size < REMEMBER_FROM:
-        return _scan(place, size, stamp)
+        return _read_headers(place, size, stamp)
     note = cache_folder("archives") / f"{xxhash.xxh3_128_hexdigest(os.fsencode(place))}.json"
+    version = [_NOTE_FORMAT, size, stamp]
     with contextlib.suppress(OSError, ValueError):  # A note that is half written does not parse.
-        version, found = json.loads(note.read_bytes())
-        if version == [_NOTE_FORMAT, size, stamp]:
+        if not is_s3(place):  # A file can be replaced under the same size and time.
+            version += identity_of(os.stat(place))[1:]
+        noted, found = json.loads(note.read_bytes())
+        if noted == version:
             return found
-    found = _scan(place, size, stamp)
+    found = _read_headers(place, size, stamp)
     with contextlib.suppress(OSError):
         note.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        note.write_text(json.dumps([[_NOTE_FORMAT, size, stamp], found], separators=(",", ":")))
+        note.write_text(json.dumps([version, found], separators=(",", ":")))
     return found
 
 
-def _scan(place: str, size: int, stamp: int) -> Members:
+def _read_headers(place: str, size: int, stamp: int) -> Members:
     try:
         raw = objects.ObjectFile(place, size, stamp) if is_s3(place) else open_file(place)[0]
         with io.BufferedReader(raw, objects.BLOCK_BYTES if is_s3(place) else 8192) as file:

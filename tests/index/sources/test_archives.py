@@ -4,6 +4,7 @@ import os
 import subprocess
 import tarfile
 
+import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 
@@ -102,11 +103,11 @@ def test_a_large_archive_is_scanned_again_only_when_it_changes(tmp_path, monkeyp
     scans, scan = [], archives.read_members
     monkeypatch.setattr(archives, "read_members", lambda file: scans.append(file) or scan(file))
     top = write(tmp_path / "top", {"a.tar": tar(SHARD | {"caf\udce9.jpg": b"c"})})
-    first, second = (list(map(list, list_source(top).entries)) for _ in range(2))
+    first, second = ([np.asarray(column).tolist() for column in list_source(top).entries] for _ in range(2))
     assert (first, len(scans)) == (second, 1)
     [note] = (tmp_path / "cache/archives").iterdir()
     os.truncate(note, 30)
-    assert (list(map(list, list_source(top).entries)), len(scans)) == (first, 2)
+    assert ([np.asarray(column).tolist() for column in list_source(top).entries], len(scans)) == (first, 2)
     os.truncate(top / "a.tar", 2048)
     with pytest.raises(SourceError, match="cut off"):
         list_source(top)
@@ -142,3 +143,11 @@ def test_sparse_members_are_read_with_their_holes(tmp_path, kind):
     assert read_location(archive / "few.bmp") == (top / "few.bmp").read_bytes()
     os.utime(archive, (4, 4))
     assert list(read_many(entries)) == expected  # as on a worker that has its own copy
+
+
+def test_a_large_archive_replaced_under_its_size_and_time_is_listed_afresh(tmp_path, monkeypatch):
+    monkeypatch.setattr(archives, "cache_folder", lambda name: tmp_path / name)
+    monkeypatch.setattr(archives, "REMEMBER_FROM", 0)
+    for name in "a.jpg", "b.jpg":
+        os.utime(write(tmp_path, {"new.tar": tar({name: b"1"})}) / "new.tar", (5, 5))
+        assert names((tmp_path / "new.tar").replace(tmp_path / "a.tar")) == [name]
