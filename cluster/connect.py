@@ -1,19 +1,24 @@
 """Getting a Dask client: one for a scheduler's address, or one for a cluster inside this process."""
 
+import os
 import ssl
 import sys
 import threading
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from importlib import metadata
 from typing import Any
 
 from regionmatch.cluster.quiet import quiet_loop
 
 # isort: split
 import dask.config
+import distributed.utils
 from distributed import Client, Scheduler, Security, SpecCluster, Worker
 from distributed.comm.inproc import global_manager
+from distributed.core import rpc
 
 from regionmatch.index.errors import ClusterError
 from regionmatch.index.runtime import number_setting
@@ -48,6 +53,16 @@ _LOCAL = {
 _PAGES = {"scheduler.http.routes": ["distributed.http.scheduler.info", "distributed.http.statics"]}  # Read-only.
 
 _starting = threading.Lock()  # Dask's settings and the warnings filter belong to the whole process.
+
+
+def _after_fork() -> None:
+    """A fork has none of its parent's threads, so Dask's one thread for unpacking tasks would never take any."""
+    global _starting
+    _starting = threading.Lock()
+    distributed.utils._offload_executor = ThreadPoolExecutor(1, "Dask-Offload")
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 def wait_seconds() -> float:
@@ -132,6 +147,22 @@ def _why_not(address: str, error: BaseException) -> str:
     return f"{' '.join(str(error).split())}; give an address such as tls://HOST:8786"
 
 
+def require_same_dask(version: str, other: str) -> None:
+    """Dask's messages change between versions, so a cluster of two fails in ways that do not name the cause."""
+    if version != (own := metadata.version("distributed")):
+        raise ClusterError(f"{other} has Dask {version}, and this job has {own}; install one version everywhere")
+
+
+def dask_version(versions: dict[str, Any]) -> str:
+    return str(versions["packages"]["distributed"])
+
+
+async def _ask_version(address: str, seconds: float) -> str:
+    """A scheduler's version of Dask, by a request that needs no client and that every version answers."""
+    async with rpc(address, connection_args=Security().get_connection_args("client"), timeout=seconds) as scheduler:
+        return dask_version(await scheduler.versions())
+
+
 @contextmanager
 def remote_client(address: str) -> Iterator[Any]:
     """A client of a running scheduler, with TLS as Dask's own settings have it."""
@@ -141,7 +172,11 @@ def remote_client(address: str) -> Iterator[Any]:
             # Dask would warn with a table of versions; ours is checked later.
             with _starting, dask.config.set(_FORGETFUL), warnings.catch_warnings(action="ignore"):
                 client = _Joining(address, timeout=seconds, set_as_default=False, loop=loop)
-        except (OSError, RuntimeError, TypeError, ValueError) as error:
+        except Exception as error:  # A scheduler of another version can cause any.
+            version, brief = metadata.version("distributed"), min(seconds, PARTING_SECONDS)
+            with suppress(Exception):
+                version = distributed.utils.sync(loop, _ask_version, address, brief, callback_timeout=brief)
+            require_same_dask(version, f"the scheduler at {address}")
             raise ClusterError(f"cannot join the scheduler at {address}: {_why_not(address, error)}") from error
         try:
             yield client

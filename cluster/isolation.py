@@ -40,13 +40,26 @@ class Died(NamedTuple):
         return self.status == -signal.SIGALRM
 
     def __str__(self) -> str:
-        return f"exit status {self.status}" if self.status >= 0 else f"{signal.strsignal(-self.status)}".lower()
+        if self.status >= 0:
+            return f"exit status {self.status}"
+        return f"{signal.strsignal(-self.status)}".partition(":")[0].lower()  # macOS adds the number.
 
 
 _lock = threading.Lock()
 _children: dict[str, list[subprocess.Popen[bytes]]] = defaultdict(list)
 _idle: dict[str, list[subprocess.Popen[bytes]]] = defaultdict(list)
 _ended: set[str] = set()
+
+
+def _after_fork() -> None:
+    """The children, and the threads that hold the lock, are the parent's."""
+    global _lock
+    _lock = threading.Lock()
+    _children.clear()
+    _idle.clear()
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 class _Unhurried(io.RawIOBase):

@@ -5,17 +5,28 @@ import socket
 import time
 import uuid
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
+from importlib import metadata
 from typing import Any
 
 import cloudpickle
 
-from regionmatch.cluster.connect import wait_seconds
+from regionmatch.cluster.connect import dask_version, require_same_dask, wait_seconds
 from regionmatch.index.errors import ClusterError, Error
 from regionmatch.index.version import __version__
 
 Checks = list[Callable[[], None]]
 """Functions that raise an `Error` on a worker that cannot reach the job's store or sources."""
+
+
+def _require_dask(version: str) -> None:
+    if (own := metadata.version("distributed")) != version:
+        raise ClusterError(f"it has Dask {own}, and the job has {version}; install one version everywhere")
+
+
+def dask_check() -> Callable[[], None]:
+    """The check that a worker has this process's version of Dask."""
+    return partial(_require_dask, metadata.version("distributed"))
 
 
 def first_fault(pickled: bytes) -> str:
@@ -71,19 +82,38 @@ def unsealed(result: Any, worker: str = "a worker") -> Any:
     return result
 
 
-def require_worker(client: Any) -> dict[str, int]:
-    """How many threads each worker has, once there is one."""
+def _threads(client: Any, stalled: bool, seconds: float) -> tuple[dict[str, int], int]:
+    """The threads of each worker that takes tasks, and the number of paused workers."""
+    if not stalled:  # This answer is far smaller, but counts paused workers too.
+        return client.nthreads(callback_timeout=seconds), 0
+    workers = client.sync(client.scheduler.identity, callback_timeout=seconds)["workers"]
+    threads = {address: it["nthreads"] for address, it in workers.items() if it["status"] != "paused"}
+    return threads, len(workers) - len(threads)
+
+
+def require_worker(client: Any, stalled: bool) -> dict[str, int]:
+    """How many threads each worker has, once there is one. If the job is `stalled`, paused workers do not count."""
     seconds, started, demand = wait_seconds(), time.monotonic(), None
-    while not (threads := client.nthreads(callback_timeout=seconds)):
+    while True:
+        threads, paused = _threads(client, stalled, seconds)
+        if threads:
+            return threads
         if time.monotonic() - started > seconds:
             raise ClusterError(
-                f"no worker joined {client.scheduler.address} within {seconds:g} s; "
+                f"every worker of {client.scheduler.address} has been paused for {seconds:g} s, for lack of memory; "
+                "start them with a larger Dask memory limit, such as 4GiB"
+                if paused
+                else f"no worker joined {client.scheduler.address} within {seconds:g} s; "
                 "start one, or set REGIONMATCH_WAIT to wait longer"
             )
         # A cluster that scales by itself starts a worker only for a task.
         demand = demand or client.submit(bool, key=f"wake-{uuid.uuid4().hex}")
         time.sleep(0.1)
-    return threads
+
+
+def require_scheduler(client: Any) -> None:
+    versions = client.sync(client.scheduler.versions, callback_timeout=wait_seconds())
+    require_same_dask(dask_version(versions), f"the scheduler at {client.scheduler.address}")
 
 
 def preflight(client: Any, checks: Checks, job: str = "") -> None:

@@ -99,6 +99,9 @@ class Cluster:
                 self._client = self._stack.enter_context(connect.local_client(self.workers, self.want_dashboard))
             else:
                 self._client = self._given or self._stack.enter_context(connect.remote_client(str(self._scheduler)))
+                self.checks.insert(0, preflight.dask_check())
+                with self._asking():
+                    preflight.require_scheduler(self._client)
                 self._follow()
                 with self._asking():
                     preflight.preflight(self._client, self.checks, self._id)
@@ -106,13 +109,13 @@ class Cluster:
                 self.dashboard = connect.dashboard_link(self._client, self.local)
         return self._client
 
-    def _follow(self) -> None:
-        """Keep up with a remote cluster's size, and give up if it stays empty."""
+    def _follow(self, stalled: bool = False) -> None:
+        """Keep up with a remote cluster's size, and give up if no worker takes tasks. See `require_worker`."""
         from regionmatch.cluster.preflight import require_worker
 
         if not self.local and time.monotonic() >= self._recount:
             with self._asking():
-                threads = require_worker(self._client)
+                threads = require_worker(self._client, stalled)
             self.workers, self._threads = len(threads), sum(threads.values())
             self._recount = time.monotonic() + _RECOUNT_SECONDS
 
@@ -140,6 +143,7 @@ class Cluster:
         waiting = [iter(tasks)]
         flying: dict[Any, Task] = {}
         finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        stalled = False
         try:
             while waiting or flying:
                 while waiting and len(flying) < _AHEAD * max(1, self._threads):
@@ -152,10 +156,11 @@ class Cluster:
                         waiting.pop()
                 if not flying:
                     break
-                self._follow()
+                self._follow(stalled)
                 try:
-                    future = finished.get(timeout=_RECOUNT_SECONDS)
+                    future, stalled = finished.get(timeout=_RECOUNT_SECONDS), False
                 except queue.Empty:
+                    stalled = True
                     continue  # Submit more tasks if the cluster has grown.
                 result, task = self._result(future), flying.pop(future)
                 future.release()  # Otherwise Dask would run it again if its worker were lost.
@@ -193,7 +198,7 @@ class Cluster:
                 except Exception as error:
                     if future.status != "error" and not isinstance(error, TimeoutError):
                         raise
-            self._follow()  # The result was lost with its worker, so Dask runs the task again.
+            self._follow(stalled=True)  # The result was lost with its worker, so Dask runs the task again.
         else:
             result = future.exception().with_traceback(future.traceback())
         return _KILLER if isinstance(result, KilledWorker) else unsealed(result)

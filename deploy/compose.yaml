@@ -18,6 +18,7 @@ x-environment: &environment
   REGIONMATCH_STORE: ${STORE:-/store}
   AWS_ACCESS_KEY_ID:
   AWS_SECRET_ACCESS_KEY:
+  AWS_SESSION_TOKEN:
   AWS_REGION:
   AWS_ENDPOINT_URL:
 
@@ -48,8 +49,8 @@ services:
   worker:
     <<: *container
     command: >-
-      dask worker tls://scheduler:8786 --nthreads ${THREADS:-2} --no-nanny --death-timeout 60
-      --no-dashboard --dashboard-address 127.0.0.1:0
+      dask worker tls://scheduler:8786 --nthreads ${THREADS:-2} --memory-limit ${WORKER_MEMORY:-4GiB}
+      --no-nanny --death-timeout 60 --no-dashboard --dashboard-address 127.0.0.1:0
     deploy:
       replicas: ${WORKERS:-2}
     depends_on:

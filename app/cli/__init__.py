@@ -1,11 +1,13 @@
 """The command. It only parses, calls the Python API, and prints."""
 
 import codecs
+import faulthandler
 import gc
 import logging
 import os
 import signal
 import sys
+from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
@@ -92,6 +94,8 @@ def main() -> None:
     # BLAS and OpenMP would each start a thread for every core, and nothing here uses them.
     for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
         os.environ.setdefault(name, "1")
+    with suppress(RuntimeError, ValueError):  # Standard error may be closed.
+        faulthandler.enable()  # A crash, such as SIGBUS when a mapped file is cut short, is then logged.
     codecs.register_error("regionmatch", _escape)
     sys.stdout.reconfigure(errors="regionmatch")  # type: ignore[union-attr]
     level = os.environ.get("REGIONMATCH_LOG", "").strip().upper()

@@ -60,7 +60,8 @@ spec:
           image: regionmatch
           command: [dask, worker, "tls://scheduler:8786"]
           envFrom: [{configMapRef: {name: settings}}, {secretRef: {name: aws, optional: true}}]
-          args: [--nthreads, "2", --worker-port, "9000", --no-nanny, --death-timeout, "60",
+          # Without --memory-limit, Dask takes the container's limit × its threads ÷ the node's cores, and soon pauses.
+          args: [--nthreads, "2", --memory-limit, 6GiB, --worker-port, "9000", --no-nanny, --death-timeout, "60",
                  --no-dashboard, --dashboard-address, "127.0.0.1:0"]
           ports: [{containerPort: 9000}]
           resources: {requests: {cpu: "2", memory: 2Gi}, limits: {memory: 6Gi}}

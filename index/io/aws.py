@@ -1,11 +1,16 @@
 """A boto3 client with the settings of the AWS tools, and its failures as `OSError`s of one line."""
 
+import base64
 import errno
+import hashlib
 import os
+import random
 import re
 import socket
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 from botocore import UNSIGNED, exceptions
@@ -17,13 +22,14 @@ CONNECT_SECONDS = 5
 SILENCE_SECONDS = 20
 """A transfer may take any time, but one that stalls for this long is tried again."""
 
+_SKEWED, _SKEW_SECONDS = "RequestTimeTooSkewed", 900
 _NUMBERS = {403: errno.EACCES, 404: errno.ENOENT, 409: errno.EEXIST, 412: errno.EEXIST}
 _ADVICE = {  # By the service's code. An answer without a body has its status for a code.
     "NoSuchBucket": "no such bucket; check its name, and AWS_ENDPOINT_URL",
     "InvalidAccessKeyId": "the access key is not known; check AWS_ACCESS_KEY_ID or AWS_PROFILE",
     "SignatureDoesNotMatch": "the secret key is wrong; check AWS_SECRET_ACCESS_KEY or AWS_PROFILE",
     "ExpiredToken": "the credentials have expired; renew them",
-    "RequestTimeTooSkewed": "this machine's clock is too far from the S3 service's; set the clock, and run again",
+    _SKEWED: "this machine's clock is over 15 minutes from the S3 service's; set the clock, and run again",
     "InvalidObjectState": "the object is archived; restore it first",
     **dict.fromkeys(["AuthorizationHeaderMalformed", "301"], "the bucket is in another region; set AWS_REGION"),
     **dict.fromkeys(["AccessDenied", "403"], "access denied; check the AWS credentials and what they may do"),
@@ -48,6 +54,13 @@ class NoSuchKeyError(FileNotFoundError):
     """The service itself said that a key is absent. A lost bucket, and many a proxy, answer 404 too."""
 
 
+def service_time(headers: Any) -> float | None:
+    """The time that an answer gives, which is rounded down to a second."""
+    with suppress(KeyError, ValueError):
+        return parsedate_to_datetime(headers["date"]).timestamp()
+    return None
+
+
 def refusal(code: str, status: int = 0) -> OSError:
     """The error for an answer of the service. Its own message is left out, since that may repeat credentials."""
     kind = NoSuchKeyError if code == "NoSuchKey" else OSError
@@ -70,7 +83,9 @@ def failures() -> Iterator[None]:
         yield
     except exceptions.ClientError as error:
         code, status = error.response["Error"].get("Code", ""), error.response["ResponseMetadata"]["HTTPStatusCode"]
-        raise refusal(code, status) from None
+        now = service_time(error.response["ResponseMetadata"].get("HTTPHeaders", {}))
+        skewed = code == "403" and now and abs(now - time.time()) > _SKEW_SECONDS  # A refused HEAD gives no cause.
+        raise (refusal(_SKEWED) if skewed or code == _SKEWED else refusal(code, status)) from None
     except exceptions.BotoCoreError as error:
         raise OSError(errno.EIO, reason(error)) from None
 
@@ -102,12 +117,28 @@ def is_unsigned() -> bool:
     return os.environ.get("AWS_SKIP_SIGNATURE", "").lower() in ("1", "true", "yes", "on")
 
 
+def _wait_if_throttled(response: Any, attempts: int, **_: Any) -> float | None:
+    """R2 answers 429 to a second write to one key within a second. botocore does not try that status again."""
+    return 1 + random.random() if response and response[0].status_code == 429 and attempts < ATTEMPTS else None
+
+
+def _add_md5(params: dict[str, Any], **_: Any) -> None:
+    """Many services other than AWS refuse to delete a batch without this header, which botocore no longer sends."""
+    digest = hashlib.md5(params["body"], usedforsecurity=False).digest()
+    params["headers"]["Content-MD5"] = base64.b64encode(digest).decode()
+
+
 def new_client(session: Any, connect_seconds: float) -> Any:
     """Raises `ValueError` or one of botocore's errors if the settings cannot be used."""
+    if not re.fullmatch(r"[1-9]\d*", attempts := str(session.get_config_variable("max_attempts"))):
+        raise ValueError("AWS_MAX_ATTEMPTS, or the profile's max_attempts, must be a whole number from 1 up")
+    for name in "AWS_ACCESS_KEY_ID", "AWS_SESSION_TOKEN":  # Python's own error would show the value.
+        if not os.environ.get(name, "").isprintable():
+            raise ValueError(f"{name} holds a line break or another control character; remove it")
     config = Config(
         connect_timeout=connect_seconds,
         read_timeout=SILENCE_SECONDS,
-        retries={"total_max_attempts": int(session.get_config_variable("max_attempts"))},
+        retries={"total_max_attempts": int(attempts)},
         max_pool_connections=32,
         signature_version=UNSIGNED if is_unsigned() else None,
     )
@@ -121,4 +152,6 @@ def new_client(session: Any, connect_seconds: float) -> Any:
         raise ValueError(_BAD_ENDPOINT) from None
     if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./~%-]*)?", client.meta.endpoint_url, re.ASCII):
         raise ValueError(_BAD_ENDPOINT)
+    client.meta.events.register("needs-retry.s3", _wait_if_throttled)
+    client.meta.events.register("before-call.s3.DeleteObjects", _add_md5)
     return client

@@ -1,5 +1,7 @@
 """The requests that sources and stores make of one bucket. Every failure is an `OSError`."""
 
+import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import cached_property
@@ -43,10 +45,11 @@ class S3Client:
     """Threads may share one. boto3 finds the credentials and the bucket's region, and tries a failed request again."""
 
     def __init__(self, name: str) -> None:
-        self.name = name
+        self.name, self._making = name, threading.Lock()
+        self._clock: float | None = None  # The service's time, less `time.monotonic()`.
         try:
             self._session = aws.new_session()
-            self.boto = aws.new_client(self._session, aws.CONNECT_SECONDS)
+            self.boto = self._client(aws.CONNECT_SECONDS)
         except (BotoCoreError, ValueError) as error:
             raise UsageError(f"cannot use s3://{name}: {aws.reason(error)}") from None
         self.boto.meta.events.register("before-parse.s3.ListObjectsV2", _parse_objects)
@@ -56,7 +59,22 @@ class S3Client:
     @cached_property
     def _writer(self) -> Any:
         """urllib3 sends each block of a body under the timeout for connecting, so uploads need a longer one."""
-        return aws.new_client(self._session, aws.SILENCE_SECONDS)
+        return self._client(aws.SILENCE_SECONDS)
+
+    def _client(self, connect_seconds: float) -> Any:
+        with self._making:  # A session is not safe for threads.
+            client = aws.new_client(self._session, connect_seconds)
+        for operation in "ListObjectsV2", "PutObject":  # No cache answers these, so their time is fresh.
+            client.meta.events.register(f"after-call.s3.{operation}", self._note_time)
+        return client
+
+    def _note_time(self, http_response: Any, **_: Any) -> None:
+        if now := aws.service_time(http_response.headers):
+            self._clock = now + 0.5 - time.monotonic()
+
+    def now(self) -> float:
+        """The time by the service's clock, or by this machine's before the first listing."""
+        return time.time() if self._clock is None else self._clock + time.monotonic()
 
     def get(self, key: str, limit: float = float("inf"), start: int | None = None) -> Fetched:
         """A whole object unless it has more than `limit` bytes, or else the `limit` bytes from `start`."""

@@ -10,7 +10,7 @@ from regionmatch.index.io import s3
 from regionmatch.index.sources.entries import Row, text_stamp
 
 if TYPE_CHECKING:
-    from regionmatch.index.io.client import S3Client
+    from regionmatch.index.io import S3Client
 
 REQUESTS = 16  # in flight at once
 BLOCK_BYTES = 4 * 2**20

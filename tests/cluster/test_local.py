@@ -228,3 +228,21 @@ def test_a_wait_that_is_no_time_is_refused(seconds, monkeypatch):
     monkeypatch.setenv("REGIONMATCH_WAIT", seconds)
     with pytest.raises(UsageError, match="REGIONMATCH_WAIT"):
         Cluster(1).start()
+
+
+FORKS = """
+import multiprocessing, sys
+import regionmatch as rm
+
+def build(name):
+    return rm.build(sys.argv[1], f"{sys.argv[2]}/{name}", workers=1, progress=False).images
+
+build("parent")
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.apply_async(build, ["child"]).get(120), build("parent"))
+"""
+
+
+def test_a_fork_of_a_process_that_has_built_can_build(hosts, photos, expected, tmp_path):
+    assert hosts.start(sys.executable, "-c", FORKS, photos, tmp_path).ends().out == "300 300\n"
+    assert contents(tmp_path / "child", photos) == expected

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import time
 from functools import partial
+from importlib import metadata
 
 import psutil
 import pytest
@@ -216,3 +217,33 @@ def test_a_lost_scheduler_fails_the_job_without_noise(how, hosts, monkeypatch, c
     with pytest.raises(ClusterError, match="the scheduler was lost"):
         job()
     assert capfd.readouterr().err == ""
+
+
+def test_a_cluster_whose_workers_are_all_paused_counts_as_none(hosts, scheduler, monkeypatch):
+    hosts.worker(scheduler, options=["--memory-limit", "32MiB"]).says("Pausing worker")
+    monkeypatch.setenv("REGIONMATCH_WAIT", "3")
+    with pytest.raises(ClusterError, match=r"paused .* memory limit"), Cluster(scheduler=scheduler.address) as cluster:
+        list(cluster.map(abs, range(10_000)))
+
+
+@pytest.fixture
+def other_dask(tmp_path):
+    """Variables with which a process says that its Dask is 2020.1.0."""
+    (tmp_path / "distributed-2020.1.0.dist-info").mkdir()
+    (tmp_path / "distributed-2020.1.0.dist-info/METADATA").write_text("Name: distributed\nVersion: 2020.1.0\n")
+    return {"PYTHONPATH": f"{tmp_path}{os.pathsep}{ROOT}"}
+
+
+@pytest.mark.parametrize("blocked", ["[]", "['identity']"], ids=["lets the job join", "fails its handshake"])
+def test_a_scheduler_with_another_dask_is_refused_with_both_versions(blocked, hosts, other_dask):
+    scheduler = hosts.scheduler(variables=other_dask | {"DASK_DISTRIBUTED__SCHEDULER__BLOCKED_HANDLERS": blocked})
+    both = f"scheduler at .* has Dask 2020.1.0, and this job has {metadata.version('distributed')};"
+    with pytest.raises(ClusterError, match=both), Cluster(scheduler=scheduler.address) as cluster:
+        cluster.start()
+
+
+def test_a_worker_with_another_dask_is_refused_with_both_versions(hosts, scheduler, other_dask):
+    hosts.worker(scheduler, variables=other_dask)
+    both = f"has Dask 2020.1.0, and the job has {metadata.version('distributed')};"
+    with pytest.raises(ClusterError, match=both), Cluster(scheduler=scheduler.address) as cluster:
+        list(cluster.map(abs, [1]))

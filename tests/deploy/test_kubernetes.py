@@ -54,3 +54,9 @@ def test_the_policies_let_in_only_who_needs_each_port():
         ("worker", 9000): {"scheduler", "worker"},
         ("search", 8000): "other namespaces",
     }
+
+
+def test_a_workers_memory_limit_is_its_containers_whatever_the_nodes_size():
+    [container] = pods()["worker"]["spec"]["containers"]
+    limit = container["args"][container["args"].index("--memory-limit") + 1]
+    assert limit == container["resources"]["limits"]["memory"] + "B"

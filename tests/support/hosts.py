@@ -98,8 +98,8 @@ class Hosts(ExitStack):
         process.address = address
         return process.says("Scheduler at")
 
-    def worker(self, scheduler, setup="pass", variables=(), before=()):
+    def worker(self, scheduler, setup="pass", variables=(), before=(), options=()):
         """Start a worker that first runs the code `setup`. It may not have joined yet."""
         dask = sys.executable, "-c", f"{setup}; from dask.__main__ import main; main()"
-        options = ["--nthreads", 1, "--no-nanny", "--host", "127.0.0.1", *HTTP]
+        options = ["--nthreads", 1, "--no-nanny", "--host", "127.0.0.1", *HTTP, *options]
         return self.start(*before, *dask, "worker", scheduler.address, *options, variables=variables)

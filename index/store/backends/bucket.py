@@ -9,8 +9,7 @@ from datetime import datetime
 import numpy as np
 
 from regionmatch.index.errors import DamageError, StoreError
-from regionmatch.index.io import bucket, split
-from regionmatch.index.io.aws import NoSuchKeyError
+from regionmatch.index.io import NoSuchKeyError, bucket, split
 from regionmatch.index.store.backends.files import Listed
 from regionmatch.index.store.backends.mirror import mirrored
 from regionmatch.index.store.checksums import File, damage
@@ -37,6 +36,9 @@ class Bucket:
         except OSError as error:
             raise StoreError(f"cannot {verb} {self.location}/{name}: {error.strerror}") from error
 
+    def now(self) -> float:
+        return bucket(self._bucket).now()
+
     def read(self, name: str) -> bytes:
         with self._trying("read", name):
             return bucket(self._bucket).get(self._prefix + name).data or b""
@@ -54,12 +56,20 @@ class Bucket:
 
     def create(self, name: str, data: bytes) -> bool:
         for attempt in range(8):
-            with self._trying("write", name), suppress(FileExistsError):
-                bucket(self._bucket).put(self._prefix + name, data, only_new=True)
-                return True
-            # A refusal may be a 409 for a rival that then failed, or the echo of our own write whose answer was lost.
-            with suppress(DamageError):
+            failure = None
+            try:
+                with self._trying("write", name), suppress(FileExistsError):
+                    bucket(self._bucket).put(self._prefix + name, data, only_new=True)
+                    return True
+            except StoreError as error:
+                failure = error
+            # Only the file itself says who won. Our write may have landed although its answer was lost, and a
+            # conflict may have been with a rival that then failed.
+            try:
                 return self.read(name) == data
+            except StoreError as error:
+                if failure or not isinstance(error, DamageError):
+                    raise failure or error from None
             time.sleep(0.05 * 2**attempt)
         raise StoreError(f"cannot write {self.location}/{name}: the service keeps reporting a conflict")
 

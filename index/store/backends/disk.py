@@ -1,8 +1,11 @@
 """A store's files in a folder."""
 
 import errno
+import fcntl
 import os
 import secrets
+import tempfile
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import PurePosixPath
@@ -15,13 +18,37 @@ from regionmatch.index.store.backends.files import TEMPORARY, Listed
 from regionmatch.index.store.backends.mapping import map_file
 from regionmatch.index.store.checksums import File, damage
 
+_READ_ONLY = 0o444
+"""Readers map published files, and would crash if another program wrote over one."""
+_UNSUPPORTED = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS)
 
-def _sync(path: str) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+
+def _sync(*paths: str) -> None:
+    """Make files and folders survive a power cut."""
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+            # On macOS that only reaches the drive's cache. One full sync empties it, where the file system has one.
+            if path == paths[-1] and hasattr(fcntl, "F_FULLFSYNC"):
+                try:
+                    fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+                except OSError as error:
+                    if error.errno not in (*_UNSUPPORTED, errno.EINVAL, errno.ENOTTY):
+                        raise
+        finally:
+            os.close(descriptor)
+
+
+def _write_new(path: str, data: bytes, mode: int) -> None:
+    """Make a file. If that fails, nothing is left, so that a full disk has room for the run's record."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
     try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        with open(descriptor, "wb") as file:
+            file.write(data)
+    except BaseException:
+        os.unlink(path)
+        raise
 
 
 def _make_folder(path: str) -> None:
@@ -60,6 +87,11 @@ class Disk:
             advice = "; free some space, and run again" if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
             raise StoreError(f"cannot {verb} {self._path(name)}: {error.strerror}{advice}") from error
 
+    def now(self) -> float:
+        with suppress(OSError), tempfile.TemporaryFile(prefix=TEMPORARY, dir=self.location) as probe:
+            return os.fstat(probe.fileno()).st_mtime
+        return time.time()
+
     def read(self, name: str) -> bytes:
         with self._trying("read", name), open(self._path(name), "rb") as file:
             return file.read()
@@ -85,15 +117,13 @@ class Disk:
             for folder in folders:
                 os.makedirs(self._path(folder), exist_ok=True)
             for name, data in contents.items():
-                with open(self._path(name), "xb") as file:
-                    undo.callback(os.unlink, file.name)  # On a full disk, that leaves room for the run's record.
-                    file.write(data)
-            for name in [*contents, *reversed(folders)]:  # After all the writes, one journal commit serves most.
-                _sync(self._path(name))
+                _write_new(self._path(name), data, _READ_ONLY)
+                undo.callback(os.unlink, self._path(name))
+            _sync(*map(self._path, [*contents, *reversed(folders)]))  # After all the writes, one commit serves most.
             undo.pop_all()
 
     @contextmanager
-    def _staged(self, name: str, data: bytes) -> Iterator[str]:
+    def _staged(self, name: str, data: bytes, mode: int) -> Iterator[str]:
         """A temporary file beside `name` that holds `data`."""
         folder = os.path.dirname(self._path(name))
         temporary = os.path.join(folder, TEMPORARY + secrets.token_hex(8))
@@ -102,8 +132,7 @@ class Disk:
         with self._trying("write", name):
             _make_folder(folder)
             try:
-                with open(temporary, "xb") as file:
-                    file.write(data)
+                _write_new(temporary, data, mode)
                 _sync(temporary)
                 yield temporary
             finally:
@@ -111,20 +140,21 @@ class Disk:
                     os.unlink(temporary)
 
     def create(self, name: str, data: bytes) -> bool:
-        with self._staged(name, data) as temporary:
+        with self._staged(name, data, _READ_ONLY) as temporary:
             try:
                 os.link(temporary, self._path(name))
             except FileExistsError:
-                return False
+                if not os.path.samefile(temporary, self._path(name)):  # NFS repeats a link whose answer was lost.
+                    return False
             except OSError as error:
-                if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
+                if error.errno not in (errno.EPERM, *_UNSUPPORTED):
                     raise
                 raise StoreError(f"{self.location} is on a file system without hard links; choose another") from error
             _sync(os.path.dirname(temporary))
         return True
 
     def replace(self, name: str, data: bytes) -> None:
-        with self._staged(name, data) as temporary:
+        with self._staged(name, data, 0o666) as temporary:
             os.replace(temporary, self._path(name))
 
     def delete(self, names: Sequence[str]) -> None:

@@ -24,6 +24,9 @@ class Files(Protocol):
 
     location: str
 
+    def now(self) -> float:
+        """The time by the clock that stamps the files, to within two seconds. This machine's if that is unknown."""
+
     def read(self, name: str) -> bytes:
         """A whole file, from the store itself."""
 
@@ -34,7 +37,7 @@ class Files(Protocol):
         """Read-only uint8 views, which stay valid if the files are deleted. Only their sizes are sure to be checked."""
 
     def write(self, contents: Mapping[str, bytes]) -> None:
-        """Write new files, in any order. All of them survive a power cut once this returns."""
+        """Write new files that never change, in any order. All of them survive a power cut once this returns."""
 
     def create(self, name: str, data: bytes) -> bool:
         """Write a file whole and durably, unless it exists. Of several callers exactly one gets True."""

@@ -4,15 +4,12 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from unittest import mock
 
 import numpy as np
 import pytest
 import zarr
 
 import regionmatch as rm
-from regionmatch.index.io import s3 as clients
-from regionmatch.index.store.backends import bucket, disk
 from regionmatch.index.store.store import Store
 from tests.support.making import tar
 from tests.support.world import album, contents, picture, snapshot, tree
@@ -24,11 +21,11 @@ def test_everything_is_synced_before_what_names_it(photos, tmp_path, monkeypatch
     store, events = tmp_path / "new/store", []
 
     def record(owner, name, call, event):
-        monkeypatch.setattr(owner, name, lambda *given: (call(*given), events.append(event(*given)))[0], raising=False)
+        monkeypatch.setattr(owner, name, lambda *given, **more: (call(*given, **more), events.append(event(*given)))[0])
 
     record(os, "fsync", os.fsync, lambda descriptor: ("sync", os.readlink(f"/proc/self/fd/{descriptor}")))
     record(os, "link", os.link, lambda temporary, path: ("link", path, temporary))
-    record(disk, "open", open, lambda path, mode: ("write" if "x" in mode else "read", path))
+    record(os, "open", os.open, lambda path, flags, *_: ("write" if flags & os.O_CREAT else "read", path))
     rm.build(photos, store)
 
     def is_safe(path, moment):
@@ -75,29 +72,6 @@ def test_of_many_writers_exactly_one_creates_a_file(anywhere):
     assert (sum(won), files.read("manifests/1")) == (1, b"%d" % won.index(True))
 
 
-def test_an_endpoint_that_ignores_conditional_writes_is_refused(photos, s3):
-    client = clients.bucket(s3[5:])
-    careless = mock.Mock(wraps=client, put=lambda path, data, **options: client.put(path, data))
-    with mock.patch.object(bucket, "bucket", return_value=careless), pytest.raises(rm.StoreError, match="conditional"):
-        rm.build(photos, s3)
-
-
-@pytest.mark.parametrize("landed", [False, True])
-def test_a_conflict_is_tried_again_and_a_lost_answer_is_not_a_lost_race(s3, landed):
-    client, calls = clients.bucket(s3[5:]), []
-
-    def put(*given, **options):
-        calls.append(given)
-        if landed or len(calls) > 1:
-            client.put(*given, **options)
-        if len(calls) == 1:
-            raise FileExistsError
-
-    with mock.patch.object(bucket, "bucket", return_value=mock.Mock(wraps=client, put=put)):
-        assert Store(s3).files.create("a", b"ours")
-    assert Store(s3).files.read("a") == b"ours"
-
-
 def test_plain_zarr_reads_a_shard(photos, store):
     rm.build(photos, store)
     [shard] = snapshot(store).shards
@@ -128,6 +102,7 @@ for key in f"{top}/p/100% é.png", f"{top}/p/0.tar/a.png":
     assert collection.preview(key)
 assert (collection.version, rm.status(f"{top}/store").last_run["state"]) == (2, "done")
 assert len(list_source(f"{top}/p").entries.keys) == 6
+assert rm.compact(f"{top}/store").version == 3
 for fault, words in [
     (lambda: collection.search(f"{top}/p/gone.png"), "ReadError.*no such object"),
     (lambda: Store(f"{top}/store").manifest(9), "DamageError.*is missing"),
@@ -140,7 +115,7 @@ for fault, words in [
 """
 
 
-def test_a_server_that_forks_follows_a_store_on_s3_and_reads_its_images(photos, upload):
+def test_a_server_that_forks_follows_reads_and_writes_a_store_on_s3(photos, upload):
     top = upload({f"p/{name}": data for name, data in tree(photos).items()})
     rm.build(f"{top}/p", f"{top}/store")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

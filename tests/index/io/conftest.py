@@ -1,0 +1,1 @@
+from tests.support.proxy import proxy  # noqa: F401
