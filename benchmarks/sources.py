@@ -79,6 +79,13 @@ def bucket(top: Path) -> None:
         cost = ratio(lambda: list(read_many(entries)), lambda: [store.get(p) for p in paths], time.perf_counter)
         print_ratio("reading 1,000 objects from MinIO, against one request after another", cost)
 
+        def through_botocore() -> None:
+            for path in paths:
+                store.boto.get_object(Bucket=store.name, Key=path)["Body"].read()
+
+        cost = ratio(lambda: [store.get(path) for path in paths], through_botocore, time.process_time)
+        print_ratio("  their processor time, against botocore's get_object", cost, at_most=0.2)
+
 
 def main(files: int = 100_000) -> None:
     with tempfile.TemporaryDirectory() as name:

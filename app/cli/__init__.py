@@ -62,9 +62,18 @@ def _stop(number: int, frame: object) -> None:
     raise _Stopped
 
 
+def _set_log_level() -> None:
+    """Only regionmatch's own logger is set: botocore's would print credentials at the level `debug`."""
+    given = os.environ.get("REGIONMATCH_LOG", "").strip() or "notset"
+    if given.upper() not in logging.getLevelNamesMapping():
+        raise UsageError(f"REGIONMATCH_LOG must be debug, info, warning or error, not {given!r}")
+    logging.getLogger("regionmatch").setLevel(given.upper())
+
+
 def run(arguments: list[str]) -> int:
     """Run a command, and give its exit status: 0 done, 1 failed, 2 wrong usage."""
     try:
+        _set_log_level()
         return app(arguments, prog_name="regionmatch", standalone_mode=False) or 0
     except _Stopped:
         warn("regionmatch: interrupted; nothing is lost, and an `index` that is run again reuses the finished shards")
@@ -98,9 +107,7 @@ def main() -> None:
         faulthandler.enable()  # A crash, such as SIGBUS when a mapped file is cut short, is then logged.
     codecs.register_error("regionmatch", _escape)
     sys.stdout.reconfigure(errors="regionmatch")  # type: ignore[union-attr]
-    level = os.environ.get("REGIONMATCH_LOG", "").strip().upper()
     logging.basicConfig(format="%(message)s")
-    logging.getLogger("regionmatch").setLevel(logging.getLevelNamesMapping().get(level, logging.WARNING))
     heeded = [number for number in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(number) != signal.SIG_IGN]
     for number in heeded:
         signal.signal(number, _stop)

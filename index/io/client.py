@@ -5,7 +5,9 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
+from urllib.parse import unquote_plus
 from xml.etree import ElementTree
 
 from botocore.exceptions import BotoCoreError
@@ -27,18 +29,24 @@ class Fetched(NamedTuple):
 
 
 def _parse_objects(response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: Any) -> None:
-    """Take the objects out of a page of a listing, each as a dict of texts. botocore's parser is 15 times slower."""
-    if response_dict["status_code"] == 200:
-        try:
-            page = ElementTree.fromstring(response_dict["body"])
-        except ElementTree.ParseError:
-            page = ElementTree.Element("")
-        skip = page.tag.find("}") + 1
-        if page.tag[skip:] != "ListBucketResult":  # Taking it for an empty listing would remove every image.
-            raise aws.refusal("with something other than a listing")
-        objects = [{field.tag[skip:]: field.text for field in item} for item in page if item.tag[skip:] == "Contents"]
-        page[:] = [item for item in page if item.tag[skip:] != "Contents"]
-        response_dict["body"], customized_response_dict["Contents"] = ElementTree.tostring(page), objects
+    """Take the objects out of a page of a listing, and leave botocore the rest. Its own parser is far slower."""
+    if response_dict["status_code"] != 200:
+        return
+    try:
+        page = ElementTree.fromstring(response_dict["body"])
+    except ElementTree.ParseError:
+        page = ElementTree.Element("")
+    space = page.tag[: page.tag.find("}") + 1]
+    if page.tag != f"{space}ListBucketResult":  # Taking it for an empty listing would remove every image.
+        raise aws.refusal("with something other than a listing")
+    contents, key, size, tag, modified = (space + name for name in ("Contents", "Key", "Size", "ETag", "LastModified"))
+    decode = unquote_plus if page.findtext(f"{space}EncodingType") == "url" else str
+    customized_response_dict["Objects"] = [
+        (decode(it.findtext(key, "")), int(it.findtext(size, "")), it.findtext(tag, ""), it.findtext(modified, ""))
+        for it in page.findall(contents)
+    ]
+    page[:] = [item for item in page if item.tag != contents]
+    response_dict["body"] = ElementTree.tostring(page)
 
 
 class S3Client:
@@ -52,7 +60,8 @@ class S3Client:
             self.boto = self._client(aws.CONNECT_SECONDS)
         except (BotoCoreError, ValueError) as error:
             raise UsageError(f"cannot use s3://{name}: {aws.reason(error)}") from None
-        self.boto.meta.events.register("before-parse.s3.ListObjectsV2", _parse_objects)
+        # With a wildcard this runs before the handlers of botocore, one of which would parse the whole page again.
+        self.boto.meta.events.register("before-parse.*.ListObjectsV2", _parse_objects)
         self.boto.meta.events.register("after-call.s3.GetObject", note_route)
         self._repeater = Repeater(None if aws.is_unsigned() else self._session, aws.authorities(self._session))
 
@@ -106,15 +115,15 @@ class S3Client:
             paginator = self.boto.get_paginator("list_objects_v2")
             yield from paginator.paginate(Bucket=self.name, Prefix=folder and folder.removesuffix("/") + "/", **more)
 
-    def objects(self, folder: str) -> Iterator[dict[str, str]]:
-        """The `Key`, `Size`, `ETag` and `LastModified` of each object below a folder, as text."""
-        return (item for page in self._pages(folder) for item in page["Contents"])
+    def objects(self, folder: str) -> Iterator[tuple[str, int, str, str]]:
+        """The key, size, ETag and ISO time of each object below a folder."""
+        return chain.from_iterable(page["Objects"] for page in self._pages(folder))
 
     def children(self, folder: str) -> Iterator[str]:
         """The keys directly in a folder, and those of its folders, which end in a slash."""
         for page in self._pages(folder, Delimiter="/"):
             yield from (item["Prefix"] for item in page.get("CommonPrefixes", ()))
-            yield from (item["Key"] for item in page["Contents"])
+            yield from (key for key, *_ in page["Objects"])
 
     def put(self, key: str, data: bytes, only_new: bool = False) -> None:
         """With `only_new`, raises `FileExistsError` if the key exists or another writer is creating it."""

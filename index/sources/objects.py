@@ -27,7 +27,7 @@ def list_objects(url: str, most: int | None = None) -> list[Row]:
     """The objects below a prefix: all, or the first `most`."""
     name, path = s3.split(url)
     found = islice(_client(name).objects(path), most)
-    return [(f"s3://{name}/{item['Key']}", int(item["Size"]), text_stamp(item["ETag"]), -1) for item in found]
+    return [(f"s3://{name}/{key}", size, text_stamp(tag), -1) for key, size, tag, _ in found]
 
 
 def stat_object(url: str) -> Row:

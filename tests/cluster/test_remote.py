@@ -229,8 +229,9 @@ def test_a_cluster_whose_workers_are_all_paused_counts_as_none(hosts, scheduler,
 @pytest.fixture
 def other_dask(tmp_path):
     """Variables with which a process says that its Dask is 2020.1.0."""
-    (tmp_path / "distributed-2020.1.0.dist-info").mkdir()
-    (tmp_path / "distributed-2020.1.0.dist-info/METADATA").write_text("Name: distributed\nVersion: 2020.1.0\n")
+    (folder := tmp_path / "distributed-2020.1.0.dist-info").mkdir()
+    (folder / "METADATA").write_text("Name: distributed\nVersion: 2020.1.0\n")
+    (folder / "entry_points.txt").write_text(metadata.distribution("distributed").read_text("entry_points.txt"))
     return {"PYTHONPATH": f"{tmp_path}{os.pathsep}{ROOT}"}
 
 

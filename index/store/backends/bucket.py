@@ -15,10 +15,6 @@ from regionmatch.index.store.backends.mirror import mirrored
 from regionmatch.index.store.checksums import File, damage
 
 
-def _seconds(text: str) -> float:
-    return datetime.fromisoformat(text).timestamp()
-
-
 class Bucket:
     """`Files` on an S3 service that honours conditional writes."""
 
@@ -91,7 +87,7 @@ class Bucket:
     def walk(self, folder: str) -> list[Listed]:
         with self._trying("list", folder):
             return [
-                Listed(item["Key"].removeprefix(self._prefix), int(item["Size"]), _seconds(item["LastModified"]))
-                for item in bucket(self._bucket).objects(self._prefix + folder)
-                if item["Key"] != f"{self._prefix}{folder}/"
+                Listed(key.removeprefix(self._prefix), size, datetime.fromisoformat(modified).timestamp())
+                for key, size, _, modified in bucket(self._bucket).objects(self._prefix + folder)
+                if key != f"{self._prefix}{folder}/"
             ]
