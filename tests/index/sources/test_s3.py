@@ -4,6 +4,7 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import numpy as np
 import pytest
 
 from regionmatch.index.errors import ReadError, SourceError
@@ -79,7 +80,7 @@ def test_a_list_of_urls_agrees_with_the_prefix(upload, s3, monkeypatch, list_fro
     text = f"url\n{s3}/p/a.jpg\n../p/b.jpg\n{s3}/p/0.tar/000.jpg\n{s3}/p/gone.jpg\n"
     upload({"p/a.jpg": b"a", "p/b.jpg": b"bb", "p/0.tar": tar({"000.jpg": b"c"}), "lists/a.csv": text.encode()})
     entries = list_source(f"{s3}/lists/a.csv").entries
-    assert list(map(list, entries.take([0, 1, 2]))) == list(map(list, list_source(f"{s3}/p").entries))
+    np.testing.assert_equal(tuple(entries.take([0, 1, 2])), tuple(list_source(f"{s3}/p").entries))
     assert entries.sizes[3] == -1
 
 
