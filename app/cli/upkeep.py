@@ -7,7 +7,6 @@ from typer import Argument, Option
 import regionmatch as rm
 from regionmatch.cli.options import Json, Root, Store, flags
 from regionmatch.cli.output import counted, print_json, say
-from regionmatch.index.errors import DamageError
 from regionmatch.jobs.core import JobOptions
 
 
@@ -55,8 +54,8 @@ def verify(
             say(f"version {report.version}: repaired, {dropped} dropped; run `regionmatch index` to restore them")
         elif report.ok:
             say(f"version {report.version}: {counted(report.files, 'file')}, all sound")
-    if not report.ok:
-        raise DamageError(f"{counted(len(report.damaged), 'file')} damaged; run again with --repair, then index again")
+    if error := report.error():
+        raise error
 
 
 @flags(JobOptions)
@@ -97,7 +96,7 @@ def relocate(
     json: Json = False,
     **options: Unpack[JobOptions],
 ) -> None:
-    """Record that a source has moved, without reading it."""
+    """Record that a source has moved. No image is read."""
     report = rm.relocate(old, new, store, **options)
     if json:
         return print_json(report.json())

@@ -1,3 +1,4 @@
+from .disk import cause as cause
 from .entries import Entries as Entries, Listing as Listing, same_identity as same_identity
 from .heads import read_heads as read_heads
 from .inputs import (

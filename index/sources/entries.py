@@ -26,7 +26,8 @@ class Entries(NamedTuple):
     stamps:    int64 that changes with the file: its modification time in ns, or a hash of its ETag. A member of an
                archive has a hash of the archive's size and stamp.
     positions: int64 offset of the bytes in their archive, or −1.
-    identities: (images, 3) uint64 device, inode and change time in ns. All are 0 where unknown, as on S3.
+    identities: (images, 3) uint64 device, inode and change time in ns. All are 0 where unknown, as on S3. A
+                member of an archive has the archive's.
     """
 
     keys: list[str]

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from regionmatch.index.errors import SourceError
 from regionmatch.index.io import s3
@@ -63,10 +63,20 @@ def list_source(
             raise SourceError(f"the source {place} does not exist; check the path, and that it is mounted") from error
         raise SourceError(f"cannot list the source {place}: {cause(error)}") from error
     if archives:
-        entries = Entries.join([entries, *list_archives(archives, rules)])
+        entries = Entries.join([entries, *_members(archives, rules)])
     entries = entries.in_key_order()
     mounted = checked_mounts(mounts, mounted, entries.keys, known, rules)
     return Listing(rules.location, kind, entries, rules.ignored, sorted(rules.passed), mounted, rules.excludes)
+
+
+def _members(archives: list[Row], rules: Rules) -> Iterator[Entries]:
+    """The images in each archive. They share its identity, so that replacing the archive is noticed."""
+    local = [key for key, *_ in archives if not is_s3(locate(key, rules.roots))]
+    files = Entries.of(look_up(local, rules.roots).values())
+    identities = dict(zip(files.keys, files.identities, strict=True))
+    for (key, *_), members in zip(archives, list_archives(archives, rules), strict=True):
+        members.identities[:] = identities.get(key, 0)
+        yield members
 
 
 def _single(key: str, roots: Roots) -> Row | ListedFile | None:
@@ -97,7 +107,7 @@ def _list_prefix(rules: Rules, archives: list[Row]) -> Entries:
     if top in rules.stores:
         rules.passed.add(top)
         return Entries.of([])
-    # obstore drops the slash from the empty objects that consoles make to stand for folders.
+    # Some tools mark a folder by an empty object that has the folder's name.
     folders = {url.rpartition("/")[0] for url, *_ in found} | {place}
     images: list[Row] = []
     for url, size, stamp, _ in found:

@@ -46,7 +46,8 @@ def look_up(keys: Iterable[str], roots: Roots) -> dict[str, Row | ListedFile]:
         held = members(found[:4], roots)
         for key in inside:
             if member := held.get(key[len(found[0]) + 1 :]):
-                rows[key] = key, member[0], member_stamp(found[:4]), member[1]
+                entry = key, member[0], member_stamp(found[:4]), member[1]
+                rows[key] = (*entry, *found[4:]) if len(found) == 7 else entry
     single = []
     for folder, inside in folders.items():
         if len(inside) < LIST_FROM or (listed := _listed(folder, inside, roots)) is None:

@@ -48,6 +48,7 @@ class FailureEntry(NamedTuple):
     """An image that could not be indexed.
 
     decoders: the versions of the decoders that refused it, or "" if the fault may pass, as a read error may.
+    changed:  the file's change time. With `size` and `stamp`, it tells whether the file is still the one that failed.
     """
 
     key: str
@@ -56,6 +57,7 @@ class FailureEntry(NamedTuple):
     size: int
     stamp: int
     decoders: str
+    changed: int = 0
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Unpack
 
 from regionmatch.cluster import Cluster, Progress, Result, Task
-from regionmatch.index.errors import DamageError, StoreError
+from regionmatch.index.errors import DamageError, Error, StoreError
 from regionmatch.index.runtime import checked
 from regionmatch.index.sources import parse_roots
 from regionmatch.index.store import ExpiredError, Location, Run, Snapshot, Store, run_ids, shared_snapshot
@@ -28,7 +28,10 @@ def _require_record(store: Store, run: str) -> None:
 
 
 class Job:
-    """A context in which a job runs. Its record says `failed`, and why, if an exception leaves it."""
+    """A context in which a job runs. Its record says `failed`, and why, if an exception leaves it.
+
+    A job that returns its bad news, and raises nothing, sets `failure` to the same effect.
+    """
 
     def __init__(self, name: str, store: Location, **options: Unpack[JobOptions]) -> None:
         checked(JobOptions, options)
@@ -36,6 +39,7 @@ class Job:
         self.cluster = Cluster(options.get("workers"), options.get("scheduler"), options.get("client"))
         self.store = Store(store)
         self.run = Run(self.store, name)
+        self.failure: Error | None = None
         self.show = options.get("progress", True)
         self.progress = Progress("starting", 0, "", False)
         self.cluster.checks.append(partial(_require_store, self.store))
@@ -47,11 +51,19 @@ class Job:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         try:
             self._end_stage()
+            if error and self.progress.stage == "publishing":
+                self._note_own_version()
             self.cluster.__exit__()
             shared_snapshot.cache_clear()
         finally:
-            self.run.end(error)
+            self.run.end(error := error or self.failure)
             _log.info("%s: %s after %.1f s", self.name, "failed" if error else "done", self.run.seconds)
+
+    def _note_own_version(self) -> None:
+        """Record the version that the job has published, if an error came just after its manifest was created."""
+        with suppress(StoreError):
+            if self.store.manifest(version := self.run.record["progress"].get("version", 0)).run == self.run.id:
+                self.run.record["published"] = version
 
     def _refuse_later_format(self) -> None:
         """Call this before any write. Damage is ignored here: the job meets it later, when it can record it."""

@@ -58,6 +58,8 @@ def publish_draft(job: Job, draft: Manifest) -> Manifest | None:
         draft = with_prefilter(job, replace(draft, prefilter=None))  # It is derived, so damage to it loses nothing.
     draft = replace(draft, version=draft.version + 1, run=job.run.id, format=FORMAT)
     job.stage("publishing")
+    job.run.record["progress"] = job.run.record["progress"] | {"version": draft.version}
+    job.run.save()  # Sweeps now spare the run's files until that version exists, however long the run is frozen.
     job.run.renew()
     if not job.store.publish(draft):
         return None
@@ -66,11 +68,14 @@ def publish_draft(job: Job, draft: Manifest) -> Manifest | None:
 
 
 def publish(job: Job, change: Callable[[Manifest | None], Draft]) -> Draft:
-    """Apply `change` to the newest version, and publish the result if it differs. Start again after a lost race."""
+    """Apply `change` to the newest version, and publish the result. Start again after a lost race.
+
+    Nothing is published if nothing changed, unless the store has an old format and the job has begun to write.
+    """
     for _ in range(_RACES):
         base = job.store.newest()
         draft = change(base)
-        if draft is None or draft == base:
+        if draft is None or (draft == base and (draft.format == FORMAT or not job.run.begun)):
             return draft
         if job.store.version() == draft.version and (published := publish_draft(job, draft)):
             return cast(Draft, published)

@@ -5,9 +5,10 @@ A shard or a prefilter file is deleted only if all of these hold:
 - No version that must stay names it. The newest version must stay, and so must each one that a running job may be
   reading, or that was replaced within the grace period.
 - It is older than the grace period, or the sweeping job wrote it itself.
-- The run that wrote it is not running, and has not just failed.
+- The run that wrote it is not running, has not just failed, and did not stop just short of publishing it.
 """
 
+import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
@@ -41,7 +42,7 @@ def oldest_needed(published: Mapping[int, float], cutoff: float, floor: int) -> 
 
     That is `floor`, unless an older version was replaced after the time `cutoff`. `published` has each version's time.
     """
-    return max(1, min([floor, *(version - 1 for version, time in published.items() if time > cutoff)]))
+    return max(1, min([floor, *(version - 1 for version, when in published.items() if when > cutoff)]))
 
 
 def _is_due(file: Listed, spared: set[str], cutoff: float, own: str) -> bool:
@@ -68,6 +69,15 @@ def _leases(store: Store, runs: Iterable[str]) -> tuple[set[str], list[int]]:
     return {run for run, record in records.items() if record["state"] != "done"}, held
 
 
+def _may_yet_publish(store: Store, run: str, newest: int) -> bool:
+    """Whether a run was last heard of as it was about to publish a version whose number is still free.
+
+    It may only be frozen, and would then publish on waking, long after its lease ended.
+    """
+    record = read_record(store, run)
+    return bool(record and record["state"] == "running" and (record["progress"] or {}).get("version", 0) > newest)
+
+
 def _unnamed(store: Store, files: list[Listed], newest: int, others: Iterable[int]) -> list[Listed] | None:
     """Return the files that neither `newest` nor the `others` name, or None if a manifest is too damaged to tell."""
     for version in filter(None, (newest, *others)):
@@ -84,8 +94,10 @@ def _unnamed(store: Store, files: list[Listed], newest: int, others: Iterable[in
     return files
 
 
-def sweep(job: Job, grace_days: float) -> list[Listed]:
+def sweep(job: Job, grace_days: float, full: bool = False) -> list[Listed]:
     """Delete what has been unneeded for the grace period, and list it. The job must have no unpublished work left.
+
+    `full` is for a store that has no room for a single byte. Nothing is written then, not even the job's record.
 
     The order of the reads keeps this safe beside other runs:
 
@@ -96,10 +108,11 @@ def sweep(job: Job, grace_days: float) -> list[Listed]:
     store, files = job.store, job.store.files
     data = files.walk("shards") + files.walk("prefilter")
     newest = store.version()
-    job.run.save()
+    if not full:
+        job.run.save()
     logs = {file.name: file for _ in range(2) for file in files.walk("runs")}  # One listing may miss a renamed file.
     records = {_unit(name).removesuffix(".json"): file for name, file in logs.items() if name.endswith(".json")}
-    now = records[job.run.id].modified  # By the store's clock, like every other time here.
+    now = time.time() if full else records[job.run.id].modified  # By the store's clock, like every other time here.
     recent = {run for run, file in records.items() if file.modified > now - LEASE_SECONDS}
     spared, held = _leases(store, recent - {job.run.id})
     manifests = files.walk("manifests")
@@ -111,8 +124,11 @@ def sweep(job: Job, grace_days: float) -> list[Listed]:
     due = [file for file in data if _is_due(file, spared, cutoff, job.run.id)]
     if (doomed := _unnamed(store, due, newest, others)) is None:
         return []  # Nothing is safe to delete until the damaged manifest has had its grace period too.
+    makers = {run for file in doomed if (run := maker(_unit(file.name))) and run != job.run.id}
+    spared |= {run for run in makers & records.keys() if _may_yet_publish(store, run, newest)}
+    doomed = [file for file in doomed if maker(_unit(file.name)) not in spared]
     for version in published:
-        if version < oldest:
+        if version < oldest and not full:
             files.replace(manifest_name(version), EXPIRED)
 
     doomed.sort(key=lambda file: not file.name.endswith(FINISHED))  # So that no run reuses half a shard.

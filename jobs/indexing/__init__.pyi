@@ -4,6 +4,7 @@ from .job import (
     UnreadableSourceError as UnreadableSourceError,
     build as build,
 )
+from .links import move_sources as move_sources
 from .plan import Inventory as Inventory, hand_over as hand_over
 from .scope import Scope as Scope
-from .stored import stored_images as stored_images
+from .survey import stored_images as stored_images

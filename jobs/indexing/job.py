@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple, Unpack
 
 from regionmatch.index.errors import Keyword, SourceError, StoreError, UsageError
 from regionmatch.index.profiles import AnyParameters, Profile, get_profile, recorded_profile
 from regionmatch.index.runtime import spelled_out
-from regionmatch.index.sources import normalise, parse_roots
+from regionmatch.index.sources import is_s3, locate, normalise, parse_roots, under
 from regionmatch.index.store import Location, Manifest
 from regionmatch.jobs.core import Job, JobOptions, publish, sweep_if_possible
 from regionmatch.jobs.indexing.update import Update
@@ -65,6 +66,16 @@ def _profile(base: Manifest | None, name: str | Profile | None, parameters: AnyP
     return asked
 
 
+def _may_make_store(job: Job, locations: list[str]) -> bool:
+    """Whether a first run that has failed may make the store, just for its record.
+
+    It may not make the folders above the store, since their disk may be unmounted. Nor may it write inside a source.
+    """
+    store = job.store.location
+    inside = any(under(store, locate(location, job.roots)) for location in locations)
+    return not inside and (is_s3(store) or os.path.isdir(os.path.dirname(store)))
+
+
 @spelled_out
 def build(
     sources: Location | Iterable[Location],
@@ -98,14 +109,20 @@ def build(
     with Job("index", store, **options) as job:
         if job.store.exists() and not dry_run:
             job.write()
-        update = Update(job, locations, patterns, roots, max_removed, retry_failed, dry_run)
+        update = Update(job, locations, patterns, max_removed, retry_failed, dry_run)
 
         def change(base: Manifest | None) -> Manifest | None:
             chosen = _profile(base, profile, set)
             draft = update.draft(base or Manifest(chosen.record()))
             return draft if base or draft.shards else None
 
-        manifest = publish(job, change) or Manifest({})
+        try:
+            manifest = publish(job, change) or Manifest({})
+        except SourceError:
+            if not dry_run and _may_make_store(job, locations):
+                with suppress(StoreError):
+                    job.write()  # So that a first run which fails leaves a record too.
+            raise
         if not dry_run:
             sweep_if_possible(job)
         tally = update.tally
@@ -119,7 +136,8 @@ def build(
             dry_run=dry_run,
             seconds=job.run.seconds,
         )
-        job.report(report.json() | {"failed": len(report.failed), "sources": locations[:20]})
+        failures = [failure._asdict() for failure in report.failed[:100]]
+        job.report(report.json() | {"failed": len(report.failed), "failures": failures, "sources": locations[:20]})
         for source, failure in tally.unreadable.items():
             raise UnreadableSourceError(f"no image of {source} could be read; {failure.key}: {failure.reason}", report)
         return report

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regionmatch.index.errors import Keyword, SourceError
-from regionmatch.index.sources import Entries, Listing
+from regionmatch.index.sources import Entries, Listing, same_identity
 from regionmatch.index.store import FailureEntry, SourceEntry
 from regionmatch.jobs.indexing.scope import Scope
 
@@ -41,6 +41,7 @@ class Plan(NamedTuple):
     """What makes a store agree with its sources.
 
     pending:  the images to write, because they are new, have changed or lack a column. Each replaces its old row.
+    doubted:  the images whose files look unchanged, but have another inode or change time. Only a hash can tell.
     handed:   the images that a list no longer names, but that lie in another source. That source becomes their owner.
     gone:     the stored images to remove.
     failures: the earlier failures that stay on record.
@@ -48,6 +49,7 @@ class Plan(NamedTuple):
     """
 
     pending: Inventory
+    doubted: Inventory
     handed: Inventory
     gone: Inventory
     failures: list[FailureEntry]
@@ -76,13 +78,13 @@ def make_plan(
     stored: Inventory,
     known: Mapping[str, SourceEntry],
     failures: Collection[FailureEntry] = (),
-    settled: Iterable[FailureEntry] = (),
-    unfilled: np.ndarray | None = None,
+    settled: Collection[FailureEntry] = (),
+    rewrite: np.ndarray | None = None,
 ) -> Plan:
     """Compare listings with a store's images, its `known` sources and its failures.
 
     settled:  the failures that another try would only repeat. Their files are skipped until they change.
-    unfilled: (stored,) bool: the images to write again even if they have not changed.
+    rewrite:  (stored,) bool: the images to write again even if they have not changed.
     """
     scope, found = Scope(listings, known), _found(listings)
     places = dict(zip(stored.entries.keys, range(stored.number), strict=True))
@@ -92,12 +94,16 @@ def make_plan(
     found.rows[held] = stored.rows[at[held]]
     same = np.zeros(found.number, bool)
     same[held] = (found.entries.files[held] == stored.entries.files[at[held]]).all(axis=1)
-    if unfilled is not None:
-        same[held] &= ~unfilled[at[held]]
+    if rewrite is not None:
+        same[held] &= ~rewrite[at[held]]
     if "list" in scope.kinds.values():
         found, renamed = _named(found, stored, zip(held.tolist(), at[held].tolist(), strict=True), scope)
         same[renamed] = False
+    replaced = np.zeros(found.number, bool)
+    replaced[held] = ~same_identity(stored.entries.identities[at[held]], found.entries.identities[held])
     pending, standing = _unsettled(found.take(~same), settled)
+    doubted, also_standing = _unsettled(found.take(same & replaced), settled)
+    standing += also_standing
 
     unlisted = np.ones(stored.number, bool)
     unlisted[at[held]] = False
@@ -107,7 +113,7 @@ def make_plan(
 
     listed = {failure.key for failure in failures}.intersection(found.entries.keys) if failures else set()
     standing += [it for it in failures if it.key not in listed and not scope.covers(it.key, it.source)]
-    return Plan(pending, handed, gone, standing, found.number)
+    return Plan(pending, doubted, handed, gone, standing, found.number)
 
 
 def _named(
@@ -127,13 +133,14 @@ def _named(
     return Inventory(found.entries._replace(ids=ids), sources, found.rows), renamed
 
 
-def _unsettled(images: Inventory, settled: Iterable[FailureEntry]) -> tuple[Inventory, list[FailureEntry]]:
+def _unsettled(images: Inventory, settled: Collection[FailureEntry]) -> tuple[Inventory, list[FailureEntry]]:
     """Leave out the images that failed before and have not changed. Return the rest, and those failures."""
-    failures = {(failure.key, failure.size, failure.stamp): failure for failure in settled}
+    failures = {(failure.key, failure.size, failure.stamp, failure.changed): failure for failure in settled}
     if not failures:
         return images, []
     keys, sizes, stamps = images.entries.keys, images.entries.sizes, images.entries.stamps
-    earlier = list(map(failures.get, zip(keys, sizes.tolist(), stamps.tolist(), strict=True)))
+    changed = images.entries.identities[:, 2]
+    earlier = list(map(failures.get, zip(keys, sizes.tolist(), stamps.tolist(), changed.tolist(), strict=True)))
     return images.take(np.array([failure is None for failure in earlier], bool)), list(filter(None, earlier))
 
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from regionmatch.index.errors import DamageError
 from regionmatch.index.profiles import Profile, recorded_profile
-from regionmatch.index.sources import Entries, Roots, same_identity
+from regionmatch.index.sources import Entries, same_identity
 from regionmatch.index.store import (
     Manifest,
     Shard,
@@ -121,16 +121,17 @@ def _same_files(store: Store, shards: list[Shard], entries: Entries) -> np.ndarr
     return rows
 
 
-def _hashed(job: Job, entries: Entries, roots: Roots) -> np.ndarray:
+def hash_all(job: Job, entries: Entries) -> np.ndarray:
+    """Each file's hash, as `as_digests` gives it, computed on the workers. It is empty if the file cannot be read."""
     hashes = np.zeros(len(entries.keys), "S16")
     job.stage("hashing", len(hashes))
     tasks = ((group, entries.take(group)) for group in batches(entries.sizes, job.cluster.threads, *_HASH_BATCH))
-    for (group, _), found in job.map(partial(hash_files, roots), tasks, lambda task: len(task[0])):
+    for (group, _), found in job.map(partial(hash_files, job.roots), tasks, lambda task: len(task[0])):
         hashes[group] = as_digests(found)
     return hashes
 
 
-def find_donors(job: Job, snapshot: Snapshot, entries: Entries, roots: Roots) -> Donors:
+def find_donors(job: Job, snapshot: Snapshot, entries: Entries) -> Donors:
     """Find each image's donor: a row of the very same file, or else one with its hash.
 
     A file is read and hashed only if some row has its size.
@@ -143,7 +144,7 @@ def find_donors(job: Job, snapshot: Snapshot, entries: Entries, roots: Roots) ->
         sizes = np.concatenate([shard.array("files")[:, 0] for shard in shards])
         hashes[rows >= 0] = donated[rows[rows >= 0]]
         if len(suspects := np.flatnonzero((rows < 0) & np.isin(entries.sizes, sizes))):
-            hashes[suspects] = _hashed(job, entries.take(suspects), roots)
+            hashes[suspects] = hash_all(job, entries.take(suspects))
             if len(offered := np.flatnonzero(_member(donated, np.sort(hashes[suspects]))[0])):
                 offered = offered[np.argsort(donated[offered], kind="stable")]
                 known, where = _member(hashes[suspects], donated[offered])

@@ -49,7 +49,8 @@ def count(
     ignored: Counter[str] = Counter()
     for listing in listings:
         ignored.update(listing.ignored)
-    held = ((listing.location, listing.entries.keys) for listing in listings)
+    # One bad file among good ones is no more serious when a shell's `*` names each than when a folder holds them.
+    held = ((it.location, it.entries.keys) for it in listings if it.kind != "file" or len(bad) == plan.listed)
     return Tally(
         Counts(added, changed, plan.gone.number, moved, plan.listed - len(bad) - added - changed),
         [failure for failure in failures if failure.key in bad],

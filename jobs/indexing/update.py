@@ -1,32 +1,30 @@
-"""One attempt to make a version agree with its sources: list, plan, find donors, write."""
+"""One attempt to make a version agree with its sources: survey, plan, find donors, write."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 
 from regionmatch.index.images import decoder_versions
-from regionmatch.index.sources import Listing, Roots, list_source
 from regionmatch.index.store import PREFILTER_REVISION, FailureEntry, Manifest, Snapshot
 from regionmatch.jobs.core import Job
 from regionmatch.jobs.indexing.plan import Inventory, Plan, check_removals, make_plan, sources_to_record
+from regionmatch.jobs.indexing.rechecking import replaced_files
 from regionmatch.jobs.indexing.reuse import Donors, as_digests, find_donors
 from regionmatch.jobs.indexing.scope import Scope
-from regionmatch.jobs.indexing.stored import stored_images, unfilled_rows
+from regionmatch.jobs.indexing.survey import sources_left_behind, take_survey
 from regionmatch.jobs.indexing.tally import Tally, count, moves
-from regionmatch.jobs.indexing.writing import Written, prepare_cluster, warm_up, write_images
+from regionmatch.jobs.indexing.writing import Written, prepare_encoders, require_sources, warm_up, write_images
 
 
-def _same_bytes(snapshot: Snapshot, stored: Inventory, plan: Plan, donors: Donors) -> tuple[np.ndarray, np.ndarray]:
-    """Which gone images have only moved, and which pending ones have only been touched."""
+def _same_bytes(snapshot: Snapshot, plan: Plan, donors: Donors) -> tuple[np.ndarray, np.ndarray]:
+    """Which gone images have only moved, and which pending ones still have the bytes and the id of their row."""
     pending = plan.pending
     found, hashes = donors.rows[: pending.number] >= 0, donors.hashes[: pending.number]
     touched = found & (pending.rows >= 0)
     if touched.any():
         rows = pending.rows[touched]
-        ids = stored.entries.take(np.searchsorted(stored.rows, rows)).ids, pending.entries.take(touched).ids
-        same_id = np.array(ids[0], object) == np.array(ids[1], object)
+        same_id = snapshot.column("ids", rows) == np.array(pending.entries.ids, object)[touched]
         touched[touched] = same_id & (as_digests(snapshot.column("hashes", rows)) == hashes[touched])
     if not plan.gone.number:
         return np.zeros(0, bool), touched
@@ -54,7 +52,6 @@ class Update:
     job: Job
     locations: Sequence[str]
     exclude: Sequence[str]
-    roots: Roots
     max_removed: float
     retry_failed: bool
     dry_run: bool
@@ -65,27 +62,34 @@ class Update:
     def draft(self, base: Manifest) -> Manifest:
         job, snapshot = self.job, Snapshot(self.job.store, base)
         if not base.shards and not self.dry_run:  # A first run is sure to encode.
-            warm_up(job, snapshot.profile, self.roots, 2)
-        stored = stored_images(snapshot)
-        listings = self._list(base, stored)
-        sources, worth_a_version = sources_to_record(listings, base.sources)
-        plan = make_plan(listings, stored, base.sources, base.failures, self._settled(base), unfilled_rows(snapshot))
-        images = Inventory.join([plan.pending, plan.handed])
+            warm_up(job, snapshot.profile, 2)
+        survey = take_survey(job, snapshot, self.locations, self.exclude)
+        sources, worth_a_version = sources_to_record(survey.listings, survey.sources)
+        listings = survey.distinct
+        plan = make_plan(
+            listings, survey.stored, survey.sources, survey.failures, self._settled(survey.failures), survey.rewrite
+        )
 
         if self.dry_run:
             job.cluster.checks.clear()  # The store need not exist yet.
         else:
             job.write()
-            if images.number:
-                prepare_cluster(job, snapshot.profile, self.roots, images, listings)
-        donors = find_donors(job, snapshot, images.entries, self.roots)
-        moved, touched = _same_bytes(snapshot, stored, plan, donors)
-        check_removals(plan.gone.take(~moved), stored, Scope(listings, base.sources), self.max_removed)
-        del stored
+            if plan.pending.number or plan.handed.number or plan.doubted.number:
+                require_sources(job, listings)
+        plan = plan._replace(pending=Inventory.join([plan.pending, replaced_files(job, snapshot, plan.doubted)]))
+        images = Inventory.join([plan.pending, plan.handed])
+        if images.number and not self.dry_run:
+            prepare_encoders(job, snapshot.profile, images)
+        donors = find_donors(job, snapshot, images.entries)
+        moved, touched = _same_bytes(snapshot, plan, donors)
+        check_removals(plan.gone.take(~moved), survey.stored, Scope(listings, survey.sources), self.max_removed)
+        plan = plan._replace(gone=Inventory.join([plan.gone, survey.doubles]))
+        relocations = survey.moves
+        del survey
 
         written = Written([], 0, [])
         if not self.dry_run:
-            written = write_images(job, snapshot.profile, self.roots, images, donors)
+            written = write_images(job, snapshot.profile, images, donors)
         self.encoded += written.encoded
         self.refused += [failure for failure in written.failures if failure.decoders]
         failures = sorted(plan.failures + written.failures)
@@ -95,23 +99,14 @@ class Update:
         counts = self.tally.counts
         draft = _applied(base, plan.gone, images, written, max(0, counts.added + counts.changed - counts.moved))
         draft = replace(draft, failures=failures)
+        if relocations:
+            sources |= sources_left_behind(Snapshot(job.store, draft), base.sources, relocations)
+            worth_a_version |= sources.keys() != base.sources.keys()
         return replace(draft, sources=sources) if worth_a_version or draft != base else base
 
-    def _settled(self, base: Manifest) -> list[FailureEntry]:
+    def _settled(self, failures: list[FailureEntry]) -> list[FailureEntry]:
         """The failures that another try would only repeat."""
-        if self.retry_failed or not base.failures:
+        if self.retry_failed or not failures:
             return self.refused
         decoders = decoder_versions()
-        return self.refused + [failure for failure in base.failures if failure.decoders == decoders]
-
-    def _list(self, base: Manifest, stored: Inventory) -> list[Listing]:
-        """List each source. Every recorded mount inside it is checked, whichever source recorded it."""
-        mounts = sorted({mount for source in base.sources.values() for mount in source.mounts})
-        lister = partial(list_source, exclude=self.exclude, roots=self.roots, store=self.job.store.location)
-        self.job.stage("listing", len(self.locations), "sources")
-        listings = []
-        for location in self.locations:
-            listings.append(lister(location, mounts=mounts, known=lambda: stored.entries.keys))
-            self.job.advance(1)
-        self.job.progress.close()
-        return listings
+        return self.refused + [failure for failure in failures if failure.decoders == decoders]

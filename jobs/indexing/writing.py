@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regionmatch.cluster import end_children, start_children
-from regionmatch.index.errors import Error, ImageError, SourceError
+from regionmatch.index.errors import Error, ImageError, ReadError, SourceError
 from regionmatch.index.images import decoder_versions
 from regionmatch.index.profiles import Profile
 from regionmatch.index.runtime import number_setting
@@ -47,31 +47,31 @@ def _require_visible(source: str, entries: Entries, roots: Roots) -> None:
         raise SourceError(f"it cannot read the images of {source}; mount them there, or give it credentials")
 
 
-def warm_up(job: Job, profile: Profile, roots: Roots, count: int) -> None:
+def require_sources(job: Job, listings: Sequence[Listing]) -> None:
+    """Have each worker of a remote cluster show, before its first task, that it can read the sources."""
+    for listing in [] if job.cluster.local else listings[:16]:
+        count = len(listing.entries.keys)
+        sample = listing.entries.take(np.arange(0, count, count // 3 + 1))
+        if _readable(sample, job.roots):
+            job.cluster.checks.append(partial(_require_visible, listing.location, sample, job.roots))
+
+
+def warm_up(job: Job, profile: Profile, count: int) -> None:
     """Start up to `count` encoding processes of a local cluster, so that they get ready in the background."""
     job.cluster.at_exit(end_children, job.run.id)
     if job.cluster.local:
-        start_children(
-            job.run.id, min(count, job.cluster.workers), partial(encode_files, profile, roots, Entries.of([]))
-        )
+        start_children(job.run.id, min(count, job.cluster.workers), partial(encode_files, profile, (), Entries.of([])))
 
 
-def prepare_cluster(job: Job, profile: Profile, roots: Roots, images: Inventory, listings: Sequence[Listing]) -> None:
-    """Tell the cluster, before it starts, what it will need in order to encode some images."""
-    cluster, work = job.cluster, float(np.maximum(images.entries.sizes / (SHARD_BYTES / SHARD_IMAGES), 1).sum())
-    warm_up(job, profile, roots, int(np.ceil(work / FEWEST_IMAGES)))
-    if cluster.local:
-        cluster.want_dashboard |= work > _WATCHED_IMAGES
-        return
-    for listing in listings[:16]:
-        count = len(listing.entries.keys)
-        sample = listing.entries.take(np.arange(0, count, count // 3 + 1))
-        if _readable(sample, roots):
-            cluster.checks.append(partial(_require_visible, listing.location, sample, roots))
+def prepare_encoders(job: Job, profile: Profile, images: Inventory) -> None:
+    """Get a cluster ready for as much work as encoding these images would be."""
+    work = float(np.maximum(images.entries.sizes / (SHARD_BYTES / SHARD_IMAGES), 1).sum())
+    warm_up(job, profile, int(np.ceil(work / FEWEST_IMAGES)))
+    job.cluster.want_dashboard |= job.cluster.local and work > _WATCHED_IMAGES
 
 
-def _encode(job: Job, profile: Profile, roots: Roots, images: Inventory) -> Written:
-    work = partial(encode_shard, job.store, job.run.id, profile, roots, image_seconds())
+def _encode(job: Job, profile: Profile, images: Inventory) -> Written:
+    work = partial(encode_shard, job.store, job.run.id, profile, job.roots, image_seconds())
     suspects: list[Inventory] = []
 
     def split(batch: Inventory) -> list[Inventory]:
@@ -85,27 +85,28 @@ def _encode(job: Job, profile: Profile, roots: Roots, images: Inventory) -> Writ
     job.stage("encoding", images.number)
     done = list(job.map(work, map(images.take, groups), lambda batch: batch.number, split))
     for image in suspects:  # Dask blames every task that a dead worker held, so each is tried once more, alone.
-        killer = image, Encoded(None, {0: ImageError("killed every worker that tried it")})
+        killer = image, Encoded(None, {0: ReadError("killed every worker that tried it, perhaps for want of memory")})
         done += list(job.map(work, [image], lambda _: 1, lambda _: [])) or [killer]
 
     failures, decoders = [], decoder_versions()
     for batch, (_, errors) in done:
         for at, error in errors.items():
             key, size, stamp = batch.entries.keys[at], batch.entries.sizes[at], batch.entries.stamps[at]
+            changed = int(batch.entries.identities[at, 2])
             final = decoders if isinstance(error, ImageError) else ""
-            failures.append(FailureEntry(key, str(error), batch.sources[at], int(size), int(stamp), final))
+            failures.append(FailureEntry(key, str(error), batch.sources[at], int(size), int(stamp), final, changed))
     return Written([shard for _, (shard, _) in done if shard], images.number - len(failures), failures)
 
 
-def write_images(job: Job, profile: Profile, roots: Roots, images: Inventory, donors: Donors) -> Written:
+def write_images(job: Job, profile: Profile, images: Inventory, donors: Donors) -> Written:
     """Write images as new shards. An image is encoded if it has no donor, or if its donor's row cannot be used."""
     shards, fresh = [], np.ones(images.number, bool)
-    fill = partial(fill_rows, job.run.id, profile, roots, image_seconds())
+    fill = partial(fill_rows, job.run.id, profile, job.roots, image_seconds())
     for which, how, most in (~donors.unfilled, None, SHARD_ROWS), (donors.unfilled, fill, SHARD_IMAGES):
         known = np.flatnonzero(which & (donors.rows >= 0))
         renaming = Renaming(images.entries, images.sources).take(known)
         made, copied = copy_rows(job, donors.shards, donors.rows[known], renaming, how, most)
         shards += made
         fresh[known[copied]] = False
-    written = _encode(job, profile, roots, images.take(fresh)) if fresh.any() else Written([], 0, [])
+    written = _encode(job, profile, images.take(fresh)) if fresh.any() else Written([], 0, [])
     return written._replace(shards=sorted(shards + written.shards, key=lambda shard: shard.prefix))

@@ -1,11 +1,13 @@
 """The job that merges small shards and deletes unneeded files."""
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any, Unpack
 
-from regionmatch.index.errors import Keyword, UsageError
+from regionmatch.index.errors import Keyword, StoreError, UsageError
 from regionmatch.index.runtime import spelled_out
-from regionmatch.index.store import Location
+from regionmatch.index.store import Location, Manifest
+from regionmatch.index.store.backends import Listed
 from regionmatch.jobs.core import GRACE_DAYS, Job, JobOptions, merged, publish, sweep
 
 
@@ -23,6 +25,28 @@ class CompactReport:
         return asdict(self)
 
 
+def _make_room(job: Job, grace_days: float) -> list[Listed]:
+    """Begin the job and sweep, since merging needs room. This works on a disk that is too full for the job's record."""
+    try:
+        job.write()
+        return sweep(job, grace_days)
+    except StoreError:
+        if not (deleted := sweep(job, grace_days, full=True)):
+            raise
+    job.write()
+    return deleted + sweep(job, grace_days)
+
+
+def _merged(job: Job, base: Manifest, grace_days: float) -> Manifest:
+    """Merge the shards. If that fails, as it does when the disk fills, delete the shards that it had written."""
+    try:
+        return merged(job, base, eager=True)
+    except StoreError:
+        with suppress(StoreError):
+            sweep(job, grace_days, full=True)
+        raise
+
+
 @spelled_out
 def compact(store: Location, *, grace_days: float = GRACE_DAYS, **options: Unpack[JobOptions]) -> CompactReport:
     """Merge small shards, drop removed rows, and delete the files that no version has named for `grace_days`."""
@@ -30,9 +54,8 @@ def compact(store: Location, *, grace_days: float = GRACE_DAYS, **options: Unpac
         raise UsageError(Keyword("grace_days"), f" must be a number from 0 up, not {grace_days!r}")
     with Job("compact", store, **options) as job:
         before = job.store.latest()
-        job.write()
-        deleted = sweep(job, grace_days)  # First too, since merging needs room on what may be a full disk.
-        after = publish(job, lambda base: merged(job, base or before, eager=True))
+        deleted = _make_room(job, grace_days)
+        after = publish(job, lambda base: _merged(job, base or before, grace_days))
         if after != before:
             deleted += sweep(job, grace_days)
         shards, freed = (len(before.shards), len(after.shards)), (len(deleted), sum(file.size for file in deleted))

@@ -1,5 +1,6 @@
 """The jobs that change which sources a store has: `forget` and `relocate`. Neither reads an image."""
 
+import os
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from itertools import chain
@@ -10,10 +11,12 @@ import numpy as np
 
 from regionmatch.index.errors import SourceError
 from regionmatch.index.runtime import spelled_out
-from regionmatch.index.sources import Roots, is_s3, locate, normalise, parse_roots, under
+from regionmatch.index.sources import Roots, cause, is_s3, locate, look_up, normalise, parse_roots, under
 from regionmatch.index.store import Location, Manifest, Snapshot, SourceEntry, damage
 from regionmatch.jobs.core import Job, JobOptions, Renaming, copy_rows, publish, sweep_if_possible
-from regionmatch.jobs.indexing import Inventory, Scope, hand_over, stored_images
+from regionmatch.jobs.indexing import Inventory, Scope, hand_over, move_sources, stored_images
+
+_SAMPLE = 64
 
 
 @dataclass
@@ -89,7 +92,7 @@ def relocated(base: Manifest, stored: Inventory, before: str, after: str) -> tup
     def move(location: str) -> str:
         return locate(location, ((before, after),))
 
-    sources = {move(at): SourceEntry(it.kind, list(map(move, it.mounts))) for at, it in base.sources.items()}
+    sources = move_sources(base.sources, ((before, after),))
     scope, owners = Scope([], sources), {at: move(at) for at in base.sources}
 
     def owner(key: str, source: str) -> str:
@@ -109,9 +112,22 @@ def relocated(base: Manifest, stored: Inventory, before: str, after: str) -> tup
     return replace(base, sources=sources, failures=failures), images.take(np.array(renamed, bool))
 
 
+def _require_arrival(keys: list[str], after: str, roots: Roots) -> None:
+    """Refuse a new place that does not exist, or that has none of a sample of the moved images."""
+    place = locate(after, roots)
+    if not is_s3(place) and not os.path.exists(place):
+        raise SourceError(f"{place} does not exist; check the path, and that it is mounted")
+    try:
+        found = look_up(keys[:: len(keys) // _SAMPLE + 1], roots)
+    except OSError as error:
+        raise SourceError(f"cannot look for the images at {place}: {cause(error)}") from error
+    if keys and not found:
+        raise SourceError(f"the images are not at {place}: there is no {locate(keys[0], roots)}; check the path")
+
+
 @spelled_out
 def relocate(old: Location, new: Location, store: Location, **options: Unpack[JobOptions]) -> SourceReport:
-    """Record that what was at `old` is now at `new`: every key and source below it changes."""
+    """Record that what was at `old` is now at `new`: every key and source below it changes. `new` must exist."""
 
     def change(job: Job, base: Manifest, stored: Inventory, report: SourceReport) -> Manifest:
         before = _spelling(old, base, stored, job.roots)
@@ -119,6 +135,8 @@ def relocate(old: Location, new: Location, store: Location, **options: Unpack[Jo
         report.moved = sum(under(key, before) for key in stored.entries.keys)
         if not report.moved and not any(under(source, before) for source in base.sources):
             raise _unknown(before, base)
-        return _renamed(job, *relocated(base, stored, before, after), np.arange(0))
+        draft, renamed = relocated(base, stored, before, after)
+        _require_arrival([key for key in renamed.entries.keys if under(key, after)], after, job.roots)
+        return _renamed(job, draft, renamed, np.arange(0))
 
     return _run("relocate", store, options, change)

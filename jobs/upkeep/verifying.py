@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any, Unpack
 
-from regionmatch.index.errors import DamageError, StoreError
+from regionmatch.index.errors import DamageError, Keyword, StoreError
 from regionmatch.index.profiles import recorded_profile
 from regionmatch.index.runtime import spelled_out
 from regionmatch.index.store import (
@@ -48,6 +48,13 @@ class VerifyReport:
     def ok(self) -> bool:
         """Whether the store is sound now."""
         return self.repaired or not self.damaged
+
+    def error(self) -> DamageError | None:
+        """The damage that is left, as an error."""
+        if self.ok:
+            return None
+        files = f"{len(self.damaged):,} file{'s' * (len(self.damaged) != 1)}"
+        return DamageError(f"{files} damaged; run again with ", Keyword("repair", True), ", then index again")
 
     def json(self) -> dict[str, Any]:
         return {"ok": self.ok} | asdict(self)
@@ -147,5 +154,7 @@ def verify(store: Location, *, repair: bool = False, **options: Unpack[JobOption
         job.write() if repair else job.watch()
         while not (report := _attempt(job, repair)):
             pass
-        job.report({"version": report.version, "ok": report.ok, "damaged": len(report.damaged)})
+        dropped = {"dropped": len(report.dropped) + report.unnamed, "dropped_keys": report.dropped[:20]}
+        job.report(report.json() | {"damaged": len(report.damaged), "damaged_files": report.damaged[:20]} | dropped)
+        job.failure = report.error()
         return report

@@ -21,7 +21,7 @@ from regionmatch.index.store.checksums import File
 from regionmatch.index.store.columns import COLUMNS, TEXT, Column
 from regionmatch.index.store.derived import PREFILTER_REVISION, PrefilterEntry
 from regionmatch.index.store.store import Store
-from regionmatch.jobs.core import prefilter, publishing
+from regionmatch.jobs.core import publishing
 from regionmatch.jobs.indexing import encoding, filling, writing
 from tests.support.making import photo, saved
 from tests.support.world import album, contents, counts, picture, put, snapshot
@@ -189,6 +189,6 @@ def test_a_prefilter_of_another_revision_is_built_again_though_nothing_changed(p
     stale = PrefilterEntry(File.of("prefilter/old.npz", b""), [], 4, revision=PREFILTER_REVISION - 1)
     Store(store).publish(replace(held, version=2, prefilter=stale))
     assert rm.build(photos, store, dry_run=True).version == 2
-    with mock.patch.object(publishing, "with_prefilter", wraps=prefilter.with_prefilter) as rebuild:
+    with mock.patch.object(publishing, "with_prefilter", wraps=publishing.with_prefilter) as rebuild:
         assert rm.build(photos, store).version == 3
     assert rebuild.call_args.args[1].prefilter is None

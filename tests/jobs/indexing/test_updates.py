@@ -10,7 +10,6 @@ import regionmatch as rm
 from regionmatch.cluster.tasks import Cluster
 from regionmatch.index.sources import reading
 from regionmatch.index.store.store import Store
-from regionmatch.jobs.core import prefilter
 from regionmatch.jobs.indexing import encoding, update, writing
 from tests.support.making import tar
 from tests.support.steps import once, stepping
@@ -230,7 +229,6 @@ def test_a_store_has_one_profile(built, photos, store):
 def test_the_prefilter_grows_by_files_and_is_trained_again_when_outgrown_or_damaged(tmp_path, store, monkeypatch):
     monkeypatch.setattr(writing, "SHARD_IMAGES", 512)
     monkeypatch.setattr(writing, "FEWEST_IMAGES", 512)
-    monkeypatch.setattr(prefilter, "_calibrate", lambda job, draft, entry: entry)
 
     def grow(seeds):
         rm.build(album(tmp_path / "many", seeds), store)

@@ -1,9 +1,12 @@
 """Compaction, the grace period, leases and records."""
 
+import contextlib
+import itertools
 import json
 import shutil
 import subprocess
 import time
+from functools import partial
 from unittest import mock
 
 import pytest
@@ -221,3 +224,46 @@ def test_only_the_newest_records_of_each_job_are_kept(photos, store, monkeypatch
     for _ in range(4):
         rm.build(photos, store)
     assert [record["job"] for record in runs.read_runs(Store(store))] == ["index"] * 3 + ["verify"]
+
+
+def test_a_run_frozen_past_its_lease_as_it_publishes_loses_no_file_to_a_sweep(photos, store, monkeypatch):
+    monkeypatch.setattr(runs, "HEARTBEAT_SECONDS", 1000)
+    rm.build(photos, store)
+    with stepping(once("publish", lambda: (age(store, 30), rm.compact(store, grace_days=0)))):
+        assert rm.build(album(photos, [9]), store).version == 2
+    assert (rm.verify(store).damaged, rm.status(store).images) == ([], 5)
+
+
+def fill_up(disk):
+    with contextlib.suppress(OSError), open(disk / "ballast", "wb", buffering=0) as file:
+        while True:
+            file.write(bytes(4096))
+
+
+@pytest.fixture
+def small_disk(tmp_path, mount):
+    mount(disk := tmp_path / "disk")
+    subprocess.run(["mount", "-o", "remount,size=2m", disk], check=True)
+    return disk
+
+
+def test_a_compaction_frees_files_on_a_disk_that_is_too_full_for_its_record(photos, small_disk):
+    store = small_disk / "store"
+    for night in range(3):
+        rm.build(put(photos, {f"{n}.png": 4 * night + n for n in range(4)}), store)
+    before = contents(store)
+    fill_up(small_disk)
+    report = rm.compact(store, grace_days=0)
+    assert (report.deleted_files > 0, shards(store), contents(store), rm.verify(store).ok) == (True, 1, before, True)
+
+
+def test_a_compaction_that_fills_the_disk_deletes_what_it_wrote(photos, small_disk, monkeypatch):
+    grow(photos, store := small_disk / "store", 2)
+    monkeypatch.setattr(publish, "copy_rows", partial(publish.copy_rows, shard_rows=3))
+    writes = itertools.count()
+    with (  # Each shard takes three writes.
+        stepping(lambda verb, _: verb == "write" and next(writes) == 3 and fill_up(small_disk)),
+        pytest.raises(rm.StoreError, match="free some space"),
+    ):
+        rm.compact(store)
+    assert (len(list(store.glob("shards/*/finished.json"))), rm.verify(store).ok) == (3, True)

@@ -108,3 +108,19 @@ def test_a_list_and_a_folder_each_keep_what_they_hold(photos, store, tmp_path, f
     rm.build(put(tmp_path, {"l.csv": b"url,id\nphotos/0.png,a\nphotos/1.png,\n"}) / "l.csv", store)
     rm.forget(tmp_path / forgotten, store)
     assert [name for _, name in sorted(ids(store).items())] == (["a", None] if forgotten == "photos" else [None] * 4)
+
+
+@pytest.mark.parametrize("target", ["nowhere", "empty", "others", "s3"])
+def test_relocating_to_a_place_without_the_images_is_refused(photos, store, tmp_path, target, request):
+    rm.build(photos, store)
+    (tmp_path / "empty").mkdir()
+    album(tmp_path / "others", [9])
+    new = request.getfixturevalue("s3") + "/nowhere" if target == "s3" else tmp_path / target
+    with pytest.raises(rm.SourceError, match=r"does not exist|the images are not at"):
+        rm.relocate(photos, new, store)
+    assert rm.status(store).version == 1
+
+
+def test_a_source_may_be_relocated_to_a_place_that_this_machine_has_elsewhere(photos, store):
+    rm.build(photos, store)
+    assert rm.relocate(photos, "/on/the/server", store, root={"/on/the/server": photos.rename(f"{photos}2")}).moved == 4

@@ -192,3 +192,17 @@ def test_files_that_others_left_in_a_store_are_left_alone(sound, store, tmp_path
     assert strays.items() <= tree(store).items()
     assert rm.open(store).search(picture(9), k=1)[0].distance == 0
     assert rm.status(store).images == len(names(store, tmp_path)) == 6
+
+
+def test_a_verify_that_finds_damage_is_recorded_as_failed_and_a_repair_says_what_it_dropped(sound, store):
+    def record():
+        return json.loads(max(store.glob("runs/*-verify.json")).read_bytes())
+
+    shutil.copytree(sound[1], store)
+    harm(store, f"{Store(store).latest().shards[1].folder}/regions/c.0.0", "flipped")
+    assert not rm.verify(store).ok
+    assert (record()["state"], record()["result"]["damaged"]) == ("failed", 1)
+    assert record()["error"].startswith("1 file damaged")
+    rm.verify(store, repair=True)
+    assert (record()["state"], record()["published"]) == ("done", 3)
+    assert {"repaired": True, "dropped": 1, "dropped_keys": [f"{sound[0]}/4.png"]}.items() <= record()["result"].items()
