@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from regionmatch.index.redaction import redact
+
 
 class Keyword(NamedTuple):
     """An argument that a message names, with any value that it suggests. The command shows it as a flag."""
@@ -24,15 +26,15 @@ class Error(Exception):
         return self.message(str)
 
     def message(self, spell: Callable[[Keyword], str]) -> str:
-        """The message, with each keyword as `spell` writes it."""
-        return "".join(
-            piece.message(spell)
-            if isinstance(piece, Error)
-            else spell(piece)
-            if isinstance(piece, Keyword)
-            else str(piece)
-            for piece in self.args
+        """The message, with each keyword as `spell` writes it. A URL in it has no secrets."""
+        pieces = (
+            it.message(spell) if isinstance(it, Error) else spell(it) if isinstance(it, Keyword) else str(it)
+            for it in self.args
         )
+        return redact("".join(pieces))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self)!r})"
 
 
 class UsageError(Error, ValueError):

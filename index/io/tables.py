@@ -112,7 +112,7 @@ def _parquet(name: str, data: bytes, columns: Headers, optional: Collection[str]
         import pyarrow
         import pyarrow.parquet
     except ImportError:
-        raise UsageError(f"{name} is Parquet, which needs an extra: pip install 'regionmatch[parquet]'") from None
+        raise UsageError(f"{name} is Parquet, which needs pyarrow: pip install pyarrow") from None
     try:
         file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data))
         header = file.schema_arrow.names

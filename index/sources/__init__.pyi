@@ -13,6 +13,7 @@ from .locations import (
     AnyRoots as AnyRoots,
     Roots as Roots,
     Verbatim as Verbatim,
+    composed as composed,
     is_s3 as is_s3,
     locate as locate,
     normalise as normalise,

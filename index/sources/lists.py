@@ -4,12 +4,12 @@ import functools
 import os
 import posixpath
 import re
-import unicodedata
 
 from regionmatch.index.errors import ReadError, SourceError, UsageError
+from regionmatch.index.redaction import redact
 from regionmatch.index.sources.archives import archives_of
 from regionmatch.index.sources.entries import Entries
-from regionmatch.index.sources.locations import Roots, is_s3, locate, normalise, not_utf8
+from regionmatch.index.sources.locations import as_on_disk, is_s3, locate, normalise, not_utf8
 from regionmatch.index.sources.lookup import look_up
 from regionmatch.index.sources.rules import Rules
 from regionmatch.index.sources.tables import read_table
@@ -26,7 +26,7 @@ def list_named(rules: Rules) -> Entries:
     try:
         ids = _ids(rules)
     except (UsageError, ReadError) as error:
-        raise SourceError(str(error)) from error
+        raise SourceError(error) from error
     rows = look_up(ids, rules.roots)
     return Entries.of(rows.get(key, (key, -1, 0, -1)) for key in ids)._replace(ids=list(ids.values()))
 
@@ -45,8 +45,13 @@ def _ids(rules: Rules) -> dict[str, str]:
             return "s3://" + posixpath.normpath(f"{home[5:]}/{url}")
         # As in a folder, a link to a file keeps its own name.
         path = os.path.join(home, os.path.expanduser(url) if url.startswith("~/") else url)
-        folder, name = os.path.split(path if path.isascii() else _as_on_disk(path, rules.roots))
-        return f"{folder_key(folder)}/{name}"
+        if "?" in path and not os.path.lexists(locate(path, rules.roots)):
+            path = redact(path)  # It may be a signed URL without its scheme, and a failure's key is stored.
+        folder, name = os.path.split(path)
+        key = f"{folder_key(folder)}/{name}"
+        return (
+            key if name.isascii() else f"{folder_key(folder)}/{os.path.basename(as_on_disk(locate(key, rules.roots)))}"
+        )
 
     ids: dict[str, str] = {}
     owners: dict[str, str] = {}
@@ -65,13 +70,6 @@ def _ids(rules: Rules) -> dict[str, str]:
             if name and owners.setdefault(name, key) != key:
                 raise UsageError(f"the id {name!r} is also that of {owners[name]}; give each image its own")
         except UsageError as error:
-            raise UsageError(f"{rules.location}, line {line}: {error}") from None
+            raise UsageError(f"{rules.location}, line {line}: ", error) from None
         ids[key] = name or ids.get(key, "")
     return ids
-
-
-def _as_on_disk(path: str, roots: Roots) -> str:
-    """A path with its accents composed or apart, whichever the disk has: macOS and other systems differ."""
-    forms = path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path)
-    spellings = [os.fsdecode(form.encode(errors="surrogateescape")) for form in forms]
-    return next((spelling for spelling in spellings if os.path.lexists(locate(spelling, roots))), spellings[0])

@@ -2,11 +2,13 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from regionmatch.index.errors import Keyword, UsageError
+from regionmatch.index.redaction import has_login, redact
 
 Roots = tuple[tuple[str, str], ...]
 """Pairs (OLD, NEW): keys say OLD, and this machine has those files at NEW."""
@@ -78,7 +80,24 @@ def normalise(text: str | os.PathLike, roots: Roots = ()) -> str:
     if isinstance(text, Verbatim):
         return text
     place = _swap(_absolute(text), [*roots, *((new, new) for _, new in roots)])
-    return _swap(place if is_s3(place) else os.path.realpath(place), ((new, old) for old, new in roots))
+    return _swap(place if is_s3(place) else os.path.realpath(as_on_disk(place)), ((new, old) for old, new in roots))
+
+
+def composed(text: str) -> str:
+    """One spelling of accents. A Mac's names keep them apart from their letters, and keyboards do not."""
+    return unicodedata.normalize("NFC", text)
+
+
+def as_on_disk(path: str) -> str:
+    """An absolute path with the accents of each of its names composed or apart, whichever the disk has."""
+    if path.isascii() or os.path.lexists(path):
+        return path
+    found = "/"
+    for name in path.split("/"):
+        forms = name, composed(name), unicodedata.normalize("NFD", name)
+        spellings = [os.path.join(found, os.fsdecode(form.encode(errors="surrogateescape"))) for form in forms]
+        found = next(filter(os.path.lexists, spellings), spellings[0])
+    return found
 
 
 def _absolute(given: str | os.PathLike) -> str:
@@ -86,7 +105,11 @@ def _absolute(given: str | os.PathLike) -> str:
     if not text or "\0" in text:
         raise UsageError(f"{text!r} is not a path; give a folder, a file or an s3:// URL")
     if scheme := _SCHEME.match(text):
-        name, rest = scheme[1].lower(), text[scheme.end() :].strip("/")
+        name, rest = scheme[1].lower(), redact(text)[scheme.end() :].strip("/")
+        if name in ("s3", "s3a") and has_login(text):
+            raise UsageError(
+                f"take the credentials out of {text}; give them as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+            )
         if name in ("s3", "s3a") and rest:
             return f"s3://{rest}"
         if name in ("s3", "s3a"):

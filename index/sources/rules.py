@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from regionmatch.index.errors import Keyword, UsageError
-from regionmatch.index.sources.locations import Roots, normalise, under
+from regionmatch.index.sources.locations import Roots, composed, normalise, under
 
 IMAGE_EXTENSIONS = frozenset(
     ".jpg .jpeg .jpe .jfif .mpo .png .apng .webp .tif .tiff .gif .bmp .avif .heic .heif .hif".split()  # noqa: SIM905
@@ -18,6 +18,8 @@ _SYSTEM_FOLDERS = frozenset(
     "@eadir|#recycle|#snapshot|@recycle|@recently-snapshot|$recycle.bin|system volume information|"  # noqa: SIM905
     "lost+found|__macosx".split("|")
 )
+# A Mac shows these folders as files. It forbids listing them, and they are mostly an app's own previews.
+_PHOTO_LIBRARIES = (".photoslibrary", ".photolibrary", ".migratedphotolibrary", ".aplibrary", ".migratedaplibrary")
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
@@ -28,8 +30,9 @@ def extension(name: str) -> str:
 
 
 def is_hidden(name: str) -> bool:
-    """Whether a folder of this name is passed over, as a hidden one or a system's own."""
-    return (name.startswith(".") and name not in (".", "..")) or name.lower() in _SYSTEM_FOLDERS
+    """Whether a folder of this name is passed over, as a hidden one, a system's own, or a photo app's library."""
+    dotted = name.startswith(".") and name not in (".", "..")
+    return dotted or name.lower() in _SYSTEM_FOLDERS or name.lower().endswith(_PHOTO_LIBRARIES)
 
 
 class Rules:
@@ -56,11 +59,11 @@ class Rules:
         return patterns
 
     def excludes(self, key: str, top: str = "") -> bool:
-        """Whether `--exclude` names a key, or a folder that it is in. A folder's key ends in "/"."""
+        """Whether `exclude` names a key, or a folder that it is in. A folder's key ends in "/"."""
         if self._excluded is None:
             return False
         top = top or self.location
-        return bool(self._excluded(key[len(top.rstrip("/")) :] if under(key, top) else key))
+        return bool(self._excluded(composed(key[len(top.rstrip("/")) :] if under(key, top) else key)))
 
     def enters(self, folder: str) -> bool:
         """Whether to look into a folder whose parent is looked into."""
@@ -102,7 +105,7 @@ def _translate(glob: str) -> str:
             return f"(?:[{'^/' * match[0].startswith('[!')}{choice}]|{re.escape(match[0])})"
         return _WILDCARDS.get(match[0]) or re.escape(match[0])
 
-    pattern = re.sub(r"\*\*/|\*\*|\[!?[^]/!][^]/]*\]|.", piece, re.sub(r"\*{3,}", "**", os.fspath(glob)))
+    pattern = re.sub(r"\*\*/|\*\*|\[!?[^]/!][^]/]*\]|.", piece, re.sub(r"\*{3,}", "**", composed(os.fspath(glob))))
     try:
         re.compile(pattern)
     except re.error as error:

@@ -2,14 +2,15 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from regionmatch.index.errors import Keyword, ReadError, UsageError
-from regionmatch.index.sources import read_table
-from regionmatch.jobs.evaluate.names import IMAGE_HEADERS, Miss, Name, NamedImages, composed, find_images
+from regionmatch.index.sources import composed, read_table
+from regionmatch.jobs.evaluate.names import IMAGE_HEADERS, Miss, Name, NamedImages, find_images, folded
 
 LabelSource = str | os.PathLike[str] | Mapping[Any, Any]
 GallerySource = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -59,9 +60,14 @@ def _table(images: NamedImages, file: str) -> list[tuple[Name, str]]:
     columns = {"image": IMAGE_HEADERS, "label": _LABEL_HEADERS}
     try:
         rows = read_table(file, columns, paths=["image"], roots=images.roots, headless=True)
-        return [(Name(row["image"], line), row["label"]) for line, row in rows]
+        named = [(Name(row["image"], line), row["label"]) for line, row in rows]
     except ReadError as error:
         raise UsageError(Keyword("labels"), " takes folder, regex:PATTERN or a CSV file; ", error) from None
+    # People type a label in many ways. Those that differ only in case or spacing are one, in the commonest spelling.
+    spellings: dict[str, str] = {}
+    for label, _ in Counter(label for _, label in named).most_common():
+        spellings.setdefault(folded(label), label)
+    return [(name, spellings[folded(label)]) for name, label in named]
 
 
 def _alike(classes: list[str]) -> list[str]:
@@ -69,7 +75,7 @@ def _alike(classes: list[str]) -> list[str]:
     return [
         f"the labels {other!r} and {name!r} count as two classes"
         for name in classes
-        if (other := first.setdefault(" ".join(name.casefold().split()), name)) != name
+        if (other := first.setdefault(folded(name), name)) != name
     ]
 
 

@@ -2,15 +2,15 @@
 
 import os
 import re
-import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
 from regionmatch.index.errors import UsageError
-from regionmatch.index.sources import Roots, normalise
+from regionmatch.index.redaction import redact
+from regionmatch.index.sources import Roots, composed, normalise
 
 IMAGE_HEADERS = ["image", "key", "path", "file", "file name", "file path", "image path", "image name", "image file"]
 IMAGE_HEADERS += ["url", "image url", "photo", "picture", "img", "images", "files", "name", "image id", "id"]
@@ -45,15 +45,17 @@ class Miss(NamedTuple):
         return f"{place}: {self.image!r} matches {found}"
 
 
-def composed(text: str) -> str:
-    """One spelling of accents: macOS keeps them apart from their letters, and keyboards do not."""
-    return unicodedata.normalize("NFC", text)
+def folded(text: str) -> str:
+    """Text without regard to case, to spacing, or to how accents are coded."""
+    return composed(" ".join(text.casefold().split()))
 
 
-def _ending_in(keys: Sequence[str], ends: Collection[str]) -> dict[str, list[int]]:
+def _ending_in(
+    keys: Sequence[str], ends: Collection[str], plain: Callable[[str], str] = composed
+) -> dict[str, list[int]]:
     """The keys that end in each text, on whole names of folders and files."""
     files, found = {end.rpartition("/")[2] for end in ends}, defaultdict(list)
-    for place, key in enumerate(map(composed, keys)):
+    for place, key in enumerate(map(plain, keys)):
         cut = key.rfind("/")
         if key[cut + 1 :] in files:
             while cut >= 0:
@@ -64,10 +66,16 @@ def _ending_in(keys: Sequence[str], ends: Collection[str]) -> dict[str, list[int
 
 
 def find_images(images: NamedImages, names: Sequence[Name], file: str) -> tuple[list[int], list[Miss]]:
-    """Each name's image, or −1. A name is a key, an id, an unambiguous end of a key, or another path to the file."""
+    """Each name's image, or −1. A name is a key, an id, another path to the file, or the end of its path.
+
+    An end, such as `beach/12.jpg`, must fit only one image. Case counts only where it tells images apart.
+    """
     exact = {key: place for place, key in enumerate(images.keys)}
+    names = [name if name.text in exact else name._replace(text=redact(name.text)) for name in names]
     loose = {name.text: composed(re.sub(r"^(\.{0,2}/)+", "", name.text)) for name in names if name.text not in exact}
     by_end = _ending_in(images.keys, set(loose.values())) if loose else {}
+    unmatched = {folded(end) for end in loose.values() if end not in by_end}
+    in_any_case = _ending_in(images.keys, unmatched, folded) if unmatched else {}
     by_id = defaultdict(list)
     for place, name in enumerate(images.ids):
         if name in loose:
@@ -80,7 +88,7 @@ def find_images(images: NamedImages, names: Sequence[Name], file: str) -> tuple[
     def matches(text: str) -> list[int]:
         if text in exact:
             return [exact[text]]
-        found = by_id.get(text) or by_end.get(loose[text], [])
+        found = by_id.get(text) or by_end.get(loose[text]) or in_any_case.get(folded(loose[text]), [])
         if len(found) != 1 and text.startswith(("/", "~", "file:")):
             with suppress(UsageError):
                 parent, last = os.path.split(text)

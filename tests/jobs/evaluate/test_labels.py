@@ -49,7 +49,18 @@ def test_rows_that_match_no_image_or_several_are_named(saved):
     labels = read_labels(IMAGES, saved("image,label\n1.jpg,x\n\n.jpg,x\n11.jpg,x\n2.jpg,X\n"))
     assert [miss[1:] for miss in labels.misses] == [(2, "1.jpg", 2), (4, ".jpg", 0)]
     assert "line 2: '1.jpg' matches 2 images" in str(labels.misses[0])
-    assert labels.notes == ["the labels 'X' and 'x' count as two classes"]
+
+
+def test_a_tables_labels_that_differ_in_case_or_spacing_are_one_class(saved):
+    table = saved(
+        "image,label\na/1.jpg,SANDY BEACH\na/1.jpg,sandy beach\n11.JPG,sandy beach\nb/1.jpg,Sandy  beach\n2.jpg,sea\n"
+    )
+    assert labels_of(table) == ["sandy beach"] * 3 + [None, "sea"]
+    assert read_labels(IMAGES, table).notes == []
+
+
+def test_a_mappings_labels_are_exact_and_near_ones_get_a_note():
+    assert read_labels(IMAGES, {"11.jpg": "x", "2.jpg": "X"}).notes == ["the labels 'X' and 'x' count as two classes"]
 
 
 @pytest.mark.parametrize("header", ["Image\r\n", ""])
