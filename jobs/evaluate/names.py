@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -46,8 +47,8 @@ class Miss(NamedTuple):
 
 
 def folded(text: str) -> str:
-    """Text without regard to case, to spacing, or to how accents are coded."""
-    return composed(" ".join(text.casefold().split()))
+    """Text without regard to case, spacing, a closing full stop, or how its letters are coded."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
 
 
 def _ending_in(

@@ -53,7 +53,7 @@ def test_rows_that_match_no_image_or_several_are_named(saved):
 
 def test_a_tables_labels_that_differ_in_case_or_spacing_are_one_class(saved):
     table = saved(
-        "image,label\na/1.jpg,SANDY BEACH\na/1.jpg,sandy beach\n11.JPG,sandy beach\nb/1.jpg,Sandy  beach\n2.jpg,sea\n"
+        "image,label\na/1.jpg,SANDY BEACH\na/1.jpg,sandy beach\n11.JPG,sandy beach\nb/1.jpg,Ｓandy  beach.\n2.jpg,sea\n"
     )
     assert labels_of(table) == ["sandy beach"] * 3 + [None, "sea"]
     assert read_labels(IMAGES, table).notes == []
