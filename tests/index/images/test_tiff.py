@@ -44,7 +44,7 @@ def tiff(kind, dtype, planar=False, pages=1, **options):
 @pytest.mark.parametrize("dtype", ["u1", "u2", "f2", "f4", "f8"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_layout_of_a_tiff_gives_its_picture(kind, dtype):
-    for planar, order, compression, tile in itertools.product([False, True], "<>", [None, "lzw"], [None, (16, 16)]):
+    for planar, order, compression, tile in itertools.product([False, True], "<>", [None, "zlib"], [None, (16, 16)]):
         data = tiff(kind, dtype, planar, byteorder=order, compression=compression, tile=tile)
         assert np.abs(decode(data, 128).pixels - 255 * KINDS[kind][3]).max() < 3, (planar, order, compression, tile)
 
