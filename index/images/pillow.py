@@ -54,9 +54,10 @@ def adopted(image: Image.Image) -> Image.Image:
 
 
 def quieten_libtiff() -> None:
-    """Stop libtiff from writing to standard error about damaged files, which `decode` reports anyway.
+    """Stop libtiff and tifffile from writing to standard error about damaged files, which `decode` reports anyway.
 
     The setting holds for the whole process, so call this only in a process that regionmatch started.
     """
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)
     with contextlib.suppress(OSError, AttributeError):  # Not every build of Pillow exposes libtiff.
         ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)
