@@ -101,11 +101,12 @@ def _label(key: str) -> str:
 
 def _show(store: Path, roots: Roots, labelled: bool, path: Path) -> list[Hits]:
     """Search for a few of a store's images, and draw their hits."""
-    with Collection(store) as collection:
+    with Collection(store, root=roots) as collection:
+        snapshot = collection.snapshot
         found = {key: collection.similar(key, _SHOWN_HITS) for key in _spread(collection.keys(), _SHOWN_QUERIES)}
     rows = []
     for key, hits in found.items():
-        query, *pictures = stored_pictures([key, *(hit.key for hit in hits)], roots)
+        query, *pictures = stored_pictures(snapshot, [key, *(hit.key for hit in hits)])
         row = [Tile(query, f"{_label(key)}\n{os.path.basename(key)}" if labelled else os.path.basename(key))]
         for hit, picture in zip(hits, pictures, strict=True):
             name, good = (_label(hit.key), _label(hit.key) == _label(key)) if labelled else (Path(hit.key).name, None)
@@ -131,12 +132,12 @@ def demo(
     source = source or str(_cut_views(_samples(), place / "views"))
     tell(f"indexing {source} into {store}")
     built = build(source, store, max_removed=1, **options)
-    with Collection(store) as collection:
-        keys = collection.keys()
+    with Collection(store, root=roots) as collection:
+        keys, snapshot = collection.keys(), collection.snapshot
     labelled = sum(size > 1 for size in Counter(map(_label, keys)).values()) > 1
     judged, classes = store, "the views of one photo are a class" if folder is None else "each folder is a class"
     if not labelled:
-        photos = filter(None, stored_pictures(_spread(keys, _MOST_PHOTOS), roots, 640))
+        photos = filter(None, stored_pictures(snapshot, _spread(keys, _MOST_PHOTOS), 640))
         views = _cut_views(((f"photo-{at}", photo) for at, photo in enumerate(photos, 1)), place / "views")
         judged, classes = place / "views.rm", "no folders tell classes, so views were cut from some of the photos"
         build(views, judged, max_removed=1, **options)

@@ -17,6 +17,7 @@ def serve(
         list[str] | None, Option(metavar="NAME", help="Another name by which clients reach it. Repeatable.")
     ] = None,
     max_upload: Annotated[float, Option(metavar="MB", help="The largest upload.")] = 64,
+    decode_memory: Annotated[float, Option(metavar="MB", help="The memory that all decoding may use.")] = 1400,
     refresh: Annotated[float, Option(metavar="SECONDS", help="How often to look for a new version.")] = 1,
     root: Root = None,
 ) -> None:
@@ -31,6 +32,7 @@ def serve(
         allowed_host=allowed_host or (),
         token=os.environ.get("REGIONMATCH_TOKEN"),
         max_upload=max_upload,
+        decode_memory=decode_memory,
         refresh=refresh,
         root=root,
     )

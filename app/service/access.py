@@ -3,7 +3,6 @@
 import hmac
 import ipaddress
 import re
-import time
 from collections.abc import Awaitable, Iterable
 from pathlib import Path
 from urllib.parse import parse_qs
@@ -14,11 +13,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from regionmatch.index.errors import Keyword, UsageError
 from regionmatch.service.replies import refusal
-from regionmatch.service.uploads import Receiver
+from regionmatch.service.sessions import SESSION_SECONDS, Sessions
+from regionmatch.service.uploads import chunks
 
 STATIC = Path(__file__).with_name("static")
-SESSION_SECONDS = 7 * 86400
 
+_MOST_FORM_BYTES = 4096
+_CHALLENGE = {"WWW-Authenticate": "Bearer", "Cache-Control": "no-store"}
 _PUBLIC = ("/healthz", "/sign-in", "/sign-out", "/static/base.css", "/static/icon.svg")
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|((?:\*\.)?[\w.-]+?)\.?)(?::(\d*))?", re.ASCII)
 _POLICY = "default-src 'self'; img-src 'self' blob: data:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
@@ -53,7 +54,7 @@ class Access:
             raise UsageError("an address other than loopback needs a token; set REGIONMATCH_TOKEN to a long secret")
         self._names, self._exposed = {"localhost", *map(_allowed_name, hosts)}, exposed
         self._endings = tuple(name[1:] for name in self._names if name.startswith("*"))
-        self._forms = Receiver(4096)
+        self._sessions = Sessions(self.token)
         self._page = (STATIC / "sign-in.html").read_text("utf-8")
 
     def knows(self, host: str) -> bool:
@@ -67,10 +68,6 @@ class Access:
         except ValueError:
             return False
 
-    def _session(self, expiry: str) -> str:
-        """A cookie's value. It proves that its holder once had the token, and does not contain it."""
-        return f"{expiry}.{hmac.new(self.token, f'session until {expiry}'.encode(), 'sha256').hexdigest()}"
-
     def _is_token(self, given: bytes) -> bool:
         return hmac.compare_digest(given.strip(), self.token)
 
@@ -78,35 +75,41 @@ class Access:
         scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
         if not self.token or (scheme.lower() == b"bearer" and self._is_token(given)):
             return True
-        cookies = cookie_parser(headers.get(b"cookie", b"").decode("latin-1"))
-        session = re.fullmatch(r"([0-9]{10})\.[0-9a-f]+", cookies.get(_cookie_name(headers[b"host"].decode()), ""))
-        return bool(session and hmac.compare_digest(session[0], self._session(session[1])) and int(session[1]) > _now())
+        return self._sessions.holds(_cookie(headers))
 
-    def challenge(self, page: bool, wrong: bool = False) -> Response:
-        headers = {"WWW-Authenticate": "Bearer", "Cache-Control": "no-store"}
+    def _form(self, status: int, wrong: bool = False) -> Response:
+        return HTMLResponse(self._page.replace(" hidden>", ">") if wrong else self._page, status, _CHALLENGE)
+
+    def challenge(self, page: bool) -> Response:
+        """The answer to a request without the token: the form for a browser's `page`, and otherwise JSON."""
         if page:
-            return HTMLResponse(self._page.replace(" hidden>", ">") if wrong else self._page, 401, headers)
-        return refusal(401, "send the service's token in the header `Authorization: Bearer TOKEN`", headers)
+            return self._form(401)
+        return refusal(401, "send the service's token in the header `Authorization: Bearer TOKEN`", _CHALLENGE)
 
     async def sign_in(self, request: Request) -> Response:
-        self._forms.release(body := await self._forms.read(request))
+        """Show the form, or take it. A browser keeps the address's `#page` through the redirect."""
+        response, headers = RedirectResponse(".", 303), dict(request.scope["headers"])
+        if request.method != "POST" or not self.token:
+            return response if self.admits(headers) else self._form(200)
+        body = b"".join([chunk async for chunk in chunks(request, _MOST_FORM_BYTES)])
         given = parse_qs(body.decode("latin-1"), encoding="latin-1").get("token", [""])[0]
         if not self._is_token(given.encode("latin-1")):
-            return self.challenge(page=True, wrong=True)
-        response = RedirectResponse(".", 303)
+            return self._form(401, wrong=True)
+        self._sessions.end(_cookie(headers))  # The new cookie replaces it, so it could never be signed out.
         name, secure = _cookie_name(request.headers["host"]), request.headers.get("origin", "").startswith("https:")
-        session = self._session(str(_now() + SESSION_SECONDS))
-        response.set_cookie(name, session, SESSION_SECONDS, secure=secure, httponly=True, samesite="lax")
+        response.set_cookie(name, self._sessions.begin(), SESSION_SECONDS, secure=secure, httponly=True, samesite="lax")
         return response
 
     async def sign_out(self, request: Request) -> Response:
+        self._sessions.end(_cookie(dict(request.scope["headers"])))
         response = RedirectResponse(".", 303)
         response.delete_cookie(_cookie_name(request.headers["host"]))
         return response
 
 
-def _now() -> int:
-    return int(time.time())
+def _cookie(headers: dict[bytes, bytes]) -> str:
+    cookies = cookie_parser(headers.get(b"cookie", b"").decode("latin-1"))
+    return cookies.get(_cookie_name(headers[b"host"].decode()), "")
 
 
 def _cookie_name(host: str) -> str:
@@ -117,8 +120,8 @@ def _cookie_name(host: str) -> str:
 def _from_another_site(scope: Scope, headers: dict[bytes, bytes]) -> bool:
     """Whether another site's page sent the request. Such a page may only link to the dashboard."""
     if site := headers.get(b"sec-fetch-site"):
-        followed = (scope["method"], scope["path"], headers.get(b"sec-fetch-dest")) == ("GET", "/", b"document")
-        return site not in (b"same-origin", b"none") and not followed
+        followed = (scope["method"], headers.get(b"sec-fetch-dest")) == ("GET", b"document")
+        return site not in (b"same-origin", b"none") and not (followed and scope["path"] in ("/", "/sign-in"))
     origin = headers.get(b"origin")
     return origin is not None and origin.partition(b"://")[2].lower() != headers[b"host"].lower()
 
@@ -135,7 +138,11 @@ class Guard:
             return refusal(400, "the Host header names another host; add it to the service's allowed hosts")
         if _from_another_site(scope, headers):
             return refusal(403, "pages of other sites may not use this service")
-        if scope["path"] in _PUBLIC or self._access.admits(headers):
+        if (
+            scope["path"] in _PUBLIC
+            or (scope["method"], scope["path"]) == ("POST", "/")
+            or self._access.admits(headers)
+        ):
             return None
         return self._access.challenge(scope["path"] == "/" and b"text/html" in headers.get(b"accept", b""))
 

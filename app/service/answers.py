@@ -3,68 +3,78 @@
 Images arrive as bytes and names as `Verbatim`, so nothing that a client sends is taken for a path.
 """
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from starlette.responses import Response
 
 from regionmatch.index.errors import UsageError
-from regionmatch.index.images import Picture, decode
-from regionmatch.index.query import rows_within
-from regionmatch.index.render import data_uri, jpeg, saved
-from regionmatch.index.search import Collection, Explanation, Hits
-from regionmatch.index.sources import load_picture
+from regionmatch.index.images import Picture, decode, require_memory
+from regionmatch.index.query import browse
+from regionmatch.index.render import data_uri, jpeg, saved, stored_picture
+from regionmatch.index.search import Collection, Explanation, Hits, edition_of
+from regionmatch.index.store import original_of
 from regionmatch.service import parameters as given
+from regionmatch.service.bodies import Upload
 from regionmatch.service.replies import Json
-from regionmatch.service.uploads import Upload, large_turn
+
+_HIT_BYTES = 800  # in memory, for each hit up to the end of a page
 
 
-def _hits(hits: Hits, query: str | None, asked: given.SearchParameters) -> Response:
-    return Json({"query": query, "version": hits.version, "hits": [hit.json() for hit in hits][asked.offset :]})
+def served_version(collection: Collection) -> dict[str, Any]:
+    """The fields by which every answer names its version."""
+    return {"version": collection.version, "edition": collection.snapshot.once(edition_of)}
 
 
-def _source_turn(asked: given.MatchParameters) -> AbstractContextManager[Any]:
-    """A box is cut from a stored image's source, whose size is unknown until it is read."""
-    return large_turn if "box" in asked.model_fields_set else nullcontext()
+def _page(
+    collection: Collection, find: Callable[..., Hits], what: Any, asked: given.SearchParameters, **more: Any
+) -> Response:
+    """A page of hits. It is cut from the whole list up to there, so pages of one edition never repeat or skip."""
+    depth = max(1, min(asked.depth, len(collection)))
+    require_memory(depth * _HIT_BYTES)
+    hits = [hit.json() for hit in find(what, depth, **asked.options(), **more)[asked.offset :]]
+    query = what if isinstance(what, str) else None
+    return Json({"query": query, **served_version(collection), "offset": asked.offset, "hits": hits})
 
 
 def search(collection: Collection, asked: given.SearchParameters, upload: Upload) -> Response:
     """The stored images most like an uploaded one, or that contain a part of it."""
-    return _hits(collection.search(upload.image, asked.depth, **asked.options() | {"mask": upload.mask}), None, asked)
+    return _page(collection, collection.search, upload.image, asked, mask=upload.mask)
 
 
 def similar(collection: Collection, asked: given.SimilarParameters) -> Response:
     """The images most like a stored one, without itself."""
-    with _source_turn(asked):
-        return _hits(collection.similar(asked.key, asked.depth, **asked.options()), asked.key, asked)
+    return _page(collection, collection.similar, asked.key, asked)
 
 
 def palette(collection: Collection, asked: given.PaletteParameters) -> Response:
     """The images made of some colours."""
-    return _hits(collection.search_palette(asked.palette, asked.depth, **asked.options()), asked.palette, asked)
+    return _page(collection, collection.search_palette, asked.palette, asked)
 
 
-def _explained(explanation: Explanation, asked: given.ExplainParameters) -> Response:
-    if not asked.picture:
-        return Json(explanation.json())
-    picture = explanation.picture()
-    return Json(explanation.json() | {"picture": data_uri(saved(picture, "png")), "notes": picture.info["notes"]})
+def _explained(collection: Collection, why: Explanation, query: str | None, asked: given.ExplainParameters) -> Response:
+    answer = why.json() | {"query": query} | served_version(collection)
+    if asked.picture:
+        picture = why.picture(narrow=asked.narrow)
+        answer |= {"picture": data_uri(saved(picture, "png")), "notes": picture.info["notes"]}
+    return Json(answer)
 
 
 def explain(collection: Collection, asked: given.ExplainParameters, upload: Upload) -> Response:
     """Why a stored image matches an uploaded one."""
-    return _explained(collection.explain(upload.image, asked.hit, **asked.options() | {"mask": upload.mask}), asked)
+    why = collection.explain(upload.image, asked.hit, **asked.options() | {"mask": upload.mask})
+    return _explained(collection, why, None, asked)
 
 
 def explain_stored(collection: Collection, asked: given.ExplainStoredParameters) -> Response:
     """Why a stored image matches another, or a palette."""
     if asked.palette and not asked.key:
-        return _explained(collection.explain_palette(asked.palette, asked.hit, **asked.options()), asked)
-    if asked.key and not asked.palette:
-        with _source_turn(asked):
-            return _explained(collection.explain(asked.key, asked.hit, stored=True, **asked.options()), asked)
-    raise UsageError("give either key or palette, or POST an image")
+        why = collection.explain_palette(asked.palette, asked.hit, **asked.options())
+    elif asked.key and not asked.palette:
+        why = collection.explain(asked.key, asked.hit, stored=True, **asked.options())
+    else:
+        raise UsageError("give either key or palette, or POST an image")
+    return _explained(collection, why, asked.key or asked.palette, asked)
 
 
 def _picture(picture: Picture, caching: str) -> Response:
@@ -74,9 +84,8 @@ def _picture(picture: Picture, caching: str) -> Response:
 
 def thumbnail(collection: Collection, asked: given.ThumbnailParameters) -> Response:
     """A stored image, small, from its source. `X-Image-Size` gives the upright original's size."""
-    snapshot = collection.snapshot
-    key = snapshot.key(snapshot.find(asked.key))
-    return _picture(load_picture(key, asked.side, snapshot.roots), "private, max-age=300")
+    original = original_of(collection.snapshot, collection.snapshot.find(asked.key))
+    return _picture(stored_picture(original, asked.side), "private, max-age=300")
 
 
 def preview(collection: Collection, asked: given.PreviewParameters, upload: Upload) -> Response:
@@ -86,8 +95,9 @@ def preview(collection: Collection, asked: given.PreviewParameters, upload: Uplo
 
 def images(collection: Collection, asked: given.BrowseParameters) -> Response:
     """A page of the stored images."""
-    snapshot, rows = collection.snapshot, rows_within(collection.snapshot, asked.within)
-    rows = snapshot.rows if rows is None else rows
-    order = rows if asked.seed is None else np.random.default_rng(asked.seed).permutation(rows)
-    page = [{"key": snapshot.key(row), "id": snapshot.id(row)} for row in order[asked.span].tolist()]
-    return Json({"version": collection.version, "total": len(rows), "images": page})
+    snapshot = collection.snapshot
+    total, rows = browse(snapshot, asked.span, asked.within, asked.seed)
+    page = [{"key": snapshot.key(row), "id": snapshot.id(row)} for row in rows]
+    return Json(
+        {"within": asked.within, **served_version(collection), "offset": asked.offset, "total": total, "images": page}
+    )

@@ -16,31 +16,37 @@ from regionmatch.service.shapes import ProblemJson
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 _FILE = {"type": "string", "format": "binary"}
-_FORM = {"type": "object", "properties": {"image": _FILE, "mask": _FILE}, "required": ["image"]}
-_BODY = {
-    "required": True,
-    "description": "An image's file. To send a mask as well, send both as a form.",
-    "content": {"application/octet-stream": {"schema": _FILE}, "multipart/form-data": {"schema": _FORM}},
-}
+_OPTIONS = {"type": "string", "description": "Any of the parameters, as a JSON object."}
+_FORM = {"type": "object", "properties": {"image": _FILE, "mask": _FILE, "options": _OPTIONS}, "required": ["image"]}
+_IMAGE_BODIES = {"application/octet-stream": {"schema": _FILE}, "multipart/form-data": {"schema": _FORM}}
+_AS_IMAGE = "An image's file, or a form with the image and a mask or long options. Or, with no image, "
 _PROBLEM = {"model": ProblemJson, "description": "The request was refused, or cannot be answered now."}
 
 
 class Operation(NamedTuple):
-    """A route of the API. `shape` is the model of its JSON, or another media type."""
+    """A route of the API. `shape` is the model of its JSON, or another media type.
+
+    `model` has the parameters in its URL, and `in_body` those that a POST may send as JSON in place of an `image`.
+    """
 
     method: str
     path: str
     endpoint: Endpoint
     shape: type[BaseModel] | str
     model: type[UrlParameters] | None = None
+    in_body: type[UrlParameters] | None = None
+    image: bool = False
 
 
 def _route(operation: Operation) -> APIRoute:
-    method, path, endpoint, shape, model = operation
+    method, path, endpoint, shape, model, in_body, image = operation
     good: dict[str, Any] = {"content": {shape: {}}} if isinstance(shape, str) else {"model": shape}
     responses: dict[int | str, Any] = {200: good, "4XX": _PROBLEM, 503: _PROBLEM}
     extra: dict[str, Any] = {"parameters": described(model)} if model else {}
-    extra |= {"requestBody": _BODY} if method == "POST" else {}
+    if in_body:
+        content = (_IMAGE_BODIES if image else {}) | {"application/json": {"schema": in_body.model_json_schema()}}
+        text = (_AS_IMAGE if image else "Send ") + "the parameters of this path's GET as a JSON object."
+        extra["requestBody"] = {"required": True, "description": text, "content": content}
     if path == "/healthz":
         responses[503], extra["security"] = good, []
     named: dict[str, Any] = {"operation_id": endpoint.__name__, "responses": responses, "openapi_extra": extra}

@@ -1,6 +1,7 @@
 """Answers: JSON that can carry any key, and the status that each error gets."""
 
 import json
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,8 +10,17 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from regionmatch.index.errors import Error, ImageError, ReadError, UnknownKeyError, UsageError
+from regionmatch.index.images import TooLargeError
 
-_STATUSES = {UsageError: 400, UnknownKeyError: 404, ReadError: 410, ImageError: 422, Error: 503}
+_STATUSES = {
+    MemoryError: 503,
+    TooLargeError: 413,
+    UsageError: 400,
+    UnknownKeyError: 404,
+    ReadError: 410,
+    ImageError: 422,
+    Error: 503,
+}
 
 
 class Json(Response):
@@ -27,13 +37,15 @@ def refusal(status: int, message: str, headers: Mapping[str, str] | None = None)
     return Json({"error": message}, status, {**later, **(headers or {})})
 
 
-def status_of(error: BaseException) -> int:
+def refusal_for(error: Exception) -> Json:
+    """The answer for an error. One that was not raised on purpose is logged."""
     if isinstance(error, HTTPException):
-        return error.status_code
-    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
+        return refusal(error.status_code, error.detail, error.headers)
+    if isinstance(error, Error):
+        return refusal(next(status for kind, status in _STATUSES.items() if isinstance(error, kind)), str(error))
+    logging.getLogger("regionmatch").error("a request failed", exc_info=error)
+    return refusal(500, "the service failed; see its log")
 
 
 async def on_error(request: Request, error: Exception) -> Json:
-    if isinstance(error, HTTPException):
-        return refusal(error.status_code, error.detail, error.headers)
-    return refusal(status_of(error), str(error) if isinstance(error, Error) else "the service failed; see its log")
+    return refusal_for(error)

@@ -3,6 +3,7 @@
 import gc
 import ipaddress
 import logging
+import math
 import os
 import signal
 import socket
@@ -11,40 +12,21 @@ from typing import Any
 
 import uvicorn
 from PIL import Image
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from regionmatch.index.errors import Error, Keyword, UsageError
-from regionmatch.index.images import MAX_BYTES
+from regionmatch.index.images import MAX_BYTES, quieten_libtiff
 from regionmatch.index.sources import AnyRoots, is_s3, parse_roots
 from regionmatch.index.store import Location, Store
 from regionmatch.service.access import Access
 from regionmatch.service.api import create_app
+from regionmatch.service.connections import IDLE_SECONDS, budgeted_protocol
 from regionmatch.service.versions import Versions
+from regionmatch.service.workers import DECODE_MEMORY
 
-_MOST_HEAD_BYTES = 2**17
+_UNSENT_BYTES = 2**16
 _SHORTEST_GOOD_TOKEN = 16
 
 _log = logging.getLogger("regionmatch")
-
-
-class _Protocol(HttpToolsProtocol):
-    """Limits the size of a request's URL and headers. httptools alone would collect them without end."""
-
-    _head = 0
-
-    def data_received(self, data: bytes) -> None:
-        self._head += len(data)
-        super().data_received(data)
-        if self._head > _MOST_HEAD_BYTES and not self.transport.is_closing():
-            self.send_400_response("The request's headers are too long.")
-
-    def on_body(self, body: bytes) -> None:
-        self._head = 0
-        super().on_body(body)
-
-    def on_message_complete(self) -> None:
-        self._head = 0
-        super().on_message_complete()
 
 
 def _address(host: str, port: int) -> tuple[socket.AddressFamily, Any]:
@@ -60,7 +42,7 @@ def _address(host: str, port: int) -> tuple[socket.AddressFamily, Any]:
 
 def _listen(family: socket.AddressFamily, address: Any) -> socket.socket:
     try:
-        return socket.create_server(address, family=family, dualstack_ipv6=address[0] == "::")
+        listener = socket.create_server(address, family=family, dualstack_ipv6=address[0] == "::")
     except OSError as error:
         cause = os.strerror(error.errno or 0).lower()
         raise Error(
@@ -69,6 +51,9 @@ def _listen(family: socket.AddressFamily, address: Any) -> socket.socket:
             " or ",
             Keyword("port"),
         ) from None
+    # Connections inherit this. Without it the kernel would hold megabytes for each client that does not read.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
+    return listener
 
 
 def serve(
@@ -79,14 +64,17 @@ def serve(
     allowed_host: Sequence[str] = (),
     token: str | None = None,
     max_upload: float = 64,
+    decode_memory: float = DECODE_MEMORY / 1e6,
     refresh: float = 1,
     root: AnyRoots = None,
 ) -> None:
-    """Serve a store until SIGINT or SIGTERM. `max_upload` is in megabytes, and `refresh` in seconds."""
+    """Serve a store until SIGINT or SIGTERM. The sizes are in megabytes, and `refresh` is in seconds."""
     if not 0 < max_upload * 1e6 <= MAX_BYTES:
         raise UsageError(
             Keyword("max_upload"), f" is a number of megabytes from above 0 to {MAX_BYTES // 10**6}, not {max_upload:g}"
         )
+    if not 100 <= decode_memory < math.inf:
+        raise UsageError(Keyword("decode_memory"), f" is a number of megabytes from 100 up, not {decode_memory:g}")
     if not 0 < refresh <= 86400:
         raise UsageError(Keyword("refresh"), f" is a number of seconds from above 0 to 86400, not {refresh:g}")
     family, address = _address(host, port)
@@ -100,15 +88,15 @@ def serve(
 
     listener = _listen(family, address)
     config = uvicorn.Config(
-        create_app(versions, access, round(max_upload * 1e6)),
-        http=_Protocol,
+        create_app(versions, access, round(max_upload * 1e6), round(decode_memory * 1e6)),
+        http=budgeted_protocol(),
         ws="none",
         lifespan="off",
-        log_level="warning",
+        log_level="error",
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        timeout_keep_alive=75,  # Longer than proxies keep theirs, so that none sends into a closing connection.
+        timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=20,
     )
     server = uvicorn.Server(config)
@@ -120,5 +108,6 @@ def serve(
     _log.info("the dashboard is at http://%s:%d/", shown, listener.getsockname()[1])
     gc.set_threshold(2000)  # The command delays garbage collection, which suits only a short run.
     Image.core.set_block_size(2**28)  # malloc returns a block this large to the system, and would keep small ones.
+    quieten_libtiff()
     versions.start()
     server.run([listener])

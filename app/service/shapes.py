@@ -16,14 +16,20 @@ class HitJson(ImageJson):
     distance: float
 
 
-class HitsJson(BaseModel):
-    query: str | None = Field(description="The key or palette that was given, or null for an upload.")
+class VersionJson(BaseModel):
     version: int
+    edition: str = Field(description="Differs for each version, even between two stores with the same number.")
+
+
+class HitsJson(VersionJson):
+    query: str | None = Field(description="The key or palette that was given, or null for an upload.")
+    offset: int
     hits: list[HitJson]
 
 
-class ImagesJson(BaseModel):
-    version: int
+class ImagesJson(VersionJson):
+    within: str | None
+    offset: int
     total: int
     images: list[ImageJson]
 
@@ -37,10 +43,10 @@ class PairJson(BaseModel):
     colour: str = Field(description="What the picture draws the pair in.")
 
 
-class ExplanationJson(BaseModel):
+class ExplanationJson(VersionJson):
+    query: str | None = Field(description="The key or palette that was given, or null for an upload.")
     key: str
     distance: float
-    version: int
     pairs: list[PairJson]
     extras: dict[str, float] = Field(description="What each extra of the profile adds to the pairs' shares.")
     picture: str | None = None

@@ -14,9 +14,9 @@ import regionmatch as rm
 from regionmatch.index.errors import StoreError, UsageError
 from regionmatch.index.images import decode
 from regionmatch.index.render import jpeg
-from regionmatch.index.search import Collection, Follower
+from regionmatch.index.search import Collection, Follower, edition_of
 from regionmatch.index.sources import Roots
-from regionmatch.index.store import FORMAT, Status, Store
+from regionmatch.index.store import FORMAT, Status, Store, status_of
 
 _RETRY_SECONDS = 5.0
 
@@ -53,6 +53,10 @@ class Served(NamedTuple):
     status: Status | None = None
     collection: Collection | None = None
 
+    @property
+    def edition(self) -> str | None:
+        return None if self.collection is None else self.collection.snapshot.once(edition_of)
+
 
 class Versions(Follower[Served]):
     """A follower with a thread of its own, so that no request waits for a version to be opened."""
@@ -70,8 +74,11 @@ class Versions(Follower[Served]):
 
     def _follow(self) -> None:
         while True:
+            before = self.problem
             self.update()
-            time.sleep(_RETRY_SECONDS if self.problem else self._pause)
+            # A store is absent for a moment while another is renamed into place. Only a lasting fault slows the checks.
+            passing = self.problem and not before and self._pause < _RETRY_SECONDS
+            time.sleep(_RETRY_SECONDS if self.problem and not passing else self._pause)
 
     def _warmed(self, store: Store, roots: Roots) -> Served:
         before = self.served.collection
@@ -81,11 +88,11 @@ class Versions(Follower[Served]):
             return Served(Status(store.location, FORMAT, 0, 0, None, {}, 0, 0, [], [], None, None))
         if before is None:
             self.opened = Served()  # The store is no longer empty, and not yet warm.
-        # If a run publishes between these two reads, the next update reads both again.
-        status, collection = rm.status(store.location), rm.open(store.location, root=roots)
+        collection = rm.open(store.location, root=roots)
+        collection.snapshot.once(edition_of)
         _warm(collection, before is None or not len(before) or before.profile != collection.profile)
         _log.info("serving version %d, with %s images", collection.version, f"{len(collection):,}")
-        return Served(status, collection)
+        return Served(status_of(store, collection.snapshot.manifest), collection)
 
     @property
     def state(self) -> str:

@@ -1,6 +1,11 @@
+from .allowance import (
+    AllowanceExceeded as AllowanceExceeded,
+    memory_allowance as memory_allowance,
+    require_memory as require_memory,
+)
 from .geometry import BOX_GAP as BOX_GAP
 from .header import DECODER_REVISION as DECODER_REVISION, Header as Header, read_header as read_header
-from .limits import MAX_BYTES as MAX_BYTES, MAX_PIXELS as MAX_PIXELS
-from .opening import decoder_versions as decoder_versions, decoding as decoding, open_image as open_image
+from .limits import MAX_BYTES as MAX_BYTES, MAX_PIXELS as MAX_PIXELS, TooLargeError as TooLargeError
+from .opening import decoder_versions as decoder_versions, open_image as open_image, reasons as reasons
 from .picture import Decodable as Decodable, Picture as Picture, decode as decode, decode_file as decode_file
 from .pillow import quieten_libtiff as quieten_libtiff

@@ -33,8 +33,6 @@ _STARTS = {
 FORMATS = tuple(_STARTS)
 _FORMAT = re.compile(b"|".join(b"(?P<%b>%b)" % (name.encode(), start) for name, start in _STARTS.items()), re.DOTALL)
 
-decoding = contextlib.nullcontext()
-
 
 class DecoderError(ImageError):
     """A decoder gave up. The cause is damage, or a lack of memory that the decoder reports as damage."""

@@ -1,5 +1,5 @@
 from .box import PartScorer as PartScorer
-from .filters import rows_within as rows_within
+from .browsing import browse as browse
 from .folders import folders_matching as folders_matching
 from .image import (
     image_or_key_query as image_or_key_query,

@@ -17,7 +17,7 @@ from regionmatch.index.sources import AnyImage, Roots, named, source_of
 SCALES = ((0.28, 1.0), (1.0, 1.12))
 """A part's longest side as a share of the profile's size, and what its costs are multiplied by there.
 
-A larger picture has smoother regions, which are nearer to everything; the factor evens that out.
+A larger picture has smoother regions, which are nearer to everything. The factor makes up for that.
 """
 
 MOST_DECODED = 2**24  # The most pixels of a mask that are held as floats, at 16 bytes each.
@@ -84,7 +84,7 @@ def _box(given: Any) -> tuple[float, ...]:
 
 
 def _painted_mask(given: AnyImage, roots: Roots) -> tuple[np.ndarray, tuple[int, int]]:
-    """A picture's pixels that are opaque or, if all are, not black; and its own size."""
+    """A picture's marked pixels, and its size. Those are the opaque ones or, if all are opaque, the ones not black."""
     source = source_of(given, roots)
     with named(given):
         picture = decode(source, _finest_side(decode(source, 128).size))
@@ -120,7 +120,7 @@ def chosen_part(options: MatchOptions, roots: Roots = ()) -> Part | None:
 
 def _favour_inside(labels: np.ndarray, regions: np.ndarray) -> np.ndarray:
     """A box's regions, with less weight for those that are common along its edge: they are mostly background."""
-    if labels.min() < 0 or min(labels.shape) < 8:  # A mask has told the background already.
+    if labels.min() < 0 or min(labels.shape) < 8:  # A mask has left the background out already.
         return regions
     inside = np.bincount(labels[1:-1, 1:-1].ravel(), minlength=len(regions))
     edge = np.bincount(labels.ravel(), minlength=len(regions)) - inside

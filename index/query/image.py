@@ -15,7 +15,7 @@ from regionmatch.index.query.box import PartScorer
 from regionmatch.index.query.query import Query, Terms
 from regionmatch.index.render import VIEW_SIDE, View
 from regionmatch.index.sources import AnyImage, name_of, named, source_of
-from regionmatch.index.store import Snapshot
+from regionmatch.index.store import ChangedError, Snapshot, original_of
 
 
 def _whole(terms: Terms, signature: Signatures, view: Callable[[], View], name: str | None, row: int = -1) -> Query:
@@ -47,7 +47,9 @@ def row_query(terms: Terms, row: int, name: str | None = None) -> Query:
     """The query for a row of the store. Only a box or a mask reads its source."""
     snapshot = terms.snapshot
     if terms.part:
-        return image_query(terms, snapshot.key(row))._replace(name=name, row=row)
+        original = original_of(snapshot, row)
+        with named(original.key):
+            return image_query(terms, original.read())._replace(name=name, row=row)
     signature = snapshot.signature(row)
     return _whole(terms, signature, stored_view(snapshot, row, signature), name, row)
 
@@ -70,16 +72,19 @@ def image_or_key_query(terms: Terms, image: AnyImage | Signature) -> Query:
 
 def stored_view(snapshot: Snapshot, row: int, stored: Signatures) -> Callable[[], View]:
     """Return a function that reads a stored image's source and segments it again. It does not keep the store open."""
-    key, profile, roots = snapshot.key(row), snapshot.profile, snapshot.roots
+    original, profile = original_of(snapshot, row), snapshot.profile
+    key = original.key
 
     def view() -> View:
         try:
-            source = source_of(key, roots)
+            source = original.read()
             picture, (labels, regions) = decode(source, VIEW_SIDE), profile.segment(decode(source, profile.size))
+        except ChangedError:
+            return View(None, None, f"The source of {key} has changed since it was indexed, so it is not shown.")
         except Error as error:
             return View(None, None, f"The source of {key} is gone or cannot be read ({error}).")
         if np.array_equal(regions, stored.regions):
             return View(picture, labels)
-        return View(picture, None, f"The source of {key} has changed since it was indexed, so no regions are drawn.")
+        return View(picture, None, f"{key} now gives other regions than were indexed, so none are drawn.")
 
     return view

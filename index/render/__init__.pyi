@@ -6,6 +6,7 @@ from .previews import (
     flattened as flattened,
     jpeg as jpeg,
     saved as saved,
+    stored_picture as stored_picture,
     thumbnail_uri as thumbnail_uri,
 )
 from .sheet import collected as collected, notebook_html as notebook_html

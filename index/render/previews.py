@@ -7,8 +7,9 @@ import numpy as np
 from PIL import Image
 
 from regionmatch.index.errors import Error
-from regionmatch.index.images import Picture
-from regionmatch.index.sources import Roots, load_picture
+from regionmatch.index.images import Picture, decode
+from regionmatch.index.sources import Roots, load_picture, named
+from regionmatch.index.store import Original
 
 BACKDROP = (238, 238, 238)  # Stands in for transparent pixels.
 LARGEST_SIDE = 4096
@@ -37,9 +38,16 @@ def data_uri(data: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
 
-def thumbnail_uri(key: str, side: int, roots: Roots = ()) -> str | None:
-    """A key's picture for an `img` element, or None if it cannot be read."""
+def stored_picture(original: Original, side: int) -> Picture:
+    """A stored image, at most `side` pixels long. Raises `ReadError` if its file is gone or has changed."""
+    with named(original.key):
+        return decode(original.read(), side)
+
+
+def thumbnail_uri(original: Original | str, side: int, roots: Roots = ()) -> str | None:
+    """A stored image for an `img` element, or None if it cannot be shown."""
     try:
-        return data_uri(jpeg(load_picture(key, side, roots)))
+        picture = load_picture(original, side, roots) if isinstance(original, str) else stored_picture(original, side)
     except Error:
         return None
+    return data_uri(jpeg(picture))

@@ -18,7 +18,7 @@ NOTEBOOK_HITS = 100
 
 
 class Answer(Protocol):
-    """One query's hits, as far as these files need them."""
+    """The part of `Hits` that these files need."""
 
     query: str | None
 
@@ -29,7 +29,7 @@ class Answer(Protocol):
 
 def _pictures() -> dict[str, Any]:
     """The functions by which the templates get their pictures."""
-    thumbnail = lru_cache(1024)(lambda key, roots: thumbnail_uri(key, THUMBNAIL_SIDE, roots))
+    thumbnail = lru_cache(1024)(lambda original: thumbnail_uri(original, THUMBNAIL_SIDE))
     return {"thumbnail": thumbnail, "jpeg": jpeg, "saved": saved}
 
 

@@ -1,7 +1,7 @@
 from .collection import Collection as Collection, open as open
 from .expand import expanded as expanded
 from .explanation import Explanation as Explanation
-from .follow import Follower as Follower
+from .follow import Follower as Follower, edition_of as edition_of
 from .picking import candidates as candidates
 from .ranking import dynamic_threshold as dynamic_threshold, rerank as rerank
 from .results import Hit as Hit, Hits as Hits

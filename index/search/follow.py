@@ -8,9 +8,11 @@ import time
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar, cast
 
+import xxhash
+
 from regionmatch.index.errors import DamageError, Error, Keyword, UsageError
-from regionmatch.index.sources import Roots
-from regionmatch.index.store import Snapshot, Store, map_arrays
+from regionmatch.index.sources import Roots, normalise
+from regionmatch.index.store import Snapshot, Store, manifest_name, map_arrays
 
 Opened = TypeVar("Opened")
 
@@ -28,6 +30,17 @@ def newest_snapshot(store: Store, roots: Roots) -> Snapshot:
         except DamageError:
             if store.version() == snapshot.manifest.version:  # Otherwise it was compacted away.
                 raise
+
+
+def _newest_mark(store: Store) -> tuple[str, int, str]:
+    """A value that changes with the newest version. The number alone would miss another store that is put in place."""
+    version = store.version()
+    return store.location, version, store.files.tag(manifest_name(version)) if version else ""
+
+
+def edition_of(snapshot: Snapshot) -> str:
+    """A short text that tells versions apart, even those of two stores with one number. All processes agree on it."""
+    return xxhash.xxh3_64_hexdigest(snapshot.manifest.dump())
 
 
 class Follower(Generic[Opened]):
@@ -51,18 +64,17 @@ class Follower(Generic[Opened]):
         self._roots, self._refresh, self._open = roots, refresh, open
         self._checked = time.monotonic()
         self._locks: dict[int, threading.Lock] = {}
-        self._mark = self._newest_mark() if refresh is not None and meanwhile is None else None
+        self._mark: object = _newest_mark(store) if refresh is not None and meanwhile is None else None
         self.opened = cast(Opened, open(store, roots)) if meanwhile is None else meanwhile
-
-    def _newest_mark(self) -> tuple[bytes, int]:
-        """A value that changes when the newest version does."""
-        return self.store.identity(), self.store.version()
 
     def update(self) -> None:
         """Move to the newest version. If that cannot be opened, stay, and log the cause once."""
         try:
-            if (mark := self._newest_mark()) != self._mark:
-                self.opened, self._mark = self._open(self.store, self._roots), mark
+            store = self.store
+            if normalise(store.named) != store.location:  # A link on its path leads to another store now.
+                store = Store(store.named)
+            if (mark := _newest_mark(store)) != self._mark:
+                self.opened, self._mark, self.store = self._open(store, self._roots), mark, store
             self.problem = ""
         except Exception as error:
             if (problem := str(error) or type(error).__name__) != self.problem:

@@ -1,15 +1,14 @@
 """What a search returns."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, SupportsIndex, overload
 
 from regionmatch.index.errors import Error
 from regionmatch.index.query import Query, Terms
 from regionmatch.index.render import View, notebook_html
 from regionmatch.index.search.explanation import Explanation
-from regionmatch.index.sources import Roots
-from regionmatch.index.store import Ranking
+from regionmatch.index.store import Original, Ranking, original_of
 
 
 class Hit(NamedTuple):
@@ -37,7 +36,7 @@ class Hits(list[Hit]):
     explanations: Sequence[Explanation] = ()
     error: str | None = None
     view: View | None = None
-    roots: Roots = ()
+    originals: Mapping[str, Original] = {}
 
     @overload
     def __getitem__(self, which: SupportsIndex) -> Hit: ...
@@ -65,8 +64,14 @@ class Hits(list[Hit]):
 def hits_of(terms: Terms, query: Query, ranking: Ranking) -> Hits:
     """A ranking as users get it."""
     snapshot, rows = terms.snapshot, ranking.rows.tolist()
-    hits = Hits(map(Hit, map(snapshot.key, rows), ranking.distances.tolist(), map(snapshot.id, rows)))
-    hits.version, hits.query, hits.roots = snapshot.manifest.version, query.name, snapshot.roots
+    originals = [original_of(snapshot, row) for row in rows]
+    keys = [original.key for original in originals]
+    hits = Hits(map(Hit, keys, ranking.distances.tolist(), map(snapshot.id, rows)))
+    hits.version, hits.query, hits.originals = (
+        snapshot.manifest.version,
+        query.name,
+        dict(zip(keys, originals, strict=True)),
+    )
     if terms.options.get("explain") or "out" in terms.options:
         hits.view = view = query.view()  # A small picture, so that many queries do not keep their whole images.
         query = query._replace(view=lambda: view)

@@ -16,6 +16,7 @@ from .manifest import (
     ShardEntry as ShardEntry,
     SourceEntry as SourceEntry,
 )
+from .originals import ChangedError as ChangedError, Original as Original, original_of as original_of
 from .rows import Rows as Rows
 from .runs import (
     LEASE_SECONDS as LEASE_SECONDS,
@@ -30,7 +31,7 @@ from .scanning import Ranking as Ranking, nearest as nearest, scan as scan, scan
 from .shard import FINISHED as FINISHED, Shard as Shard, map_arrays as map_arrays
 from .snapshot import Snapshot as Snapshot, shared_snapshot as shared_snapshot
 from .store import Location as Location, Store as Store, manifest_name as manifest_name, version_of as version_of
-from .summary import Status as Status, status as status
+from .summary import Status as Status, status as status, status_of as status_of
 from .writer import (
     finished_shards as finished_shards,
     maker as maker,

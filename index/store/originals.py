@@ -10,6 +10,7 @@ from typing import NamedTuple
 import xxhash
 
 from regionmatch.index.errors import Error, ImageError, ReadError
+from regionmatch.index.images import require_memory
 from regionmatch.index.sources import Entries, Roots, is_s3, locate, look_up, read_location, read_many
 from regionmatch.index.store.snapshot import Snapshot
 
@@ -33,6 +34,7 @@ class Original(NamedTuple):
 
     def read(self) -> bytes:
         """The indexed bytes. Raises `ReadError` if the file is gone or has changed, and reads no larger file."""
+        require_memory(2 * self.size)  # A download or an archive holds a second copy for a while.
         if self.position >= 0:
             [data] = read_originals([self])
             if isinstance(data, Error):

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from PIL import Image
 
 from regionmatch.index.errors import Error
-from regionmatch.index.render import flattened
+from regionmatch.index.render import flattened, stored_picture
 from regionmatch.index.runtime import across, cores
-from regionmatch.index.sources import Roots, load_picture
+from regionmatch.index.store import Snapshot, original_of
 from regionmatch.jobs.reports import plots
 
 _SIDE = 192
@@ -25,12 +25,12 @@ class Tile(NamedTuple):
     good: bool | None = None
 
 
-def stored_pictures(keys: Sequence[str], roots: Roots = (), side: int = _SIDE) -> list[Image.Image | None]:
-    """Each key's picture, from its source."""
+def stored_pictures(snapshot: Snapshot, keys: Sequence[str], side: int = _SIDE) -> list[Image.Image | None]:
+    """Each key's picture, or None if its file is gone or has changed."""
 
     def read(key: str) -> Image.Image | None:
         try:
-            return flattened(load_picture(key, side, roots))
+            return flattened(stored_picture(original_of(snapshot, snapshot.find(key)), side))
         except Error:
             return None
 

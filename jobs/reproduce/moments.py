@@ -37,7 +37,7 @@ def _sample_queries(experiment: Experiment, store: Path, labels: Mapping[str, st
     """For the first image of each class, a picture of all that it retrieves under the Euclidean distance."""
     samples = []
     with Collection(store, root=experiment.options.get("root")) as collection:
-        by_key = dict(zip(labels, stored_pictures(list(labels), collection.snapshot.roots), strict=True))
+        by_key = dict(zip(labels, stored_pictures(collection.snapshot, list(labels)), strict=True))
         for number, label in enumerate(dict.fromkeys(labels.values()), 1):
             query = next(key for key in labels if labels[key] == label)
             hits = collection.search(collection.signature(query), threshold="dynamic")

@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 import subprocess
 import sys
 import tempfile
@@ -16,11 +17,14 @@ COMMAND = [sys.executable, "-m", "regionmatch"]
 
 
 @contextmanager
-def serving(store, *flags, token="", states=("ok", "empty")):
-    """A client, with the server's `process`, `url` and `log()`. The server must end cleanly."""
+def serving(store, *flags, token="", states=("ok", "empty"), env=(), launcher=()):
+    """A client, with the server's `process`, `url` and `log()`. The server must end cleanly.
+
+    `launcher` is a command that sets limits and then becomes the server, such as `prlimit`.
+    """
     with tempfile.TemporaryDirectory() as folder, open(log := Path(folder, "log"), "wb") as errors:
-        arguments = [*COMMAND, "serve", "--store", str(store), "--port", "0", *flags]
-        process = subprocess.Popen(arguments, stderr=errors, env=os.environ | {"REGIONMATCH_TOKEN": token})
+        arguments = [*launcher, *COMMAND, "serve", "--store", str(store), "--port", "0", *flags]
+        process = subprocess.Popen(arguments, stderr=errors, env=os.environ | {"REGIONMATCH_TOKEN": token} | dict(env))
 
         def address():
             assert process.poll() is None, log.read_text()
@@ -37,3 +41,17 @@ def serving(store, *flags, token="", states=("ok", "empty")):
             process.wait()
         assert process.returncode == 0, log.read_text()
         assert "Traceback" not in log.read_text(), log.read_text()
+
+
+def connect(port, sent=b""):
+    """A raw connection to loopback, which has sent some bytes. It takes in little unless it is read."""
+    connection = socket.socket()
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    connection.settimeout(120)
+    connection.connect(("127.0.0.1", port))
+    connection.sendall(sent)
+    return connection
+
+
+def upload_head(length, path="/api/search"):
+    return f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n\r\n".encode()

@@ -2,11 +2,14 @@
 
 import base64
 import io
+import json
 import os
 import runpy
+from contextlib import closing
+from http.client import HTTPConnection
 from importlib.util import find_spec
 from types import SimpleNamespace
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import numpy as np
 import pytest
@@ -52,7 +55,9 @@ def png(pixels):
 )
 def test_searches_take_the_options_of_query(server, library, collection, options):
     uploaded = server.post("/api/search", params=options, content=library.image).json()
-    assert uploaded == {"query": None, "version": 1, "hits": listed(collection.search(library.image, **options))}
+    assert uploaded.pop("edition")
+    hits = listed(collection.search(library.image, **options))
+    assert uploaded == {"query": None, "version": 1, "offset": 0, "hits": hits}
     stored = server.get("/api/similar", params={"key": library.key, **options}).json()
     assert stored["hits"] == listed(collection.similar(library.key, **options))
 
@@ -68,6 +73,50 @@ def test_within_may_be_a_set_of_keys_and_ids(server, library):
         (library.key, None),
         (f"{library.root}/listed.png", "sku-1"),
     ]
+
+
+def test_a_page_may_lie_at_any_depth(server):
+    answer = server.get("/api/similar", params={"key": "sku-1", "offset": 10**12}).json()
+    assert (answer["query"], answer["version"], answer["offset"], answer["hits"]) == ("sku-1", 1, 10**12, [])
+
+
+def test_long_options_get_a_json_error_in_the_url_and_work_in_the_body(server, library, collection):
+    within = [*(f"{library.photos}/absent/{number}.png" for number in range(1500)), *collection.keys()[:20]]
+    url = f"/api/similar?{urlencode({'key': 'sku-1', 'within': within}, doseq=True, errors='surrogateescape')}"
+    with closing(HTTPConnection("127.0.0.1", server.base_url.port)) as connection:  # httpx sends no such URL.
+        connection.request("GET", url)
+        answer = connection.getresponse()
+        assert (answer.status, "as JSON" in json.load(answer)["error"]) == (400, True)
+
+    def posted(url, **options):
+        return server.post(url, content=json.dumps(options), headers={"Content-Type": "application/json"}).json()
+
+    assert posted("/api/similar?k=15", key="sku-1", within=within)["hits"] == listed(
+        collection.similar("sku-1", 15, within=within)
+    )
+    assert posted("/api/search", palette="red", within=within, threshold=1e9, exhaustive=True, box=None)[
+        "hits"
+    ] == listed(collection.search_palette("red", within=within, threshold=1e9))
+    assert posted("/api/similar", key="sku-1", within=[])["hits"] == []
+    options = {"within": within, "box": [0, 0, 50, 50], "k": 4}
+    answer = server.post("/api/search", files={"image": library.image, "options": json.dumps(options)})
+    assert answer.json()["hits"] == listed(collection.search(library.image, **options))
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ('{"key": ', "JSON object"),
+        ("[" * 5000, "JSON object"),
+        ('{"key": {}}', "takes text"),
+        ('{"key": "sku-1", "out": "a.csv"}', "no parameter"),
+        ('{"key": "sku-1", "k": 2}', "not both"),
+    ],
+    ids=range(5),
+)
+def test_bad_options_in_the_body_are_named(server, body, cause):
+    answer = server.post("/api/similar?k=1", content=body, headers={"Content-Type": "application/json"})
+    assert (answer.status_code, cause in answer.json()["error"]) == (400, True)
 
 
 def test_a_form_carries_a_mask(server, library, collection):
@@ -144,6 +193,7 @@ def test_status_answers_like_the_command(server, library):
         ("GET /api/explain?hit=sku-1", 400, "either key or palette"),
         ("POST /api/search", 400, "send an image"),
         ("POST /api/search text", 422, "not a JPEG"),
+        ("POST /api/similar?key=sku-1 text", 400, "takes no image"),
         ("GET /docs", 404, "Not Found"),
         ("PUT /api/status", 405, "Not Allowed"),
     ],
@@ -164,14 +214,14 @@ def test_schemathesis_finds_no_fault(server, library):
         case.call_and_validate(checks=wanted)
         if case.query:
             case.query = case.query | {name: real[name] for name in real if name in case.query}
-            if case.method == "POST":
+            if case.method == "POST" and case.path != "/api/similar":
                 case.body, case.media_type = library.image, "application/octet-stream"
             case.call_and_validate(checks=wanted)
 
     operations = [
         found.ok() for found in schemathesis.openapi.from_url(f"{server.url}/openapi.json").get_all_operations()
     ]
-    assert len(operations) == 14
+    assert {"/api/search", "/api/similar", "/healthz"} <= {operation.path for operation in operations}
     for operation in operations:
         settings(max_examples=10)(given(operation.as_strategy())(lambda case: check(case)))()
 

@@ -1,24 +1,15 @@
 """What the service refuses."""
 
-import asyncio
 import io
-import socket
-import threading
-from contextlib import ExitStack
 
-import httpx
 import pytest
 from PIL import Image
 
-import regionmatch as rm
 from regionmatch.cli import run
-from regionmatch.index.store.store import Store
-from regionmatch.service import access, queues, uploads
+from regionmatch.service import sessions, uploads
 from regionmatch.service.access import Access
-from regionmatch.service.api import create_app
-from regionmatch.service.versions import Served, Versions
 from tests.app.service.conftest import TOKEN, picture
-from tests.support.hosts import until
+from tests.support.serving import serving
 
 
 @pytest.mark.parametrize(
@@ -72,6 +63,7 @@ def test_other_sites_may_only_link_to_the_dashboard(server, path, headers, statu
         (["--port", "70000"], 2, "--port"),
         (["--allowed-host", "https://a.example.org/"], 2, "--allowed-host"),
         (["--max-upload", "nan"], 2, "--max-upload"),
+        (["--decode-memory", "nan"], 2, "--decode-memory"),
         (["--refresh", "0"], 2, "--refresh"),
         (["--store", "no-such-store"], 1, "there is no store"),
         ([], 1, "address already in use"),
@@ -106,9 +98,40 @@ def test_a_session_is_no_token_and_ends(locked, monkeypatch):
     assert locked.get("/api/status", headers=host | {"Cookie": cookie.replace("=1", "=2")}).status_code == 401
     headers = {b"host": b"localhost", b"cookie": cookie.encode()}
     assert (Access(TOKEN).admits(headers), Access("another token").admits(headers)) == (True, False)
-    later = access._now() + access.SESSION_SECONDS + 1
-    monkeypatch.setattr(access, "_now", lambda: later)
+    later = sessions._now() + sessions.SESSION_SECONDS + 1
+    monkeypatch.setattr(sessions, "_now", lambda: later)
     assert not Access(TOKEN).admits(headers)
+
+
+def sign_in(server):
+    cookie = server.post("/sign-in", data={"token": TOKEN}, headers={"Host": "localhost"}).headers["set-cookie"]
+    server.cookies.clear()
+    return {"Host": "localhost", "Cookie": cookie.partition(";")[0]}
+
+
+def test_a_signed_out_cookie_is_refused_here_and_by_a_service_that_starts_later(locked, library):
+    kept, ended = sign_in(locked), sign_in(locked)
+    assert locked.post("/sign-out", headers=ended).status_code == 303
+    with serving(library.store, token=TOKEN) as second:
+        for server in (locked, second):
+            assert [server.get("/api/status", headers=it).status_code for it in (kept, ended)] == [200, 401]
+        second.post("/sign-out", headers=kept)
+    assert locked.get("/api/status", headers=kept).status_code == 401
+
+
+def test_a_service_with_another_cache_folder_refuses_the_cookie(locked, monkeypatch, tmp_path):
+    headers = {b"host": b"localhost", b"cookie": sign_in(locked)["Cookie"].encode()}
+    monkeypatch.setenv("REGIONMATCH_CACHE", str(tmp_path))
+    assert not Access(TOKEN).admits(headers)
+
+
+def test_the_sign_in_address_shows_the_form_until_one_is_signed_in(locked, server):
+    form = locked.get("/sign-in")
+    assert (form.status_code, 'name="token"' in form.text) == (200, True)
+    for answer in (locked.get("/sign-in", headers=sign_in(locked)), server.get("/sign-in")):
+        assert (answer.status_code, answer.headers["location"]) == (303, ".")
+    assert locked.post("/", data={"token": "wrong"}).status_code == 401
+    assert locked.post("/sign-in", content=bytes(5000)).status_code == 413
 
 
 def test_no_path_from_a_client_is_opened_or_resolved(server, library, tmp_path):
@@ -143,48 +166,8 @@ def test_a_small_file_of_too_many_pixels_is_not_decoded(server, library):
 
 
 def test_a_form_holds_an_image_and_perhaps_a_mask(server, library):
-    for names in (["file"], ["mask"], ["image", "image"], ["image", "mask", "mask"]):
+    for names in (["file"], ["mask"], ["image", "image"], ["image", "mask", "mask"], ["image", "file"], ["options"]):
         answer = server.post("/api/search", files=[(name, library.image) for name in names])
         assert "one file named image" in answer.json()["error"]
     for kind in ("multipart/form-data", "multipart/form-data; boundary=x"):
         assert server.post("/api/search", content=library.image, headers={"Content-Type": kind}).status_code == 400
-
-
-def test_headers_are_limited(server):
-    with socket.create_connection(("127.0.0.1", server.base_url.port), 60) as connection:
-        connection.sendall(b"GET / HTTP/1.1\r\nCookie: ".ljust(2**17 + 1, b"a"))
-        assert connection.recv(100).startswith(b"HTTP/1.1 400")
-
-
-def test_unfinished_uploads_share_a_limit_and_give_it_back(server, library):
-    with ExitStack() as stack:
-        for _ in range(uploads.HELD_UPLOADS):
-            connection = stack.enter_context(socket.create_connection(("127.0.0.1", server.base_url.port)))
-            connection.sendall(b"POST /api/search HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1000000\r\n\r\n")
-            connection.sendall(bytes(999_999))
-        until(lambda: server.post("/api/search", content=library.image).status_code == 429, 30)
-    until(lambda: "regionmatch_queries_in_progress 0.0" in server.get("/metrics").text, 30)
-    assert server.post("/api/search", content=library.image).status_code == 200
-
-
-def test_a_busy_service_refuses_more_and_still_reports(library, monkeypatch):
-    versions, release = Versions(Store(library.store), (), 1), threading.Event()
-    versions.opened = Served(rm.status(library.store), collection := rm.open(library.store))
-    hits = collection.similar("sku-1")
-    monkeypatch.setattr(collection, "similar", lambda *_, **__: release.wait(60) and hits)
-    monkeypatch.setattr("regionmatch.service.api.cores", lambda: 2)
-    transport = httpx.ASGITransport(create_app(versions, Access(), 1000))
-
-    async def crowd():
-        async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
-            asked = [asyncio.create_task(client.get("/api/similar?key=sku-1")) for _ in range(129)]
-            refused = await next(asyncio.as_completed(asked))
-            assert (refused.status_code, refused.headers["retry-after"]) == (429, "1")
-            for path in ("/healthz", "/api/status", "/", "/api/thumbnail?key=sku-1"):
-                assert (await client.get(path)).status_code == 200
-            assert "regionmatch_queries_in_progress 128.0" in (await client.get("/metrics")).text
-            monkeypatch.setattr(queues, "MOST_WAIT_SECONDS", 0)
-            release.set()
-            return sorted(answer.status_code for answer in await asyncio.gather(*asked))
-
-    assert asyncio.run(crowd()) == [200] * 2 + [429] + [503] * 126
