@@ -8,7 +8,6 @@ A shard or a prefilter file is deleted only if all of these hold:
 - The run that wrote it is not running, has not just failed, and did not stop just short of publishing it.
 """
 
-import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
@@ -112,7 +111,7 @@ def sweep(job: Job, grace_days: float, full: bool = False) -> list[Listed]:
         job.run.save()
     logs = {file.name: file for _ in range(2) for file in files.walk("runs")}  # One listing may miss a renamed file.
     records = {_unit(name).removesuffix(".json"): file for name, file in logs.items() if name.endswith(".json")}
-    now = time.time() if full else records[job.run.id].modified  # By the store's clock, like every other time here.
+    now = files.now() if full else records[job.run.id].modified  # By the store's clock, like every other time here.
     recent = {run for run, file in records.items() if file.modified > now - LEASE_SECONDS}
     spared, held = _leases(store, recent - {job.run.id})
     manifests = files.walk("manifests")

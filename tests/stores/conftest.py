@@ -1,9 +1,12 @@
 import functools
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
 import platformdirs
 import pytest
+
+from tests.support.world import in_this_thread
 
 pytest.register_assert_rewrite("tests.stores.frozen")
 
@@ -18,6 +21,18 @@ def _empty_cache(tmp_path, monkeypatch):
     (tmp_path / "cache").mkdir()
     (tmp_path / "cache/kernels").symlink_to(kernels.resolve())
     monkeypatch.setenv("REGIONMATCH_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture(autouse=True)
+def _inline(request):
+    """Starting a cluster costs more than most of these tests do, so only those that ask for `real_cluster` get one."""
+    with nullcontext() if "real_cluster" in request.fixturenames else in_this_thread(8192):
+        yield
+
+
+@pytest.fixture
+def real_cluster():
+    """Jobs run on Dask, with guarded children."""
 
 
 @pytest.fixture(scope="session")

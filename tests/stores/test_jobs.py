@@ -86,7 +86,7 @@ def test_a_repair_drops_only_the_damaged_shard_and_index_restores_it(frozen, sto
 
 
 @each(FULL, ANYWHERE)
-def test_index_decodes_no_unchanged_image(frozen, store, images):
+def test_index_decodes_no_unchanged_image(frozen, store, images, real_cluster):
     index_finds_nothing(frozen, store, images)
     repair_finds_nothing(frozen, store)
     frozen.check(store, images)

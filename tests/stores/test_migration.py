@@ -3,7 +3,6 @@
 import os
 from unittest import mock
 
-import pytest
 from PIL import Image
 
 import regionmatch as rm
@@ -14,12 +13,6 @@ from tests.support.steps import die_at, no_grace, steps_of
 from tests.support.world import in_this_thread, snapshot
 
 DEFAULT = [folder for folder in PLAIN if folder.name == "default" and folder.parent.name == "format-1"]
-
-
-@pytest.fixture(autouse=True)
-def _inline():
-    with in_this_thread():
-        yield
 
 
 def sizes(frozen, store):
@@ -36,7 +29,7 @@ def test_a_migration_killed_at_any_write_leaves_a_store_that_answers_and_the_nex
     query = frozen.key(min(frozen.signatures))
     hits = list(rm.open(store).similar(query))
     formats, examined = set(), []
-    with no_grace():
+    with no_grace(), in_this_thread(len(frozen.signatures) // 2 + 1):
         steps = len(steps_of(lambda: frozen.index(store, images)))
         frozen.check(store, images)
         expected = sizes(frozen, store)

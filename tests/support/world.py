@@ -82,14 +82,16 @@ def _unguarded(job, work, count, seconds):
 
 
 @contextlib.contextmanager
-def in_this_thread():
-    """Run the jobs' tasks one by one, with no Dask and no child. A build cuts its images into shards of up to 4."""
+def in_this_thread(shard_images=4):
+    """Run the jobs' tasks one by one, with no Dask and no child. A build writes shards of up to `shard_images`."""
     with (
         mock.patch.multiple(
             Cluster, start=lambda _: None, threads=1, map=lambda _, work, tasks, split: ((t, work(t)) for t in tasks)
         ),
         mock.patch.object(encoding, "guarded", _unguarded),
         mock.patch.object(filling, "guarded", _unguarded),
-        mock.patch.multiple(writing, start_children=lambda *_: None, SHARD_IMAGES=4, FEWEST_IMAGES=4),
+        mock.patch.multiple(
+            writing, start_children=lambda *_: None, SHARD_IMAGES=shard_images, FEWEST_IMAGES=shard_images
+        ),
     ):
         yield

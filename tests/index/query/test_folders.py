@@ -6,7 +6,7 @@ import unicodedata
 import pytest
 
 import regionmatch as rm
-from regionmatch.index.query import folders_matching
+from regionmatch.index.query.folders import folders_matching
 from tests.support.world import in_this_thread, picture, put
 
 FOLDERS = (
