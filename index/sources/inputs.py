@@ -8,6 +8,7 @@ from typing import BinaryIO, cast
 
 from regionmatch.index.errors import ImageError
 from regionmatch.index.images import MAX_BYTES, Decodable, Picture, decode
+from regionmatch.index.redaction import redact
 from regionmatch.index.sources.locations import Roots
 from regionmatch.index.sources.reading import read_location
 
@@ -23,7 +24,7 @@ def source_of(image: AnyImage, roots: Roots = ()) -> Decodable:
 
 
 def name_of(image: object) -> str | None:
-    return os.fspath(image) if isinstance(image, str | os.PathLike) else None
+    return redact(os.fspath(image)) if isinstance(image, str | os.PathLike) else None
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regionmatch.index.errors import DamageError, StoreError
+from regionmatch.index.redaction import redact
 from regionmatch.index.store.checksums import File, damage, is_sealed, seal, unseal
 from regionmatch.index.store.derived import PrefilterEntry
 
@@ -58,6 +59,11 @@ class FailureEntry(NamedTuple):
     stamp: int
     decoders: str
     changed: int = 0
+
+
+def _failure(key: str, size: int, **fields: Any) -> FailureEntry:
+    """Format 1 could keep a list's signed URL as the key of a file that was not found, and that must not be shown."""
+    return FailureEntry(redact(key) if size < 0 else key, size=size, **fields)
 
 
 @dataclass(frozen=True)
@@ -174,7 +180,7 @@ class Manifest:
         fields["prefilter"] = fields["prefilter"] and PrefilterEntry.load(fields["prefilter"])
         fields["sources"] = {location: SourceEntry(**source) for location, source in fields["sources"].items()}
         fields["shards"] = [ShardEntry(**shard) for shard in fields["shards"]]
-        fields["failures"] = [FailureEntry(**failure) for failure in fields["failures"]]
+        fields["failures"] = [_failure(**failure) for failure in fields["failures"]]
         return cls(**fields)
 
 

@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import Any
 
 from regionmatch.index.errors import DamageError, Error, StoreError
+from regionmatch.index.redaction import redact_all
 from regionmatch.index.sources import is_s3
 from regionmatch.index.store.checksums import seal, unseal
 from regionmatch.index.store.store import Store
@@ -113,7 +114,7 @@ class Run:
             self.record |= {"started": self.record["started"] or timestamp(now - seconds), "seconds": seconds}
             self.record["updated"] = timestamp(now)
             self.record["finished"] = None if self.record["state"] == "running" else timestamp(now)
-            self._store.files.replace(self.name, seal(self.record))
+            self._store.files.replace(self.name, seal(redact_all(self.record)))
             self._lapsed |= self.begun and self._silence() > LEASE_SECONDS / 2
             self.begun, self._silence = True, silence
 
@@ -158,7 +159,7 @@ def read_record(store: Store, run: str) -> Record | None:
     with suppress(DamageError, ValueError, KeyError, TypeError):
         written = {"published": None} | json.loads(store.files.read(f"runs/{run}.json"))
         datetime.fromisoformat(written["updated"])
-        return {name: written[name] for name in _FIELDS}
+        return redact_all({name: written[name] for name in _FIELDS})  # Format 1 could record secrets.
     return None
 
 

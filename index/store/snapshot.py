@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import os
 import threading
-from bisect import bisect_right
+import unicodedata
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
@@ -16,7 +17,7 @@ import numpy as np
 from regionmatch.index.errors import UnknownKeyError, UsageError
 from regionmatch.index.match import VALUES, Signatures
 from regionmatch.index.profiles import recorded_profile
-from regionmatch.index.sources import Roots, normalise
+from regionmatch.index.sources import Roots, composed, normalise
 from regionmatch.index.store.checksums import damage
 from regionmatch.index.store.gather import gather
 from regionmatch.index.store.manifest import Manifest
@@ -147,7 +148,13 @@ class Snapshot:
         return taken[np.argsort(order)]
 
     def between(self, low: str, high: str) -> np.ndarray:
-        """The live rows whose keys are at least `low` and below `high`."""
+        """The live rows whose keys are at least `low` and below `high`, however their accents are spelled."""
+        if low.isascii():
+            return self._between(low, high)
+        low, high, (keys, rows) = composed(low), composed(high), self.once(_respelled)
+        return np.union1d(self._between(low, high), rows[bisect_left(keys, low) : bisect_left(keys, high)])
+
+    def _between(self, low: str, high: str) -> np.ndarray:
         spans = ((first, shard.span(low, high)) for first, shard in zip(self._firsts, self.shards, strict=False))
         rows = np.concatenate([np.arange(0), *(np.arange(at + s.start, at + s.stop) for at, s in spans if s)])
         return rows[self.live[rows]]
@@ -161,21 +168,24 @@ class Snapshot:
         """The row of a key, an id, a hit, or a path that is another spelling of a key."""
         name = str(getattr(name, "key", name))
         if name and "\0" not in name:
-            if len(rows := self.between(name, name + "\0")):
+            if len(rows := self._between(name, name + "\0")):
                 return int(rows[0])
             with_id = [
                 first + place
                 for first, shard in zip(self._firsts, self.shards, strict=False)
                 if shard.has_ids
-                for place in shard.ids.rows_of(name)
+                for spelling in {name, composed(name), unicodedata.normalize("NFD", name)}
+                for place in shard.ids.rows_of(spelling)
                 if self.live[first + place]
             ]
             if len(with_id) > 1:
                 raise UsageError(f"{len(with_id)} images have the id {name!r}; give a key: {self.key(with_id[0])}")
             if with_id:
                 return with_id[0]
-            if "://" not in name and len(rows := self.between(key := normalise(name, self.roots), key + "\0")):
-                return int(rows[0])
+            key = name if "://" in name else normalise(name, self.roots)
+            for between in (self._between, self.between):
+                if len(rows := between(key, key + "\0")):
+                    return int(rows[0])
         raise UnknownKeyError(f"the store has no image with the key or id {name!r}")
 
     @cached_property
@@ -190,6 +200,15 @@ class Snapshot:
 
         centre = mean(lambda values: values)
         return np.sqrt(mean(lambda values: (values - centre) ** 2))
+
+
+def _respelled(snapshot: Snapshot) -> tuple[list[str], np.ndarray]:
+    """The live keys whose accents are apart from their letters: composed, in order, and with their rows."""
+    keys = enumerate(snapshot.keys())
+    found = sorted(
+        (composed(key), row) for row, key in keys if not unicodedata.is_normalized("NFC", key) and snapshot.live[row]
+    )
+    return [key for key, _ in found], np.array([row for _, row in found], np.int64)
 
 
 @functools.lru_cache(maxsize=2)

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 from regionmatch.cluster import Cluster, Progress, Result, Task
 from regionmatch.index.errors import DamageError, Error, StoreError
+from regionmatch.index.redaction import redact_all
 from regionmatch.index.runtime import checked
 from regionmatch.index.sources import parse_roots
 from regionmatch.index.store import ExpiredError, Location, Run, Snapshot, Store, run_ids, shared_snapshot
@@ -125,4 +126,8 @@ class Job:
     def report(self, result: dict[str, Any]) -> None:
         """Put a summary, which must be small, in the run's record."""
         self.run.record["result"] = result
-        _log.info("%s: %s", self.name, {name: it for name, it in result.items() if not isinstance(it, list | dict)})
+        _log.info(
+            "%s: %s",
+            self.name,
+            redact_all({name: it for name, it in result.items() if not isinstance(it, list | dict)}),
+        )

@@ -11,7 +11,7 @@ import numpy as np
 
 from regionmatch.index.errors import SourceError
 from regionmatch.index.runtime import spelled_out
-from regionmatch.index.sources import Roots, cause, is_s3, locate, look_up, normalise, parse_roots, under
+from regionmatch.index.sources import Roots, cause, composed, is_s3, locate, look_up, normalise, parse_roots, under
 from regionmatch.index.store import Location, Manifest, Snapshot, SourceEntry, damage
 from regionmatch.jobs.core import Job, JobOptions, Renaming, copy_rows, publish, sweep_if_possible
 from regionmatch.jobs.indexing import Inventory, Scope, hand_over, move_sources, stored_images
@@ -59,6 +59,9 @@ def _run(name: str, store: Location, options: JobOptions, change: Callable[..., 
 def _spelling(given: Location, base: Manifest, stored: Inventory, roots: Roots) -> str:
     """Return a location as the store spells it. If the store knows it, it is not resolved: it may be a link by now."""
     [(literal, _)] = parse_roots({given: given})
+    literal = next(
+        (it for it in base.sources if composed(it) == composed(literal) and literal not in base.sources), literal
+    )
     held = any(under(location, literal) for location in chain(base.sources, stored.entries.keys))
     return literal if held else normalise(given, roots)
 

@@ -1,5 +1,6 @@
 import sys
 
+import numpy as np
 import pytest
 
 from regionmatch.index.errors import ReadError, SourceError
@@ -42,7 +43,7 @@ def test_keys_are_spelled_as_the_folder_spells_them(tmp_path):
     text = f"url\n../link/a.jpg\n{(tmp_path / 'photos/b.jpg').as_uri()}\n{tmp_path}/photos/c.tar/c.jpg\n"
     found = list_source(write(tmp_path, {"lists/a.csv": text.encode()}) / "lists/a.csv")
     assert found.kind == "list"
-    assert list(map(list, found.entries)) == list(map(list, list_source(tmp_path / "photos").entries))
+    np.testing.assert_equal(found.entries, list_source(tmp_path / "photos").entries)
 
 
 def test_a_missing_file_is_listed_and_gives_a_read_error(tmp_path):
@@ -107,5 +108,5 @@ def test_parquet_is_read_with_the_extra_and_names_it_without(tmp_path, monkeypat
     with pytest.raises(SourceError, match="cut off"):
         list_source(path)
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(SourceError, match=r"regionmatch\[parquet\]"):
+    with pytest.raises(SourceError, match="pip install pyarrow"):
         list_source(path)
