@@ -1,77 +1,121 @@
-"""How many planted copies `duplicates` finds in Wang and Caltech, and how many recoloured products it takes for copies.
+"""How well and how fast `duplicates` works: python -m benchmarks.duplicates [SECTION...]
 
-python -m benchmarks.duplicates [DIR] also writes the report of the sets' own groups to DIR, to be looked at.
+planted: how many copies it finds in Wang and Caltech, and how many recoloured products it takes for copies.
+speed:   `index` and `duplicates` together, against decoding with Pillow and hashing with PDQ.
+scaling: ten times the images, both different ones and look-alikes.
 """
 
 import sys
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 import regionmatch as rm
-from benchmarks.measure import data_folder, labelled, print_ratio, print_table
+from benchmarks.derived import derived
+from benchmarks.measure import SHARE, data_folder, labelled, print_ratio, print_table
+from benchmarks.timing import Timed, best, command, process, show
+from tests.support.copying import COPIES, copy_of, invoice, recoloured, scaled
 
-COPIES = {  # Scale, extension and quality.
-    "scaled to half": (0.5, "jpg", 85),
-    "scaled to a quarter": (0.25, "jpg", 75),
-    "scaled to double": (2, "jpg", 85),
-    "JPEG at quality 30": (1, "jpg", 30),
-    "JPEG at quality 15": (1, "jpg", 15),
-    "scaled to half, JPEG at quality 40": (0.5, "jpg", 40),
-    "PNG": (1, "png", 0),
-    "WebP at quality 60": (1, "webp", 60),
-    "GIF": (1, "gif", 0),
-}
+ASIDE = "JPEG at quality 15", "GIF"
+CAMERA_PHOTOS = 96
 
 
-def save_copy(photo: Image.Image, change: str, stem: Path) -> Path:
-    scale, ending, quality = COPIES[change]
-    path = stem.with_name(f"{stem.name}.{ending}")
-    photo.resize((round(photo.width * scale), round(photo.height * scale))).save(path, quality=quality)
-    return path
-
-
-def recoloured(photo: Image.Image, degrees: float) -> Image.Image:
-    """Another hue at the same luma, which a grey thumbnail cannot see."""
-    luma, blue, red = np.moveaxis(np.asarray(photo.convert("YCbCr"), np.float64) - (0, 128, 128), 2, 0)
-    turned = (blue + 1j * red) * np.exp(1j * np.radians(degrees))
-    planes = np.rint([luma, turned.real + 128, turned.imag + 128]).clip(0, 255).astype(np.uint8)
-    return Image.merge("YCbCr", [Image.fromarray(plane) for plane in planes]).convert("RGB")
-
-
-def _product(path: Path, degrees: float, stem: Path) -> Path:
+def _product(path: Path, degrees: float) -> Image.Image:
     """A COIL object on white."""
     photo, shot = Image.open(path).convert("RGB"), Image.new("RGB", (256, 256), "white")
     shot.paste(recoloured(photo, degrees), (64, 64), Image.fromarray(np.asarray(photo).max(axis=2) > 60))
-    return save_copy(shot, "PNG", stem)
+    return shot
 
 
-def main(out: str | None = None) -> None:
-    sets = [data_folder().resolve() / name for name in ("wang", "caltech")]
-    photos = [path.resolve() for name in ("wang", "caltech") for path in labelled(name).paths]
-    with tempfile.TemporaryDirectory() as temporary:
-        folder, store = Path(temporary).resolve(), Path(temporary) / "store.rm"
-        rm.build(sets, store)
-        own = rm.duplicates(store, out=out)
-        pairs: dict[str, list[tuple[Path, Path]]] = {change: [] for change in COPIES}
-        for number, path in enumerate(photos):
-            change = list(COPIES)[number % len(COPIES)]
-            pairs[change].append((path, save_copy(Image.open(path).convert("RGB"), change, folder / str(number))))
-        for number, path in enumerate(labelled("coil").paths[::18]):
-            first, *others = (_product(path, turn, folder / f"product-{number}-{turn}") for turn in (0, 40, 180))
-            for turn, other in zip((40, 180), others, strict=True):
-                pairs.setdefault(f"no copy: a product, its hue turned by {turn}°", []).append((first, other))
-        rm.build(folder, store)
-        groups = {Path(key): at for at, group in enumerate(rm.duplicates(store).groups) for key in group}
-    joined = {name: [groups.get(a, -1) == groups.get(b) for a, b in both] for name, both in pairs.items()}
-    print_table(
-        ["change", "pairs", "grouped"], [[name, str(len(j)), f"{np.mean(j):.1%}"] for name, j in joined.items()]
-    )
-    found = np.concatenate([joined[change] for change in COPIES])
-    print_ratio(f"planted copies found: {found.sum():,} of {len(found):,}", found.mean(), at_least=0.99)
-    print(f"the sets themselves hold {len(own.groups)} groups, with {own.copies + len(own.groups)} images")
+def planted(scratch: Path) -> None:
+    pairs: dict[str, list[tuple[Path, Path]]] = defaultdict(list)
+    for number, path in enumerate(path.resolve() for name in ("wang", "caltech") for path in labelled(name).paths):
+        change = list(COPIES)[number % len(COPIES)]
+        ending, data = copy_of(Image.open(path).convert("RGB"), change)
+        (copy := scratch / f"{number}.{ending}").write_bytes(data)
+        pairs[change].append((path, copy))
+    for number, path in enumerate(labelled("coil").paths[::18]):
+        files = {turn: scratch / f"product-{number}-{turn}.jpg" for turn in (0, 40, 180)}
+        for turn, file in files.items():
+            _product(path, turn).save(file, quality=90)
+            pairs[f"no copy: a product, its hue turned by {turn}°"] += [(files[0], file)] * bool(turn)
+    rm.build([scratch, *(data_folder().resolve() / name for name in ("wang", "caltech"))], scratch / "store.rm")
+    keepers = {Path(key): Path(group[0]) for group in rm.duplicates(scratch / "store.rm").groups for key in group}
+    # The sets hold a few copies of their own, so an original may have another original as its keeper.
+    grouped = {name: [keepers.get(a, a) == keepers.get(b) for a, b in both] for name, both in pairs.items() if both}
+    kept = {name: [keepers.get(a, a) == keepers.get(b) != b for a, b in pairs[name]] for name in grouped}
+    rows = [[name, str(len(it)), f"{np.mean(it):.1%}", f"{np.mean(kept[name]):.1%}"] for name, it in grouped.items()]
+    print_table(["change", "pairs", "grouped", "with the original kept"], rows)
+    found = np.concatenate([kept[change] for change in COPIES if change not in ASIDE])
+    what = f"original kept, but for quality 15 and GIF: {found.sum():,} of {len(found):,}"
+    print_ratio(what, found.mean(), at_least=0.99, form=SHARE)
+
+
+def _camera_photos(folder: Path) -> Path:
+    """Different crops of the four camera photos, each of about 10 megapixels."""
+    photos = [Image.open(path).convert("RGB") for path in sorted((data_folder() / "camera").glob("*.jpg"))]
+    random = np.random.default_rng(0)
+    folder.mkdir()
+    for number in range(CAMERA_PHOTOS):
+        photo = photos[number % len(photos)]
+        left, top, right, bottom = (random.uniform(0, 0.1, 4) * (photo.size * 2)).astype(int)
+        photo.crop((left, top, photo.width - right, photo.height - bottom)).save(folder / f"{number}.jpg", quality=90)
+    return folder
+
+
+def _both(scratch: Path, folders: list[Path]) -> Timed:
+    store = Path(tempfile.mkdtemp(dir=scratch)) / "store.rm"
+    first = command("index", *folders, "--store", store)
+    second = command("duplicates", "--store", store)
+    return second._replace(seconds=first.seconds + second.seconds)
+
+
+def speed(scratch: Path) -> None:
+    sets = {
+        "Wang and Caltech": [data_folder() / "wang", data_folder() / "caltech"],
+        f"{CAMERA_PHOTOS} camera-sized photos": [_camera_photos(scratch / "camera")],
+    }
+    for name, folders in sets.items():
+        rival = sys.executable, "-m", "benchmarks.pdq", *folders
+        ours, theirs = best([lambda it=folders: _both(scratch, it), lambda it=rival: process(*it)], rounds=2)
+        show(f"index and duplicates, {name}", ours.seconds, ours.peak)
+        print_ratio(f"  Pillow and PDQ, {theirs.seconds:.1f} s", theirs.seconds / ours.seconds, at_least=2)
+
+
+def _invoices(folder: Path, count: int) -> list[Path]:
+    """Pages that differ only in their totals. Every hundredth has a smaller copy."""
+    folder.mkdir()
+    for number in range(count):
+        page = invoice(f"{number * 7919 % 100_000:05}")
+        page.save(folder / f"{number}.jpg", quality=85)
+        if number % 100 == 0:
+            scaled(Image.open(folder / f"{number}.jpg"), 0.75).save(folder / f"{number}-copy.jpg", quality=75)
+    return [folder]
+
+
+def scaling(scratch: Path) -> None:
+    collections = {
+        "derived images": (10_000, derived),
+        "look-alike invoices": (500, lambda count: _invoices(scratch / f"invoices-{count}", count)),
+    }
+    for name, (few, make) in collections.items():
+        seconds = []
+        for count in (few, 10 * few):
+            rm.build(make(count), store := scratch / f"{count}.rm")
+            run = command("duplicates", "--store", store)
+            show(f"duplicates, {count:,} {name}", run.seconds, run.peak, f"{len(run.json['groups']):,} groups")
+            seconds.append(run.seconds)
+        print_ratio("  ten times the images: time", seconds[1] / seconds[0], at_most=12)
+
+
+def main(*sections: str) -> None:
+    known = {section.__name__: section for section in (planted, speed, scaling)}
+    for name in sections or known:
+        with tempfile.TemporaryDirectory() as scratch:
+            known[name](Path(scratch).resolve())
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@ from .colour import (
     lab_planes as lab_planes,
     srgb as srgb,
     unwarped_planes as unwarped_planes,
-    warp as warp,
     warped_planes as warped_planes,
 )
 from .moments import colour_moments as colour_moments

@@ -1,4 +1,4 @@
-from .aws import NoSuchKeyError as NoSuchKeyError
+from .aws import NoSuchKeyError as NoSuchKeyError, failures as failures
 from .client import S3Client as S3Client
 from .s3 import bucket as bucket, split as split
 from .spreadsheets import write_csv as write_csv

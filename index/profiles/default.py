@@ -43,7 +43,6 @@ class DefaultProfile(Profile):
     placed = SETTINGS
     distances: ClassVar = {"frechet": saturating(KNEE)}
     knee = KNEE
-    copy_distance = 0.78
 
     def segment(self, picture: Picture) -> tuple[np.ndarray, np.ndarray]:
         labels, areas, features = region_features(picture.pixels, picture.mask, EDGE_ATTENTION)

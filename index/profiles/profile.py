@@ -1,6 +1,5 @@
 """What a profile is: a named way to turn pictures into signatures, and to score those against a query."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
@@ -48,8 +47,6 @@ class Profile(ABC):
     """False if a whole image is one region, so that there is nothing in which to find a part or a palette."""
     knee: ClassVar[float] = 24.0
     """The distance between two of `points` at which their regions count as half alike."""
-    copy_distance: ClassVar[float] = math.inf
-    """The greatest distance between two copies of one picture."""
     batch: ClassVar[int] = 1
     """How many pictures `encode` should be given at a time."""
 

@@ -7,6 +7,5 @@ from .previews import (
     jpeg as jpeg,
     saved as saved,
     stored_picture as stored_picture,
-    thumbnail_uri as thumbnail_uri,
 )
 from .sheet import collected as collected, notebook_html as notebook_html

@@ -23,4 +23,5 @@ from .locations import (
 from .lookup import look_up as look_up
 from .reading import read_location as read_location, read_many as read_many
 from .rules import MARKER as MARKER, is_hidden as is_hidden
+from .standing import Standing as Standing, standing_of as standing_of
 from .tables import read_table as read_table

@@ -16,7 +16,12 @@ from .manifest import (
     ShardEntry as ShardEntry,
     SourceEntry as SourceEntry,
 )
-from .originals import ChangedError as ChangedError, Original as Original, original_of as original_of
+from .originals import (
+    ChangedError as ChangedError,
+    Original as Original,
+    original_of as original_of,
+    read_originals as read_originals,
+)
 from .rows import Rows as Rows
 from .runs import (
     LEASE_SECONDS as LEASE_SECONDS,

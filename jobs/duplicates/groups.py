@@ -1,51 +1,70 @@
-"""From pairs to groups, in such a way that a chain of small changes does not join its two ends."""
+"""From verdicts to groups, each with a keeper against which every other member was confirmed."""
 
-import numpy as np
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
-from regionmatch.index.encode.papers import root_of
-from regionmatch.index.runtime import kernel
-from regionmatch.jobs.duplicates.likeness import gap
+from regionmatch.index.copies import Verdict
+from regionmatch.jobs.duplicates.distinct import Distinct
+from regionmatch.jobs.duplicates.matches import Matches
+from regionmatch.jobs.duplicates.members import Member
 
-_MOST_RADIUS = 2.0
-
-
-@kernel
-def _gaps(thumbnails: np.ndarray, tints: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """(pairs,) float32, for int32 (pairs, 2)."""
-    out = np.empty(len(pairs), np.float32)
-    for at in range(len(pairs)):
-        out[at] = gap(thumbnails, tints, pairs[at, 0], pairs[at, 1])
-    return out
+_ROUNDS = 8
 
 
-@kernel
-def _join(thumbnails: np.ndarray, tints: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """(pairs,) bool: the pairs that join two groups, taken in order.
+class Grouping:
+    """Chooses the keepers among some files, and gives each one its group."""
 
-    A group has a leader, and a radius that bounds the summed gaps from it to any member. Two groups join if their
-    leaders pass for copies and the radius stays small. The wider group keeps its leader.
-    """
-    leaders, radii = np.arange(len(thumbnails)).astype(np.uint32), np.zeros(len(thumbnails))
-    joined = np.zeros(len(pairs), np.bool_)
-    for at in range(len(pairs)):
-        a, b = root_of(leaders, np.uint32(pairs[at, 0])), root_of(leaders, np.uint32(pairs[at, 1]))
-        if a != b:
-            a, b = (a, b) if radii[a] >= radii[b] else (b, a)
-            apart = gap(thumbnails, tints, a, b)
-            if apart <= 1 and radii[b] + apart <= _MOST_RADIUS:
-                leaders[b], radii[a], joined[at] = a, max(radii[a], radii[b] + apart), True
-    return joined
+    def __init__(self, members: Iterable[Member], matches: Matches) -> None:
+        self._matches, self._files = matches, defaultdict[bytes, list[Member]](list)
+        for member in sorted(members, key=lambda member: member.claim):
+            self._files[member.content].append(member)
+        self._claims = {content: files[0].claim for content, files in self._files.items()}
+        self._keepers = self._choose()
 
+    def _outranks(self, other: bytes, content: bytes) -> bool:
+        """Whether a copy has more detail, or else as much and the better claim."""
+        verdict = self._matches.copies[other].get(content)
+        return verdict == Verdict.FIRST or (verdict == Verdict.EQUAL and self._claims[other] < self._claims[content])
 
-def links(thumbnails: np.ndarray, tints: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """The pairs that hold groups together, one fewer than a group has images. The closest pairs join first."""
-    pairs = pairs[np.argsort(_gaps(thumbnails, tints, pairs), kind="stable")]
-    return pairs[_join(thumbnails, tints, pairs)]
+    def _promise(self, content: bytes) -> tuple[object, ...]:
+        """Least for the likeliest keeper."""
+        return sum(verdict == Verdict.SECOND for verdict in self._matches.copies[content].values()), self._claims[
+            content
+        ]
 
+    def _contests(self, contents: Sequence[bytes]) -> list[tuple[bytes, list[bytes]]]:
+        """Each connected set of contents, after its likeliest keeper."""
+        return [(min(part, key=self._promise), part) for part in self._matches.components(contents) if len(part) > 1]
 
-def components(count: int, pairs: np.ndarray) -> np.ndarray:
-    """(count,): a number that each image shares with those linked to it."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
+    def _choose(self) -> list[bytes]:
+        """Compare each set's likeliest keeper with all of the set, until none outranks it. The rest form new sets.
 
-    return connected_components(coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), (count, count)), False)[1]
+        The rounds are few, so a long chain of small changes does not cost its square.
+        """
+        contests, tried, keepers = self._contests(list(self._files)), set(), []
+        for _ in range(_ROUNDS):
+            self._matches.ask((candidate, other) for candidate, contents in contests for other in contents)
+            going_on = []
+            for candidate, contents in contests:
+                tried.add(candidate)
+                if better := [it for it in contents if it not in tried and self._outranks(it, candidate)]:
+                    going_on.append((min(better, key=self._promise), contents))
+                else:
+                    keepers.append(candidate)
+                    copies = self._matches.copies[candidate]
+                    going_on += self._contests([it for it in contents if it != candidate and it not in copies])
+            contests = going_on
+        return keepers
+
+    def groups(self, distinct: Distinct, left_out: Iterable[int]) -> list[list[Member]]:
+        """The groups, the largest first. In each, the keeper is first and the others are in the order of their keys."""
+        taken, groups = set(left_out), []
+        for content in [*self._keepers, *sorted(self._files, key=self._promise)]:
+            worse = [other for other in self._matches.copies[content] if not self._outranks(other, content)]
+            for keeper in (file for file in self._files[content] if file.number not in taken):
+                others = (file for other in (content, *sorted(worse)) for file in self._files[other])
+                group = distinct.sift(keeper, [it for it in others if it is not keeper and it.number not in taken])
+                taken.update(member.number for member in (keeper, *group))
+                if group:
+                    groups.append([keeper, *sorted(group, key=lambda member: member.key)])
+        return sorted(groups, key=lambda group: (-len(group), group[0].key))

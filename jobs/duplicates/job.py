@@ -1,126 +1,189 @@
-"""The job that groups copies and near copies. It reads only the store, and deletes nothing."""
+"""The job that groups copies, and finds edits. It deletes nothing."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Unpack
+from typing import Any, TypedDict, Unpack
 
-import numpy as np
-
+from regionmatch.index.copies import Verdict, may_be_copies, same_shape
+from regionmatch.index.errors import Keyword, UsageError
 from regionmatch.index.runtime import spelled_out
-from regionmatch.index.store import Location, Snapshot
+from regionmatch.index.store import Location, Snapshot, Store
 from regionmatch.jobs.core import Job, JobOptions
-from regionmatch.jobs.duplicates.groups import components, links
-from regionmatch.jobs.duplicates.likeness import HUES, regions_agree
-from regionmatch.jobs.duplicates.pairs import ORDERS, WINDOW, Sketch, Stretch, find_pairs, sketch
-from regionmatch.jobs.duplicates.report import write_report
+from regionmatch.jobs.duplicates.distinct import Distinct
+from regionmatch.jobs.duplicates.families import find_families
+from regionmatch.jobs.duplicates.groups import Grouping
+from regionmatch.jobs.duplicates.matches import Matches, Pair, explore
+from regionmatch.jobs.duplicates.members import Checked, Member, check, reason
+from regionmatch.jobs.duplicates.reading import Unread, judge
+from regionmatch.jobs.duplicates.report import Edited, write_report
+from regionmatch.jobs.duplicates.stores import Stores
+from regionmatch.jobs.duplicates.workers import on_workers, task_size
 from regionmatch.jobs.reports import output_folder
 
-_SKETCH_ROWS = 16384
-_STRETCH_ROWS = 1 << 16
-_CONFIRMED_PAIRS = 4096
+
+class EditedPair(TypedDict):
+    """The key `second` was made from the key `first`.
+
+    `outline` is where its corners lie, clockwise from its top left, as shares of the first's width and height.
+    """
+
+    first: str
+    second: str
+    changes: list[str]
+    outline: list[list[float]]
 
 
 @dataclass(repr=False)
 class Duplicates:
-    """`groups` holds each group's keys in order, the largest group first. `files` is what `out` wrote."""
+    """What `duplicates` found.
+
+    groups:          each group's keys, the one to keep first. The largest group is first.
+    edits:           the pictures that were made from one another, if they were asked for.
+    spare_bytes:     the space that deleting all but the keepers would win.
+    links:           the keys that lead to one file. They are not copies, and only the first can be in a group.
+    unchecked_files: the reason for each key that may have a copy or an edit, but could not be checked.
+    unknown_pairs:   how many lines of `distinct` name an image that is not stored.
+    files:           what `out` wrote.
+    """
 
     version: int
     images: int
     groups: list[list[str]]
     seconds: float = 0.0
     files: list[str] = field(default_factory=list)
+    edits: list[EditedPair] = field(default_factory=list)
+    spare_bytes: int = 0
+    links: list[list[str]] = field(default_factory=list)
+    unchecked_files: dict[str, str] = field(default_factory=dict)
+    unknown_pairs: int = 0
 
     @property
     def copies(self) -> int:
         """How many images there are beyond one for each group."""
         return sum(map(len, self.groups)) - len(self.groups)
 
+    @property
+    def unchecked(self) -> int:
+        return len(self.unchecked_files)
+
     def __repr__(self) -> str:
         return f"Duplicates(images={self.images}, groups={len(self.groups)}, copies={self.copies})"
 
     def json(self) -> dict[str, Any]:
-        return vars(self) | {"copies": self.copies}
+        return vars(self) | {"copies": self.copies, "unchecked": self.unchecked}
 
 
-def _sketches(job: Job, snapshot: Snapshot, rows: np.ndarray) -> Sketch:
-    count = len(rows)
-    whole = Sketch(np.empty((count, ORDERS), np.uint64), np.empty((count, HUES), np.uint8), np.empty(count, bool))
-    job.stage("hashing", count)
-    tasks = (rows[start : start + _SKETCH_ROWS] for start in range(0, count, _SKETCH_ROWS))
-    for task, parts in job.map(partial(sketch, snapshot), tasks, len):
-        start = np.searchsorted(rows, task[0])
-        for array, part in zip(whole, parts, strict=True):
-            array[start : start + len(task)] = part
-    return whole
+def _verdicts(
+    job: Job, checked: Checked, files: Mapping[bytes, Member], doubts: dict[int, str], pairs: list[Pair]
+) -> Iterator[tuple[Pair, Verdict]]:
+    """Compare contents on the workers. Both files of a pair that fails are put in `doubts`, unless one is to blame."""
+    prints = checked.prints
+    pairs = [
+        (a, b) for a, b in pairs if may_be_copies(prints[a], prints[b]) and same_shape(files[a].size, files[b].size)
+    ]
+    if not pairs:
+        return
+    job.stage("comparing", len(pairs), "pairs")
+    items = ((files[a].original, files[b].original) for a, b in pairs)
+    for at, result in on_workers(job, judge, items, task_size(job, len(pairs))):
+        if isinstance(result, Verdict):
+            yield pairs[at], result
+        elif isinstance(result, Unread):
+            checked.unchecked[files[pairs[at][result.which]].number] = reason(result.error)
+        else:
+            doubts |= {files[content].number: reason(result) for content in pairs[at]}
 
 
-def _pairs(job: Job, snapshot: Snapshot, rows: np.ndarray, sketches: Sketch) -> np.ndarray:
-    """(pairs, 2) int32 rows, each pair once."""
-    numbers = np.flatnonzero(sketches.detailed)
-
-    def stretches() -> Iterator[Stretch]:
-        for codes in sketches.codes.T:
-            order = numbers[np.argsort(codes[numbers])]
-            for start in range(0, len(order), _STRETCH_ROWS):
-                taken = order[start : start + _STRETCH_ROWS + WINDOW]
-                yield Stretch(rows[taken].astype(np.uint32), sketches.tints[taken])
-
-    job.stage("comparing", ORDERS * len(numbers), "places")
-    results = job.map(partial(find_pairs, snapshot), stretches(), lambda stretch: len(stretch.rows))
-    found = np.sort(np.concatenate([np.zeros(0, np.int64), *(pairs for _, pairs in results)]))
-    return found[np.diff(found, prepend=-1) > 0].view(np.int32).reshape(-1, 2)
-
-
-def _likenesses(job: Job, snapshot: Snapshot, rows: np.ndarray) -> np.ndarray:
-    """For ascending rows whose files all differ, a number that copies share."""
-    sketches = _sketches(job, snapshot, rows)
-    pairs = _pairs(job, snapshot, rows, sketches)
-    if not len(pairs):
-        return np.arange(len(rows))
-    paired = np.bincount(pairs.ravel()) > 0
-    places, involved = np.cumsum(paired, dtype=np.int32) - 1, np.flatnonzero(paired)
-    tints = sketches.tints[np.searchsorted(rows, involved)]
-    pairs = involved[links(snapshot.column("thumbnails", involved), tints, places[pairs])]
-    job.stage("confirming", len(pairs), "pairs")
-    tasks = np.array_split(pairs, len(pairs) // _CONFIRMED_PAIRS + 1)
-    confirmed = [task[agree] for task, agree in job.map(partial(regions_agree, snapshot), tasks, len)]
-    return components(len(rows), np.searchsorted(rows, np.concatenate(confirmed)))
+def _groups(job: Job, stores: Stores, checked: Checked, distinct: Distinct) -> list[list[Member]]:
+    members = [member for family in checked.families for member in family]
+    doubts: dict[int, str] = {}
+    matches = Matches(partial(_verdicts, job, checked, {member.content: member for member in members}, doubts))
+    families = [list(dict.fromkeys(member.content for member in family)) for family in checked.families]
+    kinds = {it.content: it.reference for it in members}, {it.content: (it.size, it.tables) for it in members}
+    explore(matches, families, checked.prints, kinds)
+    distinct.follow(checked.links)
+    groups = Grouping(members, matches).groups(distinct, checked.unchecked)
+    if stores.other:
+        groups = [group for group in groups if len({member.reference for member in group}) > 1]
+    grouped = {member.number for group in groups for member in group}
+    checked.unchecked.update({number: why for number, why in doubts.items() if number not in grouped})
+    return groups
 
 
-def _groups(job: Job, snapshot: Snapshot) -> list[list[tuple[str, int]]]:
-    """Each group's keys and rows. Of identical files, only the first is compared with others."""
-    rows = snapshot.rows
-    if len(rows) < 2:
-        return []
-    _, firsts, files = np.unique(snapshot.column("hashes", rows).view("V16")[:, 0], True, True)
-    distinct = np.sort(firsts)
-    numbers = np.empty(len(rows), np.int64)
-    numbers[distinct] = _likenesses(job, snapshot, rows[distinct])
-    numbers = numbers[firsts[files]]
-    grouped = np.bincount(numbers)[numbers] > 1
-    groups: dict[int, list[tuple[str, int]]] = {}
-    for number, row in zip(numbers[grouped].tolist(), rows[grouped].tolist(), strict=True):
-        groups.setdefault(number, []).append((snapshot.key(row), row))
-    return sorted(map(sorted, groups.values()), key=lambda group: (-len(group), group[0]))
+def _edits(job: Job, stores: Stores, checked: Checked, groups: list[list[Member]], distinct: Distinct) -> list[Edited]:
+    from regionmatch.jobs.duplicates.edits import find_edits  # type: ignore[import-not-found]
+
+    # A link shows nothing new, so it takes no part, like any other member behind a keeper.
+    sets = [[stores.place(member.number) for member in members] for members in (*groups, *checked.links)]
+    found, unread = find_edits(job, stores.own, stores.other, sets)
+    for image in unread:
+        checked.unchecked.setdefault(stores.number(*image), "it could not be read or decoded")
+    edits = []
+    for edit in found:
+        numbers = stores.number(*edit.first), stores.number(*edit.second)
+        first, second = map(stores.original, numbers)
+        if not distinct.parts((numbers[0], first.hash), (numbers[1], second.hash)):
+            outline = [[round(float(share), 4) for share in corner] for corner in edit.outline]
+            edits.append(Edited(first, second, list(edit.changes), outline))
+    return sorted(edits, key=lambda edit: (edit.first.key, edit.second.key))
+
+
+def _other(job: Job, against: Location | None) -> Snapshot | None:
+    if against is None:
+        return None
+    store = Store(against)
+    if store.location == job.store.location:
+        raise UsageError(Keyword("against"), " names the store itself; leave it out to find the copies within a store")
+    store.require()
+    return Snapshot(store, store.latest(), job.roots)
 
 
 @spelled_out
 def duplicates(
-    store: Location, *, out: str | os.PathLike[str] | None = None, **options: Unpack[JobOptions]
+    store: Location,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    edits: bool = False,
+    against: Location | None = None,
+    distinct: str | os.PathLike[str] | None = None,
+    **options: Unpack[JobOptions],
 ) -> Duplicates:
-    """Group the images that are one picture: the same file, or scaled, compressed again or saved in another format.
+    """Group the files that show one picture, so that keeping each group's first file loses no picture.
 
-    `out` is a folder for a page that shows the groups, and a table of them. Only that page reads the images.
+    Workers confirm every member against that file, on the pixels, so they need to read the sources.
+
+    out:      a folder for a page to review the groups on, and a table of them.
+    edits:    also find the pictures that were made from one another, such as by cropping or mirroring.
+    against:  another store. Only groups and edits that have an image in each store are reported.
+    distinct: a CSV file of pairs, `first,second`, that must never share a group.
     """
     with Job("duplicates", store, **options) as job:
-        snapshot = job.read()
+        stores = Stores(job.read(), _other(job, against))
+        marked = Distinct(stores, distinct)
         folder = None if out is None else output_folder(out)
-        groups = _groups(job, snapshot)
-        report = Duplicates(snapshot.manifest.version, snapshot.images, [[key for key, _ in group] for group in groups])
+        checked = check(job, stores, find_families(job, stores))
+        groups = _groups(job, stores, checked, marked)
+        edited = _edits(job, stores, checked, groups, marked) if edits else []
+        report = Duplicates(
+            stores.own.manifest.version,
+            stores.own.images,
+            [[member.key for member in group] for group in groups],
+            edits=[
+                EditedPair(first=it.first.key, second=it.second.key, changes=it.changes, outline=it.outline)
+                for it in edited
+            ],
+            spare_bytes=sum(member.frees for group in groups for member in group[1:]),
+            links=sorted([member.key for member in links] for links in checked.links),
+            unchecked_files=dict(sorted((stores.original(it).key, why) for it, why in checked.unchecked.items())),
+            unknown_pairs=marked.unknown,
+        )
         if folder:
-            report.files = write_report(job, snapshot, groups, job.roots, folder)
+            report.files = write_report(
+                job, stores, folder, groups, edited if edits else None, report.unchecked_files, marked.pairs
+            )
         report.seconds = job.run.seconds
-        job.report(report.json() | {"groups": len(groups)})
+        counts = {"groups": len(groups), "edits": len(edited), "links": len(report.links)}
+        job.report({name: it for name, it in report.json().items() if name != "unchecked_files"} | counts)
         return report

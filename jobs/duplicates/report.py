@@ -1,57 +1,116 @@
-"""The page and the table that show the groups of copies."""
+"""The tables of groups and edits, and the page to review them on."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+import json
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
 from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from regionmatch.index.io import write_csv
-from regionmatch.index.render import thumbnail_uri, write_page
-from regionmatch.index.sources import Roots
-from regionmatch.index.store import Snapshot
+from regionmatch.index.render import write_page
+from regionmatch.index.sources import locate
+from regionmatch.index.store import Original
 from regionmatch.jobs.core import Job
+from regionmatch.jobs.duplicates.members import Member
+from regionmatch.jobs.duplicates.reading import draw
+from regionmatch.jobs.duplicates.stores import Stores
+from regionmatch.jobs.duplicates.workers import on_workers, task_size
 
-Group = Sequence[tuple[str, int]]
-
-_MOST_PICTURES = 2000
-_MOST_IN_A_GROUP = 10
-_PICTURES_PER_TASK = 25
-_SIDE = 192
-
-
-class Member(NamedTuple):
-    """`same_file_as` is the first key of the group whose file has the same bytes, or ""."""
-
-    group: int
-    key: str
-    id: str
-    bytes: int
-    same_file_as: str
+_PAGE_ITEMS = 25
+_MOST_IN_A_GROUP = 60  # Different pictures. A larger group's other files are only named.
+_MOST_EMBEDDED = 2000
+_PICTURES = "duplicates-pictures"
+_COLUMNS = "group", "key", "id", "bytes", "same_file_as", "keep", "width", "height", "modified", "store"
 
 
-def _members(snapshot: Snapshot, number: int, group: Group) -> Iterator[Member]:
-    firsts: dict[bytes, str] = {}
-    for key, row in group:
-        shard, place = snapshot.locate(row)
-        first = firsts.setdefault(shard.array("hashes")[place].tobytes(), key)
-        yield Member(number, key, snapshot.id(row) or "", int(shard.array("files")[place, 0]), first * (first != key))
+class Edited(NamedTuple):
+    """`second` was made from `first`. `outline` is where it lies in it."""
+
+    first: Original
+    second: Original
+    changes: list[str]
+    outline: list[list[float]]
 
 
-def _pictures(roots: Roots, keys: list[str]) -> dict[str, str | None]:
-    return {key: thumbnail_uri(key, _SIDE, roots) for key in keys}
+def _date(member: Member) -> str:
+    seconds = min(max(member.standing.modified, -1e10), 1e11)  # A wrong clock can write a year that has no date.
+    return (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds)).isoformat(timespec="seconds")
 
 
-def write_report(job: Job, snapshot: Snapshot, groups: Sequence[Group], roots: Roots, folder: Path) -> list[str]:
-    """The table has every group, and the page as many as a browser bears."""
-    page, table = folder / "duplicates.html", folder / "duplicates.csv"
-    write_csv(table, Member._fields, (m for at, group in enumerate(groups, 1) for m in _members(snapshot, at, group)))
-    fitting = sum(total <= _MOST_PICTURES for total in accumulate(min(len(g), _MOST_IN_A_GROUP) for g in groups))
-    shown = [list(_members(snapshot, at, group[:_MOST_IN_A_GROUP])) for at, group in enumerate(groups[:fitting], 1)]
-    keys = [member.key for members in shown for member in members]
-    job.stage("drawing", len(keys))
-    tasks = (keys[start : start + _PICTURES_PER_TASK] for start in range(0, len(keys), _PICTURES_PER_TASK))
-    pictures = {key: uri for _, part in job.map(partial(_pictures, roots), tasks, len) for key, uri in part.items()}
-    context = {"snapshot": snapshot, "sizes": list(map(len, groups)), "shown": shown, "pictures": pictures}
-    write_page(page, "duplicates.html", __package__, title="Copies and near copies", **context)
-    return [str(page), str(table)]
+def _rows(stores: Stores, groups: Sequence[Sequence[Member]]) -> Iterator[tuple[object, ...]]:
+    for number, group in enumerate(groups, 1):
+        firsts: dict[bytes, str] = {}
+        for member in group:
+            first, store = firsts.setdefault(member.content, member.key), stores.snapshots[member.reference].store
+            names = number, member.key, stores.id(member.number), member.original.size, first * (first != member.key)
+            yield *names, "yes" if member is group[0] else "no", *member.size, _date(member), store.location
+
+
+def _file(original: Original) -> dict[str, Any]:
+    """What the page says of any file. `path` is given where this machine has the file elsewhere."""
+    path = locate(original.key, original.roots)
+    shown = {"key": original.key, "bytes": original.size, "picture": original.hash.hex()}
+    return shown if path == original.key else shown | {"path": path}
+
+
+def _member(member: Member) -> dict[str, Any]:
+    facts = {"size": member.size, "modified": _date(member), "frees": member.frees, "reference": member.reference}
+    return _file(member.original) | facts
+
+
+def _draw(job: Job, folder: Path, items: Sequence[Sequence[Original]]) -> dict[int, dict[str, str | None]]:
+    """The pictures of the first pages, by page. Those of each later page go in a script, which a browser may load."""
+    pages: list[dict[bytes, Original]] = [{} for _ in range(0, len(items), _PAGE_ITEMS)]
+    for at, files in enumerate(items):
+        pages[at // _PAGE_ITEMS] |= list({file.hash: file for file in files}.items())[:_MOST_IN_A_GROUP]
+    embedded = sum(total <= _MOST_EMBEDDED for total in accumulate(map(len, pages)))
+    wanted = [(number, file) for number, page in enumerate(pages) for file in page.values()]
+    for stale in folder.glob("[0-9]*.js"):
+        stale.unlink()
+    job.stage("drawing", len(wanted))
+    drawn: dict[int, dict[str, str | None]] = {}
+    for at, picture in on_workers(job, draw, (file for _, file in wanted), task_size(job, len(wanted))):
+        number, file = wanted[at]
+        drawn.setdefault(number, {})[file.hash.hex()] = picture if isinstance(picture, str) else None
+        if number >= embedded and len(drawn[number]) == len(pages[number]):
+            folder.mkdir(exist_ok=True)
+            (folder / f"{number}.js").write_text(f"addPictures({number}, {json.dumps(drawn.pop(number))});\n")
+    return drawn
+
+
+def write_report(
+    job: Job,
+    stores: Stores,
+    folder: Path,
+    groups: Sequence[Sequence[Member]],
+    edits: Sequence[Edited] | None,
+    unchecked: Mapping[str, str],
+    distinct: Sequence[tuple[str, str]],
+) -> list[str]:
+    """Write the page and the tables, and return their paths. `edits` is None if none were looked for."""
+    files = [folder / "duplicates.html", folder / "duplicates.csv"]
+    write_csv(files[1], _COLUMNS, _rows(stores, groups))
+    if edits is not None:
+        files.append(folder / "edits.csv")
+        rows = ((edit.first.key, edit.second.key, " ".join(edit.changes)) for edit in edits)
+        write_csv(files[2], ("first", "second", "changes"), rows)
+    originals = [[member.original for member in group] for group in groups]
+    originals += [[edit.first, edit.second] for edit in edits or ()]
+    items: list[dict[str, Any]] = [{"files": list(map(_member, group))} for group in groups]
+    items += [
+        {"files": [_file(edit.first), _file(edit.second)], "changes": edit.changes, "outline": edit.outline}
+        for edit in edits or ()
+    ]
+    run = secrets.token_hex(16)
+    data = {"run": run, "items": items, "distinct": distinct, "pageItems": _PAGE_ITEMS, "folder": _PICTURES}
+    context = {
+        "stores": stores,
+        "groups": groups,
+        "edits": edits,
+        "unchecked": unchecked,
+        "data": data | {"pictures": _draw(job, folder / _PICTURES, originals)},
+    }
+    write_page(files[0], "duplicates.html", __package__, title="Copies", nonce=run, **context)
+    return list(map(str, files))

@@ -6,10 +6,10 @@ import signal
 import time
 from pathlib import Path
 
-from PIL.PngImagePlugin import PngImageFile
-
+from regionmatch.index.images.pillow import PngImagePlugin
 from regionmatch.index.sources import reading
 
+PngImageFile = PngImagePlugin.PngImageFile
 _open, _fetch = PngImageFile._open, reading._fetch
 
 

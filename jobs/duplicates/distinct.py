@@ -1,0 +1,57 @@
+"""The pairs that the user has marked as no copies."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import product
+
+from regionmatch.index.errors import UsageError
+from regionmatch.index.sources import read_table
+from regionmatch.jobs.duplicates.members import Member
+from regionmatch.jobs.duplicates.stores import Stores
+
+_COLUMNS = {"first": ("first",), "second": ("second",)}
+
+
+class Distinct:
+    """The pairs of a CSV file. What holds for a file holds for all files with its bytes, unless both have the same.
+
+    pairs:   as the file names them.
+    unknown: how many of them name an image that is in no store, such as one that was deleted since.
+    """
+
+    def __init__(self, stores: Stores, table: str | os.PathLike[str] | None) -> None:
+        self.pairs: list[tuple[str, str]] = []
+        self.unknown = 0
+        self._apart: dict[int | bytes, set[int | bytes]] = defaultdict(set)  # By number, or by content.
+        for line, cells in () if table is None else read_table(table, _COLUMNS, headless=True):
+            if not all(pair := (cells["first"], cells["second"])):
+                raise UsageError(f"line {line} of {table} names only one image; each line needs two")
+            self.pairs.append(pair)
+            found = list(product(*map(stores.find, pair)))
+            self.unknown += not found
+            for numbers in found:
+                contents = [stores.original(number).hash for number in numbers]
+                first, second = numbers if contents[0] == contents[1] else contents
+                self._apart[first].add(second)
+                self._apart[second].add(first)
+
+    def follow(self, links: Iterable[list[Member]]) -> None:
+        """Let what holds for a link hold for the member that stands for it."""
+        for standing, *others in links:
+            for other in set().union(*(self._apart.get(link.number, ()) for link in others)):
+                self._apart[standing.number].add(other)
+                self._apart[other].add(standing.number)
+
+    def parts(self, first: tuple[int, bytes], second: tuple[int, bytes]) -> bool:
+        """Whether two images, each given by its number and content, are marked as distinct."""
+        return any(not self._apart.get(name, set()).isdisjoint(second) for name in first)
+
+    def sift(self, keeper: Member, others: list[Member]) -> list[Member]:
+        """Those of `others` that may share a group with the keeper and with the earlier ones."""
+        barred, kept = set[int | bytes](), []
+        for member in (keeper, *others):
+            if member.number not in barred and member.content not in barred:
+                kept.append(member)
+                barred.update(self._apart.get(member.number, ()), self._apart.get(member.content, ()))
+        return kept[1:]

@@ -1,0 +1,103 @@
+"""The review page, in Chromium."""
+
+import io
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
+
+import regionmatch as rm
+from regionmatch.jobs.duplicates import report
+from tests.support.copying import sample, scaled
+from tests.support.making import photo, saved
+from tests.support.world import put
+
+QUIET = ("gpu", "quic", "background-networking", "component-update", "sync")
+AWKWARD = '</script><img src=x onerror="alert(1)">=1,\udcff.jpg'.replace("/", "\\")
+MARKED = """canvas => {
+    const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+    return data.filter((value, at) => at % 4 === 3 && value > 0).length / (data.length / 4);
+}"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("put chromium on the PATH to test the review page")
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=[f"--disable-{name}" for name in QUIET])
+
+
+@pytest.fixture
+def page(browser):
+    """A page whose scripts must not fail, break the content policy, or ask a host for anything."""
+    with browser.new_page() as page:
+        faults = []
+        page.on("pageerror", faults.append)
+        page.on("console", lambda line: faults.append(line.text) if "Content Security" in line.text else None)
+        page.on("request", lambda it: None if it.url.startswith(("file:", "data:", "blob:")) else faults.append(it.url))
+        yield page
+        assert not faults
+
+
+def review(page, folder, files=(), **options):
+    rm.build(put(folder / "photos", dict(files)), folder / "s.rm")
+    found = rm.duplicates(folder / "s.rm", out=folder / "out", **options)
+    page.goto(Path(found.files[0]).as_uri())
+    expect(page.locator("figure img").first).to_be_visible()
+    return found
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def download(page, key):
+    with page.expect_download() as saving:
+        press(page, key)
+    return Path(saving.value.path()).read_bytes()
+
+
+def listed(page):
+    return [Path(os.fsdecode(line)).name for line in download(page, "s").splitlines()]
+
+
+def test_the_keyboard_changes_a_keeper_and_parts_a_copy_for_good(here, page, tmp_path):
+    original = saved(sample(), "JPEG", quality=90)
+    smaller = saved(scaled(Image.open(io.BytesIO(original)), 0.5), "JPEG")
+    files = {"a.jpg": original, AWKWARD: original, "small.jpg": smaller, "x.png": 1, "y.png": 1, "z\nz.png": 1}
+    review(page, tmp_path, files)
+    expect(page.locator(".name").nth(1)).to_contain_text(AWKWARD[:-5])
+    expect(page.locator("figure img")).to_have_count(6)
+    assert listed(page) == [AWKWARD, "small.jpg", "y.png"]
+    press(page, "ArrowDown", "ArrowRight", "ArrowRight", "x", "ArrowDown", "ArrowRight", "k")
+    expect(page.locator("#total")).to_contain_text("2 files to delete")
+    page.reload()
+    assert listed(page) == [AWKWARD, "x.png"]
+    (tmp_path / "distinct.csv").write_bytes(pairs := download(page, "d"))
+    again = review(page, tmp_path, distinct=tmp_path / "distinct.csv")
+    assert [[Path(key).name for key in group] for group in again.groups][1:] == [["a.jpg", AWKWARD]]
+    assert again.unknown_pairs == 0
+    assert download(page, "d") == pairs
+
+
+def test_later_pages_load_their_pictures_from_the_folder(here, page, tmp_path, monkeypatch):
+    monkeypatch.setattr(report, "_PAGE_ITEMS", 2)
+    monkeypatch.setattr(report, "_MOST_EMBEDDED", 2)
+    files = {f"{seed}{letter}.png": seed for seed in range(5) for letter in "ab"}
+    review(page, tmp_path, files | {f"many{at:02}.png": saved(photo(seed=9)) for at in range(14)})
+    expect(page.locator("figure")).to_have_count(12 + 2)
+    page.get_by_role("button", name="Show more").click()
+    expect(page.locator("figure")).to_have_count(14 + 2)
+    press(page, "ArrowDown", "ArrowDown")
+    expect(page.locator("figure:focus .name")).to_contain_text("1a.png")
+    expect(page.locator("figure img")).to_have_count(4)
+    shutil.rmtree(tmp_path / "out/duplicates-pictures")
+    page.get_by_role("button", name="Next").click()
+    expect(page.locator("figure").first).to_contain_text("duplicates-pictures is missing")
+    assert len(listed(page)) == 13 + 5
