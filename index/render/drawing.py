@@ -207,7 +207,7 @@ def draw_match(
 
     width, shown = layout.cell(layout.pairs), min(len(pairs), SHOWN_PAIRS // layout.pairs * layout.pairs)
     small = [_Panel(view, width // 2 - 1) for view in views]
-    sheet.text(f"The heaviest {shown} of {len(pairs)} pairs: flow x cost = share")
+    sheet.text(f"Heaviest {shown} of {len(pairs)}: flow x cost = share")
     caption = "Query {}, hit {}\n{:.3f} x {:.3f} = {:.4f}".format
     tiles = [
         (caption(*pair), _tile(small, pair, mark, width)) for pair, mark in zip(pairs[:shown], marks, strict=False)
