@@ -7,12 +7,13 @@ from datetime import datetime
 from itertools import islice
 from typing import NamedTuple
 
-from regionmatch.index.errors import Error
+from regionmatch.index.errors import Error, StoreError
 from regionmatch.index.store import LEASE_SECONDS, Record, Store, read_run, run_ids
 
 SHOWN = 30
 _FRESH_SECONDS = 0.25
 _PATIENCE_SECONDS = 2.0
+_STUCK_SECONDS = 15.0
 
 
 def seconds_of(timestamp: str) -> float:
@@ -20,14 +21,28 @@ def seconds_of(timestamp: str) -> float:
 
 
 class Runs(NamedTuple):
-    """What the records say. Lists have the newest first, and the mappings hold the last such run of each job."""
+    """What the records say. Lists have the newest first, and the mappings hold the last such run of each job.
 
-    recent: list[Record]
+    recent:  None until the records have been read.
+    damaged: how many damaged files the last `verify` to finish its check found and left; None if there was none.
+    current: False while the records cannot be read. The other fields are then as they last were.
+    """
+
+    recent: list[Record] | None
     evaluations: list[Record]
     begun: dict[str, Record]
     ended: dict[str, Record]
     done: dict[str, Record]
+    damaged: int | None = None
+    current: bool = False
     problem: str = ""
+
+
+def _damage_in(record: Record) -> int | None:
+    """How many damaged files a `verify` left. None for another job, or a check that did not finish."""
+    if record["job"] != "verify" or not (result := record["result"]):
+        return None
+    return 0 if result["ok"] else int(result["damaged"])
 
 
 class History:
@@ -36,33 +51,41 @@ class History:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._final: dict[str, Record | None] = {}
-        self._runs, self._read_at = Runs([], [], {}, {}, {}), 0.0
+        self._runs, self._read_at = Runs(None, [], {}, {}, {}), 0.0
+        self._asked_at = 0.0
         self._reading: asyncio.Future[None] | None = None
 
     async def runs(self) -> Runs:
         """The records as they are now, or as they last were if the store is slow."""
         if (self._reading is None or self._reading.done()) and time.monotonic() - self._read_at > _FRESH_SECONDS:
+            self._asked_at = time.monotonic()
             self._reading = asyncio.get_running_loop().run_in_executor(None, self._refresh)
         if self._reading and not self._reading.done():
             await asyncio.wait([self._reading], timeout=_PATIENCE_SECONDS)
+            if not self._reading.done() and time.monotonic() - self._asked_at > _STUCK_SECONDS:
+                return self._runs._replace(current=False)
         return self._runs
 
     def _refresh(self) -> None:
         try:
             self._runs = self._read()
         except Error as error:
-            self._runs = self._runs._replace(problem=str(error))
+            self._runs = self._runs._replace(current=False, problem=str(error))
         self._read_at = time.monotonic()
 
     def _record(self, run: str) -> tuple[Record | None, bool]:
         """A run's record, and whether it will stay as it is. A silent run may wake for as long as its lease lasts."""
         if (record := read_run(self._store, run)) is None:
             return None, False
-        lapsed = time.time() - seconds_of(record["updated"]) > LEASE_SECONDS
+        if record["state"] == "done" and _damage_in(record):  # As older releases wrote it.
+            record |= {"state": "failed"}
+        lapsed = self._store.files.now() - seconds_of(record["updated"]) > LEASE_SECONDS
         return record, record["state"] in ("done", "failed") or (lapsed and record["state"] == "dead")
 
     def _read(self) -> Runs:
         ids = run_ids(self._store)
+        if not ids and self._runs.recent and not self._store.exists():
+            raise StoreError(f"the store at {self._store.location} is gone; mount it, or index again")
         self._final = {run: self._final[run] for run in ids if run in self._final}
         known = dict(self._final)
 
@@ -86,4 +109,6 @@ class History:
         older = (record for run in ids[SHOWN:] if (record := known.get(run)) and record["state"] == "running")
         recent = [*records(ids[:SHOWN]), *older]
         evaluations = list(islice(records(jobs.get("evaluate", []), "done"), SHOWN))
-        return Runs(recent, evaluations, begun, last("done", "failed", "dead"), last("done"))
+        checks = map(_damage_in, records(jobs.get("verify", [])))
+        damaged = next((count for count in checks if count is not None), None)
+        return Runs(recent, evaluations, begun, last("done", "failed", "dead"), last("done"), damaged, current=True)

@@ -1,4 +1,7 @@
-"""What Prometheus scrapes. The queries are this process's own; all else is read from the store."""
+"""What Prometheus scrapes. The queries are this process's own; all else is read from the store.
+
+A figure that is unknown is left out, since 0 would claim that there is none.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -8,6 +11,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from regionmatch.service.condition import failed_images, never_indexed
 from regionmatch.service.history import Runs, seconds_of
 from regionmatch.service.versions import Versions
 
@@ -22,7 +26,7 @@ def _gauge(name: str, text: str, value: float) -> GaugeMetricFamily:
 def _by_command(name: str, text: str, values: dict[str, float]) -> GaugeMetricFamily:
     """The label is not `job`, which Prometheus keeps for itself."""
     family = GaugeMetricFamily(f"regionmatch_{name}", text, labels=["command"])
-    for command, value in ({"index": 0.0} | values).items():
+    for command, value in values.items():
         family.add_metric([command], value)
     return family
 
@@ -51,17 +55,26 @@ class Metrics(Collector):
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        runs, readable = self._runs, not (self._versions.problem or self._runs.problem)
+        runs, status = self._runs, self._versions.served.status
+        problem, failures = self._versions.problem or runs.problem, failed_images(status, runs)
         yield _gauge("queries_in_progress", "Queries being received, waiting or running.", self._in_progress())
-        yield _gauge("store_readable", "0 if the store or its newest version cannot be read.", readable)
-        if status := self._versions.served.status:
+        if problem or status:
+            readable = not problem and runs.current
+            yield _gauge("store_readable", "0 if the store or its newest version cannot be read.", readable)
+        if status:
             yield _gauge("store_version", "The version that is served.", status.version)
             yield _gauge("store_bytes", "The size of that version's files.", status.bytes)
             yield _gauge("images", "Images in that version.", status.images)
-            yield _gauge("failed_images", "Images that could not be indexed.", len(status.failed))
-        done = {job: seconds_of(run["updated"]) for job, run in runs.done.items()}
+        if failures:
+            yield _gauge("failed_images", "Images that could not be indexed.", failures.total)
+        if runs.damaged is not None:
+            yield _gauge("damaged_files", "Damaged files that the last verify found and left.", runs.damaged)
+
+        done = {"index": 0.0} if never_indexed(status, runs) else {}
+        done |= {job: seconds_of(run["updated"]) for job, run in runs.done.items()}
         yield _by_command("last_success_timestamp_seconds", "When a run last ended well, or 0 for never.", done)
         failed = {job: float(run["state"] != "done") for job, run in runs.ended.items()}
         yield _by_command("last_run_failed", "1 if the last run that ended failed or died.", failed)
-        running = {job: float(run["state"] == "running") for job, run in runs.begun.items()}
-        yield _by_command("running", "1 while the newest run is under way.", running)
+        if runs.current:
+            running = {"index": 0.0} | {job: float(run["state"] == "running") for job, run in runs.begun.items()}
+            yield _by_command("running", "1 while the newest run is under way.", running)

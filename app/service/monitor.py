@@ -7,18 +7,26 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
+from regionmatch.index.errors import StoreError
 from regionmatch.index.store import Record
 from regionmatch.service import parameters
+from regionmatch.service.condition import failed_images, never_indexed
 from regionmatch.service.history import History
 from regionmatch.service.metrics import Metrics
 from regionmatch.service.replies import Json
 from regionmatch.service.versions import Served, Versions
 
+_UNREAD = "the store's run records have not been read yet; try again"
+
+
+def _is_brief(name: str, value: Any) -> bool:
+    return name == "dropped_keys" or not isinstance(value, list | dict)
+
 
 def _brief(run: Record) -> Record:
     """A record for a page that polls: no curves, and a link to Dask only if it leads to a web page."""
     result, progress = run.get("result"), run.get("progress")
-    result = result and {name: value for name, value in result.items() if not isinstance(value, list | dict)}
+    result = result and {name: value for name, value in result.items() if _is_brief(name, value)}
     if progress and not re.match("https?://", str(progress.get("dashboard"))):
         progress = progress | {"dashboard": None}
     return run | {"result": result, "progress": progress}
@@ -26,7 +34,7 @@ def _brief(run: Record) -> Record:
 
 def _summary(served: Served) -> dict[str, Any] | None:
     """The status without its long lists."""
-    status, collection = served
+    status, collection = served.status, served.collection
     if status is None:
         return None
     summary = {name: value for name, value in vars(status).items() if name not in ("failed", "last_run")}
@@ -57,25 +65,37 @@ class Monitor:
     async def overview(self, request: Request) -> Response:
         """The store and its newest runs, in brief. It answers whatever state the store is in."""
         runs, versions = await self._history.runs(), self._versions
-        status = (served := versions.served).status
+        served = versions.served
+        failed, indexed = failed_images(served.status, runs), runs.done.get("index")
         return Json(
             {
                 "status": versions.state,
+                "edition": served.edition,
                 "store": _summary(served),
-                "failed_images": len(status.failed) if status else 0,
                 "problem": versions.problem or runs.problem or None,
-                "runs": [_brief(run) for run in runs.recent],
-                "indexed": runs.done["index"]["updated"] if "index" in runs.done else None,
+                "failed_images": failed and failed.total,
+                "failures_of": failed and failed.run,
+                "damaged": runs.damaged,
+                "runs": runs.recent and [_brief(run) for run in runs.recent],
+                "runs_current": runs.current,
+                "indexed": indexed and indexed["updated"],
+                "never_indexed": never_indexed(served.status, runs),
                 "evaluated": next((run["id"] for run in runs.evaluations), None),
+                "evaluations": [run["id"] for run in runs.evaluations],
                 "token": self._token,
             }
         )
 
     async def failures(self, request: Request) -> Response:
         """A page of the images that could not be indexed, with the reasons."""
-        span, failed = parameters.parse(parameters.PageParameters, request).span, self._versions.status().failed
-        return Json({"total": len(failed), "failed": failed[span]})
+        span, runs = parameters.parse(parameters.PageParameters, request).span, await self._history.runs()
+        edition = self._versions.served.edition
+        if (failed := failed_images(self._versions.status(), runs)) is None:
+            raise StoreError(runs.problem or _UNREAD)
+        return Json({"edition": edition, "total": len(failed.named), "failed": failed.named[span]})
 
     async def evaluations(self, request: Request) -> Response:
         """The records of the newest finished evaluations, with their precision-recall curves."""
-        return Json({"evaluations": (await self._history.runs()).evaluations})
+        if (runs := await self._history.runs()).recent is None:
+            raise StoreError(runs.problem or _UNREAD)
+        return Json({"evaluations": runs.evaluations})

@@ -10,6 +10,8 @@ tests:
         values: 3600x1700 102000x60
       - series: regionmatch_last_success_timestamp_seconds{job="regionmatch", instance="a", command="compact"}
         values: 60x1760
+      - series: regionmatch_store_readable{job="regionmatch", instance="a"}
+        values: 1x1760
     alert_rule_test:
       - {alertname: RegionmatchIndexStale, eval_time: 26h59m}
       - alertname: RegionmatchIndexStale
@@ -27,6 +29,8 @@ tests:
     input_series:
       - series: regionmatch_last_success_timestamp_seconds{job="regionmatch", instance="a", command="index"}
         values: 0x1700
+      - series: regionmatch_store_readable{job="regionmatch", instance="a"}
+        values: 1x1700
     alert_rule_test:
       - {alertname: RegionmatchNeverIndexed, eval_time: 25h}
       - {alertname: RegionmatchIndexStale, eval_time: 27h}
@@ -35,6 +39,36 @@ tests:
         exp_alerts:
           - exp_labels: {job: regionmatch, severity: warning}
             exp_annotations: {summary: The store has no record of a successful index run.}
+
+  - name: a store that has lost its records alerts as well, and one that cannot be read does not
+    interval: 1m
+    input_series:
+      - series: regionmatch_store_readable{job="lost", instance="a"}
+        values: 1x1700
+      - series: regionmatch_store_readable{job="unreadable", instance="b"}
+        values: 0x1700
+    alert_rule_test:
+      - alertname: RegionmatchNeverIndexed
+        eval_time: 27h
+        exp_alerts:
+          - exp_labels: {job: lost, severity: warning}
+            exp_annotations: {summary: The store has no record of a successful index run.}
+
+  - name: damage alerts at once, until it is repaired
+    interval: 1m
+    input_series:
+      - series: regionmatch_damaged_files{job="regionmatch", instance="a"}
+        values: 0x10 2x10 0x10
+    alert_rule_test:
+      - {alertname: RegionmatchStoreDamaged, eval_time: 10m}
+      - alertname: RegionmatchStoreDamaged
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {job: regionmatch, severity: critical}
+            exp_annotations:
+              summary: The last verify found damaged files in the store.
+              description: Run `regionmatch verify --repair`, then `regionmatch index`.
+      - {alertname: RegionmatchStoreDamaged, eval_time: 22m}
 
   - name: two replicas give one alert for a failed run, and a failed evaluation gives none
     interval: 1m

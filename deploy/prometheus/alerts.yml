@@ -12,7 +12,9 @@ groups:
           description: Check that the timer or CronJob still runs, and see the dashboard's Monitor page.
 
       - alert: RegionmatchNeverIndexed
-        expr: max by (job) (regionmatch_last_success_timestamp_seconds{command="index"}) == 0
+        expr: >
+          max by (job) (regionmatch_store_readable) == 1
+          unless max by (job) (regionmatch_last_success_timestamp_seconds{command="index"}) > 0
         for: 26h
         labels:
           severity: warning
@@ -27,6 +29,14 @@ groups:
         annotations:
           summary: The last {{ $labels.command }} run failed or died.
           description: The dashboard's Monitor page gives the reason.
+
+      - alert: RegionmatchStoreDamaged
+        expr: max by (job) (regionmatch_damaged_files) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: The last verify found damaged files in the store.
+          description: Run `regionmatch verify --repair`, then `regionmatch index`.
 
       - alert: RegionmatchStoreUnreadable
         expr: regionmatch_store_readable == 0

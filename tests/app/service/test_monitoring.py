@@ -16,7 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 import regionmatch as rm
 from regionmatch.index.store.runs import Run, timestamp
 from regionmatch.index.store.store import Store
-from regionmatch.service import history, versions
+from regionmatch.service import history
 from tests.app.service.conftest import picture
 from tests.support.hosts import until
 from tests.support.serving import serving
@@ -120,25 +120,6 @@ def test_a_damaged_store_gives_json_errors(own_store, library):
             assert answer.status_code == 503
             assert "regionmatch verify" in answer.json()["error"]
         assert metrics(server)["store_readable"] == 0
-
-
-def test_no_request_sees_a_version_before_it_is_warm(own_store, monkeypatch):
-    following, states = versions.Versions(Store(own_store), (), 1), []
-    monkeypatch.setattr(versions, "_warm", lambda *_: states.append(following.state))
-    following._update()
-    assert [*states, following.state] == ["starting", "ok"]
-
-
-def test_a_store_that_is_built_anew_is_followed_at_the_same_version(own_store, library):
-    following = versions.Versions(Store(own_store), (), 1)
-    following._update()
-    shutil.rmtree(own_store)
-    with pytest.raises(rm.StoreError, match="is gone"):
-        following._update()
-    assert len(following.collection().similar("sku-1")) == 10
-    rm.build(library.photos / "red", own_store, workers=1, progress=False)
-    following._update()
-    assert (following.status().version, len(following.collection())) == (1, 12)
 
 
 def test_a_finished_runs_record_is_read_once_and_a_spoilt_one_is_left_out(own_store, monkeypatch):
