@@ -2,32 +2,45 @@
 
 import { strayBytes } from "./format.js";
 
+const PATIENCE_MS = 150000; // Longer than the service lets an upload take.
+const PASSING = [408, 409, 429, 502, 503, 504];
+
+/** A request that failed. If it is `passing`, the same request may well succeed later. */
+export class Failure extends Error {
+  constructor(message, passing = false) {
+    super(message);
+    this.passing = passing;
+  }
+}
+
 const encode = (value) =>
   [...String(value)].map((letter) => (/\p{Cs}/u.test(letter) ? strayBytes(letter, "%") : encodeURIComponent(letter))).join("");
 
+/** A parameter that is null, false or "" is left out, and a list repeats its name. */
 export function url(route, parameters = {}) {
-  const given = Object.entries(parameters).filter(([, value]) => value || value === 0);
+  const pairs = Object.entries(parameters).flatMap(([name, value]) => [value].flat().map((one) => [name, one]));
+  const given = pairs.filter(([, value]) => value || value === 0);
   return `api/${route}?${given.map(([name, value]) => `${name}=${encode(value)}`).join("&")}`;
 }
 
-/** GET, or POST if there is a body. A refusal throws the service's own message. */
-export async function request(route, parameters, { body, signal } = {}) {
-  const response = await fetch(url(route, parameters), { method: body ? "POST" : "GET", body, signal }).catch(() => {
-    throw new Error("The service does not answer.");
-  });
-  if (response.ok) return response;
-  if (response.status === 401) location.reload(); // The page is then the sign-in form.
-  const { error } = await response.json().catch(() => ({ error: `the service answered ${response.status}` }));
-  throw new Error(`${error[0].toUpperCase()}${error.slice(1)}.`);
+async function refusal(response) {
+  const { status } = response;
+  if (status === 401) location.reload(); // The page is then the sign-in form.
+  const { error = `the service answered ${status}` } = await response.json().catch(() => ({}));
+  return new Failure(`${error[0].toUpperCase()}${error.slice(1)}.`, PASSING.includes(status));
 }
 
-export const ask = async (...given) => (await request(...given)).json();
-
-/** Makes signals, each of which ends the one before, so that a late answer never replaces a newer one. */
-export function turns() {
-  let controller;
-  return () => {
-    controller?.abort();
-    return (controller = new AbortController()).signal;
-  };
+/** GET, or POST if there is a body. Gives what `read` makes of the response, or throws a `Failure`. */
+export async function ask(route, parameters, { body, signal, read = (response) => response.json() } = {}) {
+  const patience = AbortSignal.any([AbortSignal.timeout(PATIENCE_MS), signal].filter(Boolean));
+  try {
+    const response = await fetch(url(route, parameters), { method: body ? "POST" : "GET", body, signal: patience });
+    if (!response.ok) throw await refusal(response);
+    return await read(response);
+  } catch (error) {
+    throw error instanceof Failure ? error : new Failure("The service does not answer.", true);
+  }
 }
+
+/** How long to wait after some failures in a row: half a second at first, and at most eight. */
+export const pauseAfter = (failures) => Math.min(8000, 250 * 2 ** failures);

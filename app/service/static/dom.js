@@ -2,25 +2,32 @@
 
 export const byId = (id) => document.getElementById(id);
 
-function fill(node, attributes, children) {
+function build(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name === "style") Object.assign(node.style, value);
     else if (typeof value === "function") node.addEventListener(name, value);
     else if (value != null) node.setAttribute(name, value);
   }
-  node.append(...children.flat().filter((child) => child != null));
+  node.append(...children.flat(Infinity).filter((child) => child || child === 0));
   return node;
 }
 
 /** An element. An attribute whose value is a function is a listener. */
-export const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
+export const html = (tag, attributes = {}, ...children) => build(document.createElement(tag), attributes, children);
 
 export const svg = (tag, attributes = {}, ...children) =>
-  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+  build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 export const dot = (colour) => html("span", { class: "dot", style: { background: colour } });
 
+/** There is none of something. */
 export const empty = (...children) => html("p", { class: "empty" }, ...children);
+
+/** It is not known whether there is any. */
+export const unknown = (...children) => html("p", { class: "empty unknown" }, ...children);
+
+/** Something has failed. */
+export const notice = (...children) => html("p", { class: "notice", role: "alert" }, ...children);
 
 /** The groups of a description list, from an object. */
 export const terms = (values, attributes = {}) =>
@@ -29,7 +36,7 @@ export const terms = (values, attributes = {}) =>
 /** A table. Each column is [heading, what gives a row's cell, the cells' class]. */
 export function table(columns, rows) {
   const head = columns.map(([heading, , kind]) => html("th", { scope: "col", class: kind }, heading));
-  const line = (row, at) => html("tr", {}, columns.map(([, cell, kind]) => html("td", { class: kind }, cell(row, at))));
+  const line = (row, at) => html("tr", {}, columns.map(([heading, cell, kind]) => html("td", { class: kind, "data-heading": heading }, cell(row, at))));
   return html("table", {}, html("thead", {}, html("tr", {}, head)), html("tbody", {}, rows.map(line)));
 }
 
@@ -44,5 +51,10 @@ const drawn = new WeakMap();
 /** Whether a value differs from the last one given for this element. Redrawing less keeps focus and selections. */
 export function changed(node, value) {
   const before = drawn.get(node);
-  return drawn.set(node, JSON.stringify(value)).get(node) !== before;
+  return drawn.set(node, JSON.stringify([value])).get(node) !== before;
+}
+
+/** Give an element the children that `make` returns, if the value that they depend on has changed. */
+export function fill(node, value, make) {
+  if (changed(node, value)) node.replaceChildren(...[make()].flat().filter(Boolean));
 }

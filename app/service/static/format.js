@@ -36,3 +36,32 @@ export const strayBytes = (text, prefix) =>
 export const readable = (text) => strayBytes(text, "\\x");
 
 export const fileName = (key) => readable(key.split("/").pop());
+
+export const folderName = (key) => readable(key.split("/").at(-2) ?? "");
+
+export const nameOf = ({ key, id }) => (id ? readable(id) : fileName(key));
+
+/** The last two parts of a path. */
+export function shortPath(path) {
+  const parts = readable(path).split("/");
+  return parts.length > 3 ? `…/${parts.slice(-2).join("/")}` : parts.join("/");
+}
+
+const LONGEST = 48; // A name of up to this many letters is shown whole.
+const [HEAD, WINDOW] = [8, 28]; // The letters kept of a long name: from its start, and from where it differs.
+
+/** Shorten the long ones among some names, keeping the part where each differs from the one most like it. */
+export function shortNames(names) {
+  const sorted = [...new Set(names)].sort().map((name) => [...name]);
+  const shared = (one, other) => (other ? [...one, null].findIndex((letter, at) => letter !== other[at]) : 0);
+  const shortened = (letters, at) => {
+    if (letters.length <= LONGEST) return letters.join("");
+    const differs = Math.max(shared(letters, sorted[at - 1]), shared(letters, sorted[at + 1]));
+    const start = Math.min(differs - WINDOW / 2, letters.length - WINDOW);
+    const part = (from, to) => letters.slice(from, to).join("");
+    if (start <= HEAD) return `${part(0, WINDOW)}…${part(-HEAD)}`;
+    return `${part(0, HEAD)}…${part(start, start + WINDOW)}${start + WINDOW < letters.length ? "…" : ""}`;
+  };
+  const short = new Map(sorted.map((letters, at) => [letters.join(""), shortened(letters, at)]));
+  return names.map((name) => short.get(name));
+}

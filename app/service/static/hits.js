@@ -1,12 +1,16 @@
 // The grid: the hits of a query, or the store's images when there is none.
 
-import { ask, turns, url } from "./api.js";
-import { byId, html, tell } from "./dom.js";
-import { explain } from "./explain.js";
-import { counted, fileName, fixed, readable } from "./format.js";
-import { fileOf, hasSubject, matching, searchFor } from "./query.js";
+import { MOST_SHOWN, searchedIn } from "./address.js";
+import { answering, send, sendPages, told } from "./answers.js";
+import { card, showCaption } from "./card.js";
+import { byId, tell } from "./dom.js";
+import { counted, nameOf, number, readable, shortNames } from "./format.js";
+import { inForce } from "./options.js";
+import { go, state } from "./state.js";
+import { kindOf, matching, modeOf, NO_IMAGE } from "./subject.js";
 
 const PAGE = 30;
+const TITLES = { image: "Similar images", part: "Containing that part", palette: "In those colours" };
 const UNREADY = {
   empty: "This store has no images yet. They appear here when its first index run ends; Monitor shows how far that is.",
   starting: "The service is warming up…",
@@ -14,73 +18,78 @@ const UNREADY = {
 };
 
 const grid = byId("hits");
-const nextTurn = turns();
+let listed = null; // The list that the cards show, and the search that it answers.
 
-function card(query, { key, id, distance }) {
-  const name = id ? readable(id) : fileName(key);
-  const error = ({ target }) => target.replaceWith("The source cannot be read");
-  const image = html("img", { src: url("thumbnail", { key, side: 384 }), alt: "", loading: "lazy", draggable: "false", error });
-  const click = () => {
-    searchFor({ key });
-    byId("results-title").focus({ preventScroll: true });
-    scrollTo(0, 0);
-  };
-  const why = html("button", { "aria-label": `Why ${name} matched`, click: () => explain(query, key) }, "Why?");
-  const score = distance === undefined ? [] : [html("p", { class: "hint" }, fixed(distance)), why];
-  return html(
-    "li",
-    { title: readable(key) },
-    html("button", { class: "open", "aria-label": `More like ${name}`, click }, image),
-    html("div", { class: "caption" }, html("p", {}, name), score),
-  );
-}
-
-async function page(query, offset, signal) {
-  const { within, exhaustive, seed } = query;
-  if (!hasSubject(query)) {
-    const { images, total } = await ask("images", { within, seed, offset, limit: PAGE }, { signal });
-    return { found: images, more: offset + PAGE < total, note: `${counted(total, "image")}. Pick one for more like it.` };
+/** A longer list is asked for whole and never appended to, so it cannot mix two queries or two versions. */
+const found = answering(async ({ request, count }, options) => {
+  if (request.route === "images") {
+    const { images, total } = await sendPages(request, "images", count, options);
+    return { images, more: images.length < total, note: `${counted(total, "image")}. Pick one for more like it.` };
   }
-  const expand = query.expand && !query.box && !query.palette;
-  const parameters = { ...matching(query), within, exhaustive, expand, offset, k: PAGE };
-  const { hits } = await ask(query.key ? "similar" : "search", parameters, { body: fileOf(query), signal });
-  const note = `The nearest ${offset + hits.length}. Pick one for more like it.`;
-  return { found: hits, more: hits.length === PAGE, note };
+  const k = Math.min(count + 1, MOST_SHOWN); // One hit to spare tells whether there are more.
+  const { hits } = await send({ ...request, parameters: { ...request.parameters, k } }, options);
+  const images = hits.slice(0, count);
+  return { images, more: hits.length > count, note: `The nearest ${number(images.length)}` };
+});
+
+function requestFor(query) {
+  if (!kindOf(query)) return { route: "images", parameters: { ...inForce(query), seed: query.seed } };
+  const { parameters, upload } = matching(query);
+  return { route: parameters.key ? "similar" : "search", parameters: { ...parameters, ...inForce(query) }, upload };
 }
 
-function settle({ note, problem, nothing, more }) {
-  grid.ariaBusy = false;
-  byId("results-note").textContent = note ?? "";
-  tell(byId("search-problem"), problem && readable(problem));
-  tell(byId("no-hits"), nothing);
-  byId("more").hidden = !more;
+/** Cards that stay are not made again, so their pictures do not flicker and the focus stays. */
+function drawCards(images) {
+  const keys = new Set(images.map((image) => image.key));
+  for (const item of [...grid.children]) if (!keys.has(item.dataset.key)) item.remove();
+  const cards = new Map([...grid.children].map((item) => [item.dataset.key, item]));
+  const names = shortNames(images.map(nameOf));
+  let next = grid.firstChild;
+  images.forEach((image, at) => {
+    const item = cards.get(image.key) ?? card(image);
+    showCaption(item, image, names[at]);
+    if (item === next) next = next.nextSibling;
+    else grid.insertBefore(item, next);
+  });
 }
 
-export function showUnready(status) {
-  nextTurn();
-  grid.replaceChildren();
-  byId("shuffle").hidden = true;
-  settle({ nothing: UNREADY[status] });
+function drawList(list, searched) {
+  if (list && listed?.list === list) return (listed.searched = searched);
+  const [before, asked] = [grid.children.length, document.activeElement === byId("more")];
+  drawCards(list?.images ?? []);
+  if (asked && listed?.searched === searched) grid.children[before]?.querySelector("button").focus();
+  listed = list && { list, searched };
 }
 
-export async function showHits(query, offset = 0) {
-  const [signal, searching] = [nextTurn(), hasSubject(query)];
-  const title = query.box ? "Containing that part" : query.palette ? "In those colours" : "Similar images";
-  byId("results-title").textContent = searching ? title : "Browse";
-  byId("shuffle").hidden = searching;
-  byId("clear").hidden = !searching;
-  byId("more").onclick = () => showHits(query, grid.children.length);
-  grid.ariaBusy = true;
-  try {
-    const { found, more, note } = await page(query, offset, signal);
-    if (!offset) grid.replaceChildren();
-    grid.append(...found.map((image) => card(query, image)));
-    if (offset) grid.children[offset]?.firstChild.focus();
-    const nothing = query.within ? `No image is within ${readable(query.within)}.` : "No images were found.";
-    settle(grid.children.length ? { note, more } : { nothing });
-  } catch (error) {
-    if (signal.aborted) return;
-    if (!offset) grid.replaceChildren();
-    settle({ problem: error.message, more: offset > 0 });
-  }
+function nothingFor({ within }, { status, store }) {
+  if (status !== "ok") return UNREADY[status];
+  if (within) return `No image is within ${readable(within)}.`;
+  return store.images ? "No images were found." : "This store holds no images.";
 }
+
+/** Returns whether the list has arrived. */
+export function drawHits(query, overview) {
+  const [kind, ready, searched] = [kindOf(query), overview.status === "ok", searchedIn(query)];
+  const { value, error } = found(ready && { request: requestFor(query), count: query.shown ?? PAGE });
+  const waiting = ready && !value && !error;
+  // The old cards stay while the next are on their way. After a failure, only those of the same search do.
+  if (value || !ready || (error && listed?.searched !== searched)) drawList(value, searched);
+  grid.ariaBusy = waiting;
+  grid.inert = waiting && listed?.searched !== searched;
+  tell(byId("results-title"), TITLES[kind] ?? "Browse");
+  if (!waiting) tell(byId("results-note"), value?.images.length ? value.note : " "); // A hidden status is not read out.
+  tell(byId("search-problem"), error && readable(told(error)));
+  tell(byId("no-hits"), (!ready || value?.images.length === 0) && nothingFor(query, overview));
+  byId("more").hidden = !listed?.list.more || listed.list.images.length >= MOST_SHOWN || Boolean(error);
+  byId("shuffle").hidden = Boolean(kind) || !ready;
+  byId("clear").hidden = !kind;
+  return !waiting && !error?.passing;
+}
+
+byId("more").onclick = () => go({ shown: Math.min((state.query.shown ?? PAGE) + PAGE, MOST_SHOWN) }, { replace: true });
+byId("shuffle").onclick = () => go({ seed: Math.ceil(Math.random() * 1e6) });
+byId("clear").onclick = () => {
+  const by = modeOf(state.query);
+  go({ by, ...(by === "image" ? NO_IMAGE : { palette: null, moved: null }) });
+  byId("results-title").focus({ preventScroll: true });
+};

@@ -1,52 +1,69 @@
-// Chooses the page from the address, and keeps asking how the store is while the tab is in view.
+// Draws the page from the state, whenever that changes.
 
-import { ask } from "./api.js";
+import { addressOf } from "./address.js";
 import { byId, tell } from "./dom.js";
 import { counted, readable } from "./format.js";
-import { showMonitor } from "./monitor.js";
-import { showSearch } from "./search.js";
+import { drawMonitor } from "./monitor.js";
+import { poll } from "./overview.js";
+import { drawSearch } from "./search.js";
+import { go, onChange, state } from "./state.js";
+import { forgetUploads } from "./uploads.js";
 
-const QUICK_MS = 1000;
-const SLOW_MS = 4000;
+const PAGES = { search: ["Search", drawSearch], monitor: ["Monitor", drawMonitor] };
 
-let state = null;
-let timer;
-
-const isBusy = () => state?.runs.some((run) => run.state === "running") ?? false;
-const onMonitor = () => location.hash === "#monitor";
-
-function show() {
-  for (const [page, name, shown] of [["search", "Search", !onMonitor()], ["monitor", "Monitor", onMonitor()]]) {
-    byId(page).hidden = !shown;
-    byId(`to-${page}`).ariaCurrent = shown ? "page" : null;
-    if (shown) document.title = `${name} · regionmatch`;
-  }
-  if (!state) return;
-  const { store } = state;
-  tell(byId("summary"), store?.version ? `${counted(store.images, "image")} · version ${store.version}` : "");
-  byId("sign-out").hidden = !state.token;
-  byId("to-monitor").classList.toggle("busy", isBusy());
-  (onMonitor() ? showMonitor : showSearch)(state);
+function trouble({ overview, offline }) {
+  if (offline) return `${offline.message} ${overview ? "What is shown may be out of date. " : ""}Trying again…`;
+  if (overview?.problem) return `The store cannot be read: ${readable(overview.problem)}`;
+  if (!overview?.damaged) return null;
+  return `The last check found ${counted(overview.damaged, "damaged file")}. Run “regionmatch verify --repair”, then index again.`;
 }
 
-async function poll() {
-  clearTimeout(timer);
-  if (document.hidden && state) return;
-  try {
-    state = await ask("monitor", {}, { signal: AbortSignal.timeout(15000) });
-    tell(byId("problem"), state.problem && `The store cannot be read: ${readable(state.problem)}`);
-    if (!location.hash) history.replaceState(null, "", state.status === "empty" ? "#monitor" : "#search");
-    show();
-  } catch (error) {
-    tell(byId("problem"), `${error.message} What is shown may be out of date.`);
+function drawFrame({ page, query, overview, spoilt }) {
+  for (const [name, [title]] of Object.entries(PAGES)) {
+    byId(name).hidden = name !== page;
+    byId(`to-${name}`).ariaCurrent = name === page ? "page" : null;
+    byId(`to-${name}`).href = addressOf(name, query);
+    if (name === page) document.title = `${title} · regionmatch`;
   }
-  clearTimeout(timer);
-  timer = setTimeout(poll, onMonitor() || state?.status !== "ok" ? QUICK_MS : SLOW_MS);
+  const store = overview?.store;
+  tell(byId("summary"), store?.version && `${counted(store.images, "image")} · version ${store.version}`);
+  tell(byId("problem"), trouble(state));
+  tell(byId("mistake"), spoilt && "This address is cut off or mistyped, so what could not be read is left out.");
+  byId("sign-out").hidden = !overview?.token;
+  byId("to-monitor").classList.toggle("busy", Boolean(overview?.runs?.some((run) => run.state === "running")));
 }
 
-addEventListener("hashchange", () => {
-  show();
-  if (onMonitor()) poll();
-});
-document.addEventListener("visibilitychange", poll);
+/** Scroll and focus as they were when the user left this step of the history. */
+function returnTo({ top, key }) {
+  const card = [...byId("hits").children].find((item) => item.dataset.key === key);
+  if (card && !card.contains(document.activeElement)) card.querySelector("button").focus({ preventScroll: true });
+  scrollTo(0, top);
+  state.place = null;
+}
+
+function draw() {
+  if (state.overview) state.page ??= state.overview.status === "empty" ? "monitor" : "search";
+  drawFrame(state);
+  if (!state.overview) return;
+  const complete = PAGES[state.page][1](state);
+  if (state.place && (complete || !state.place.top)) returnTo(state.place);
+}
+
+for (const page of Object.keys(PAGES)) {
+  byId(`to-${page}`).onclick = (event) => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return; // It opens in another tab.
+    event.preventDefault();
+    go({}, { page, top: true });
+    poll();
+  };
+}
+
+byId("sign-out").onsubmit = async (event) => {
+  event.preventDefault();
+  await forgetUploads(0);
+  event.target.submit();
+};
+
+onChange(draw);
+forgetUploads();
 poll();

@@ -1,29 +1,38 @@
 // The Monitor page: the store's figures and failures, around the runs and the evaluations.
+//
+// The service gives null for what it does not know, and that is never drawn as none.
 
-import { ask } from "./api.js";
-import { byId, changed, html, terms } from "./dom.js";
+import { answering, sendPages, told } from "./answers.js";
+import { byId, empty, fill, html, notice, terms, unknown } from "./dom.js";
 import { drawEvaluations } from "./evaluations.js";
 import { ago, bytes, number, readable } from "./format.js";
-import { showRuns } from "./runs.js";
+import { drawRuns } from "./runs.js";
+import { go, state } from "./state.js";
 
-function showFigures({ store, failed_images: failed, indexed }) {
+const PAGE = 100;
+const UNKNOWN = { starting: "Unknown until the service has warmed up.", failed: "Unknown: the store cannot be read." };
+
+const failed = answering(({ count }, options) => sendPages({ route: "failures" }, "failed", count, options), 1);
+
+function drawFigures({ store, failed_images: failures, indexed, never_indexed: never }) {
   const figures = {
-    Images: number(store?.images),
-    Version: store?.version ? String(store.version) : "–",
-    Size: store?.version ? bytes(store.bytes) : "–",
-    "Failed images": number(store && failed),
-    "Last indexed": indexed ? ago(indexed) : "never",
+    Images: store && number(store.images),
+    Version: store && String(store.version || "none yet"),
+    Size: store && bytes(store.bytes),
+    "Failed images": failures === null ? null : number(failures),
+    "Last indexed": indexed ? ago(indexed) : never ? "never" : null,
   };
-  if (changed(byId("figures"), figures)) byId("figures").replaceChildren(...terms(figures, { class: "card" }));
+  const shown = ([name, text]) => [name, text ?? html("span", { class: "unknown" }, "unknown")];
+  fill(byId("figures"), figures, () => terms(Object.fromEntries(Object.entries(figures).map(shown)), { class: "card" }));
 }
 
-function showStore(store) {
-  if (!changed(byId("store"), store) || !store) return;
+function facts(store) {
   const { prefilter, sources } = store;
+  if (!store.version) return { "First run": html("code", {}, "regionmatch index FOLDER --store STORE") };
   const unlisted = store.source_count - sources.length;
   const lines = [...sources.map(readable), ...(unlisted ? [`and ${number(unlisted)} more`] : [])];
   const parameters = Object.entries(store.parameters).map(([name, value]) => `${name}=${value}`);
-  const contents = {
+  return {
     Sources: lines.map((line) => html("p", {}, line)),
     Profile: [store.profile, " ", html("span", { class: "hint" }, parameters.join(" "))],
     Shards: number(store.shards),
@@ -31,33 +40,41 @@ function showStore(store) {
       ? `${number(prefilter.candidates)} candidates, for a recall of ${number(prefilter.recall, 3)}`
       : "None: every search scans all the images",
   };
-  const first = { "First run": html("code", {}, "regionmatch index FOLDER --store STORE") };
-  byId("store").replaceChildren(...terms({ Location: readable(store.store), ...(store.version ? contents : first) }));
 }
 
-async function showFailures(count, offset = 0) {
-  const list = byId("failures");
-  const { total, failed } = count ? await ask("failures", { offset }) : { total: 0, failed: [] };
+function drawStore({ store, status }) {
+  const known = () => terms({ Location: readable(store.store), ...facts(store) });
+  fill(byId("store"), [store, status], () => (store ? known() : terms({ Contents: unknown(UNKNOWN[status]) })));
+}
+
+function failureList({ failed: images, total }, count) {
   const item = ({ key, reason }) => html("li", {}, readable(key), html("p", { class: "hint" }, readable(reason)));
-  list.replaceChildren(...[...list.children].slice(0, offset), ...failed.map(item));
-  if (!total) list.append(html("li", { class: "empty" }, "No image has failed."));
-  byId("more-failures").hidden = list.children.length >= total;
-  byId("more-failures").onclick = () => showFailures(count, list.children.length);
+  const unlisted = count - total;
+  const rest = unlisted > 0 && unknown(`The run’s record does not name the other ${number(unlisted)}.`);
+  return [html("ul", { class: "entries" }, images.map(item)), rest];
 }
 
-async function showEvaluations(any) {
-  byId("evaluations").replaceChildren(...drawEvaluations(any ? (await ask("evaluations")).evaluations : []));
+function drawFailures({ failures: count = PAGE }, { status, failed_images: total, failures_of: run, edition }) {
+  const { value, error } = failed(total && { count, run });
+  byId("more-failures").hidden = !total || Boolean(error) || (value ? value.failed.length >= value.total : byId("more-failures").hidden);
+  if (total && !value && !error && byId("failures").querySelector("ul")) return; // The list stays until the next is here.
+  fill(byId("failures"), [total, status, edition, run, value?.failed.length, told(error)], () => {
+    if (total === null) return unknown(UNKNOWN[status] ?? UNKNOWN.failed);
+    if (!total) return empty("No image has failed.");
+    return value ? failureList(value, total) : error ? notice(told(error)) : unknown("Loading…");
+  });
 }
 
-/** Load a part when what it depends on has changed. If that fails, the next poll tries again. */
-function load(id, stamp, draw) {
-  if (changed(byId(id), stamp)) draw().catch(() => changed(byId(id), "failed"));
+/** Returns whether all that takes up room has arrived. */
+export function drawMonitor({ query, overview, offline }) {
+  const current = overview.runs_current && !offline;
+  byId("details").close();
+  byId("monitor").classList.toggle("stale", Boolean(offline));
+  drawFigures(overview);
+  drawRuns(overview.runs, current);
+  drawStore(overview);
+  drawFailures(query, overview);
+  return drawEvaluations(query, overview);
 }
 
-export function showMonitor(state) {
-  showFigures(state);
-  showRuns(state.runs);
-  showStore(state.store);
-  load("failures", [state.store?.version, state.failed_images], () => showFailures(state.failed_images));
-  load("evaluations", state.evaluated, () => showEvaluations(state.evaluated));
-}
+byId("more-failures").onclick = () => go({ failures: (state.query.failures ?? PAGE) + PAGE }, { replace: true });

@@ -1,35 +1,26 @@
-// Mixing a palette: a list of [colour, percent], whose percents add up to at most 100.
+// Mixing a palette: its colours, and each one's share of the picture.
 
-import { byId, html } from "./dom.js";
-import { amend } from "./query.js";
+import { MOST_COLOURS } from "./address.js";
+import { byId, fill, html, tell } from "./dom.js";
+import { fitted, total, withShare } from "./shares.js";
+import { drafted, go, sketch, state } from "./state.js";
 
 const SWATCHES = {
   red: "#c0392b", orange: "#e67e22", yellow: "#f1c40f", lime: "#8bb33d", green: "#2e7038", teal: "#1f9a94",
   "sky blue": "#7db4e6", blue: "#2457b0", navy: "#16254f", purple: "#7a4aa5", pink: "#e88fb4", sand: "#d8bf94",
   brown: "#74492a", black: "#111111", grey: "#888888", white: "#f7f7f7",
 };
-const MOST_COLOURS = 8;
 const FIRST_PERCENT = 40;
 
 const list = byId("colours");
-let palette = [];
-
-const used = (entries) => entries.reduce((sum, [, percent]) => sum + percent, 0);
-
-/** Give one colour a share, and shrink the others if they no longer fit. */
-function withShare(entries, at, wanted) {
-  const others = entries.length - 1;
-  const percent = Math.min(wanted, 100 - others);
-  const scale = Math.min(1, (100 - percent - others) / (used(entries) - entries[at][1] - others || 1));
-  return entries.map(([colour, old], place) => [colour, place === at ? percent : 1 + Math.floor((old - 1) * scale)]);
-}
 
 function row(at) {
-  const change = () => amend({ palette }, true);
-  const paint = ({ target }) => showPalette(palette.with(at, [target.value, palette[at][1]]));
-  const share = ({ target }) => showPalette(withShare(palette, at, target.valueAsNumber));
+  const recoloured = (colour) => ({ palette: drafted().palette.map((entry, place) => (place === at ? [colour, entry[1]] : entry)) });
+  const paint = ({ target }) => sketch(recoloured(target.value));
+  const share = ({ target }) => sketch(withShare(drafted(), at, target.valueAsNumber), { settle: true });
+  const change = () => go({}, { replace: true });
   const remove = () => {
-    amend({ palette: palette.toSpliced(at, 1) });
+    go({ palette: fitted(drafted()).toSpliced(at, 1), moved: null });
     byId("by-palette").focus();
   };
   return html(
@@ -42,27 +33,31 @@ function row(at) {
   );
 }
 
-export function showPalette(entries) {
-  palette = entries;
-  if (list.children.length !== palette.length) list.replaceChildren(...palette.map((_, at) => row(at)));
+function hint(palette) {
+  if (!palette.length) return "Pick some colours, then adjust each one and its share of the picture.";
+  const free = 100 - total(palette);
+  return free ? `The other ${free}% of the picture may be any colour.` : "These colours fill the whole picture.";
+}
+
+export function drawPalette(query) {
+  const palette = fitted(query);
+  fill(list, palette.length, () => palette.map((_, at) => row(at)));
   palette.forEach(([colour, percent], at) => {
     const [well, slider, label] = list.children[at].children;
-    [well.value, slider.value, label.textContent] = [colour, percent, `${percent}%`];
+    if (well.value !== colour) well.value = colour;
+    [slider.value, label.textContent] = [percent, `${percent}%`];
   });
   const stripe = ([colour, percent]) => html("span", { style: { backgroundColor: colour, width: `${percent}%` } });
-  byId("mix").replaceChildren(...palette.map(stripe));
+  fill(byId("mix"), palette, () => palette.map(stripe));
   for (const swatch of byId("swatches").children) swatch.disabled = palette.length >= MOST_COLOURS;
-  const free = 100 - used(palette);
-  byId("palette-hint").textContent = !palette.length
-    ? "Pick some colours, then adjust each one and its share of the picture."
-    : free ? `The other ${free}% of the picture may be any colour.` : "These colours fill the whole picture.";
+  tell(byId("palette-hint"), hint(palette));
 }
 
 for (const [name, colour] of Object.entries(SWATCHES)) {
   const click = () => {
+    const palette = fitted(state.query);
     const percent = Math.min(FIRST_PERCENT, Math.floor(100 / (palette.length + 1)));
-    showPalette(withShare([...palette, [colour, 1]], palette.length, percent));
-    amend({ palette });
+    go({ palette: [...palette, [colour, percent]], moved: palette.length });
   };
   byId("swatches").append(html("button", { title: name, "aria-label": `Add ${name}`, style: { background: colour }, click }));
 }

@@ -1,39 +1,48 @@
 // The image that is searched for. The service draws it, so every format shows, upright, as the search sees it.
 
-import { request, turns } from "./api.js";
-import { followBox, showBox } from "./box.js";
-import { byId, changed, tell } from "./dom.js";
-import { currentQuery, fileOf } from "./query.js";
+import { answering, send, told } from "./answers.js";
+import { drawBox } from "./box.js";
+import { byId, tell } from "./dom.js";
+import { fileName, readable } from "./format.js";
+import { go, state } from "./state.js";
 
 const picture = byId("picture");
-const nextTurn = turns();
-let size = null;
+let drawn = null;
 
-function reveal(shown) {
-  const focused = byId("image-query").contains(document.activeElement);
-  byId("chosen").hidden = !shown;
-  byId("drop").hidden = shown;
-  if (focused) byId(shown ? "another" : "drop").focus();
+const read = async (response) => ({
+  file: await response.blob(),
+  size: response.headers.get("X-Image-Size").split("x").map(Number),
+});
+const preview = answering((request, options) => send(request, { ...options, read }));
+
+function show(value) {
+  URL.revokeObjectURL(picture.src);
+  picture.hidden = !value;
+  if (!value) return picture.removeAttribute("src");
+  picture.src = URL.createObjectURL(value.file);
+  byId("stage").style.setProperty("--aspect", value.size[0] / value.size[1]);
 }
 
-export async function showPicture(query) {
-  if (!changed(picture, [query.key, query.upload])) return size && followBox(query.box, size);
-  const signal = nextTurn();
-  size = null;
-  tell(byId("picture-problem"), "");
-  if (!query.key && !query.upload) return reveal(false);
-  try {
-    const response = await request("thumbnail", { key: query.key, side: 720 }, { body: fileOf(query), signal });
-    const file = await response.blob();
-    URL.revokeObjectURL(picture.src);
-    picture.src = URL.createObjectURL(file);
-    size = response.headers.get("X-Image-Size").split("x").map(Number);
-    byId("stage").style.setProperty("--aspect", size[0] / size[1]);
-    showBox(currentQuery().box, size);
-    reveal(true);
-  } catch (error) {
-    if (signal.aborted) return;
-    reveal(false);
-    if (query.key) tell(byId("picture-problem"), error.message); // A bad upload fails the search too, which says why.
-  }
+/** Returns whether the picture, if there is one, has arrived. */
+export function drawPicture({ key, upload, name, box }, { status }) {
+  const given = Boolean(key || upload);
+  const request = { route: "thumbnail", parameters: { key, side: 720 }, upload: key ? undefined : upload };
+  const { value, error } = preview(given && status === "ok" && request);
+  if (value !== drawn) show((drawn = value));
+
+  const hadFocus = byId("image-query").contains(document.activeElement);
+  const chosen = given && !(error && !error.passing);
+  byId("chosen").hidden = !chosen;
+  byId("drop").hidden = chosen;
+  byId("stage").ariaBusy = !value;
+  drawBox(box, value);
+  tell(byId("query-name"), key ? fileName(key) : given && readable(name ?? "An uploaded image"));
+  byId("query-details").hidden = !key;
+  byId("query-title").hidden = !given;
+  // An upload that fails here fails the search too, which says why.
+  tell(byId("picture-problem"), key && error && !error.passing && readable(told(error)));
+  if (hadFocus && document.activeElement.closest("[hidden]")) byId(chosen ? "another" : "drop").focus({ preventScroll: true });
+  return !given || Boolean(value || error);
 }
+
+byId("query-details").onclick = () => go({ about: state.query.key });

@@ -1,7 +1,7 @@
 // The jobs that are running, and those that have ended.
 
-import { byId, changed, empty, html, table, terms } from "./dom.js";
-import { counted, duration, fixed, moment, number, readable } from "./format.js";
+import { byId, empty, fill, html, table, terms, unknown } from "./dom.js";
+import { counted, duration, fileName, fixed, moment, number, readable } from "./format.js";
 
 const badge = (state) => html("span", { class: `state ${state}` }, state);
 
@@ -32,24 +32,46 @@ function updateJob(card, run) {
     "Time left": duration(left),
     Elapsed: duration(run.seconds),
     Workers: number(workers),
+    "As of": new Date(run.updated).toLocaleTimeString(), // A job on S3 writes its record seldom.
   };
-  measures.replaceChildren(...terms(values));
+  fill(measures, values, () => terms(values));
 }
 
-function outcome({ state, error, job, result, progress, updated }) {
-  if (state === "failed") return readable(error ?? "");
-  if (state === "dead") {
-    const reached = progress?.total ? `, ${progress.stage}, at ${number(progress.done)} of ${number(progress.total)}` : "";
-    return `Last heard from ${moment(updated)}${reached}`;
-  }
+function changes({ job, result }) {
+  const names = ["added", "changed", "removed", "moved", "failed"];
+  const counts = names.filter((name) => result[name]).map((name) => `${number(result[name])} ${name}`);
+  return counts.join(", ") || (job === "index" ? "nothing changed" : "");
+}
+
+function check({ ok, damaged, dropped, dropped_keys: keys = [], went_back_to: earlier }) {
+  if (!damaged) return "all sound";
+  const found = counted(damaged, "damaged file");
+  if (!ok) return found;
+  const named = keys.length ? ` (${keys.slice(0, 3).map(fileName).join(", ")}${dropped > 3 ? ", …" : ""})` : "";
+  const lost = dropped == null ? "" : ` and dropped ${counted(dropped, "image")}${named}`;
+  const undone = earlier == null ? "" : `, going back to version ${earlier}`;
+  return `repaired ${found}${lost}${undone}${dropped || undone ? "; index again to add what is missing" : ""}`;
+}
+
+function achieved(run) {
+  const { job, result } = run;
   if (!result) return "";
   if (job === "evaluate") return `mAP ${fixed(result.map)} on ${counted(result.images, "image")}`;
   if (job === "duplicates") return `${counted(result.groups, "group")} of copies among ${counted(result.images, "image")}`;
   if (job === "compact") return `${counted(result.shards, "shard")} left, ${counted(result.deleted_files, "file")} deleted`;
-  const names = ["added", "changed", "removed", "moved", "failed", "damaged"];
-  const counts = names.filter((name) => result[name]).map((name) => `${number(result[name])} ${name}`);
-  const nothing = { index: "nothing changed", verify: "all sound" }[job];
-  return [`Version ${result.version}`, counts.join(", ") || nothing].filter(Boolean).join(": ");
+  const what = job === "verify" ? check(result) : changes(run);
+  return [result.version && `Version ${result.version}`, what].filter(Boolean).join(": ");
+}
+
+function silence({ progress, updated }) {
+  const reached = progress?.total ? `, ${progress.stage}, at ${number(progress.done)} of ${number(progress.total)}` : "";
+  return `Last heard from ${moment(updated)}${reached}`;
+}
+
+function outcome(run) {
+  if (run.state === "done") return achieved(run);
+  const cause = run.state === "dead" ? silence(run) : readable(run.error ?? achieved(run));
+  return [cause, run.published && html("p", { class: "hint" }, `Before that, it published version ${run.published}.`)];
 }
 
 const COLUMNS = [
@@ -61,14 +83,16 @@ const COLUMNS = [
   ["Outcome", outcome, "outcome"],
 ];
 
-export function showRuns(runs) {
-  const running = runs.filter((run) => run.state === "running");
-  const ended = runs.filter((run) => run.state !== "running");
+/** `runs` is null if the records have never been read. If they are not `current`, what runs now is unknown. */
+export function drawRuns(runs, current) {
+  const running = current ? runs.filter((run) => run.state === "running") : [];
+  const ended = runs?.filter((run) => run.state !== "running");
   const cards = byId("running");
-  if (changed(cards, running.map((run) => run.id))) cards.replaceChildren(...running.map(jobCard));
+  const idle = () => (current ? empty("No job is running.") : unknown("Unknown: the store’s records cannot be read now."));
+  fill(cards, [current, running.map((run) => run.id)], () => (running.length ? running.map(jobCard) : idle()));
   running.forEach((run, at) => updateJob(cards.children[at], run));
-  byId("idle").hidden = running.length > 0;
-  if (changed(byId("runs"), ended)) {
-    byId("runs").replaceChildren(ended.length ? table(COLUMNS, ended) : empty("No run has ended yet."));
-  }
+  fill(byId("runs"), [current, ended], () => {
+    if (ended?.length) return table(COLUMNS, ended);
+    return current ? empty("No run is on record.") : unknown("Unknown: the store’s records cannot be read now.");
+  });
 }

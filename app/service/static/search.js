@@ -1,65 +1,41 @@
-// The Search page: it draws the query in the address, and turns the user's choices into new queries.
+// The Search page: the query on one side, and its hits on the other.
 
-import { byId, changed, html } from "./dom.js";
-import { showHits, showUnready } from "./hits.js";
-import { showPalette } from "./palette.js";
-import { showPicture } from "./picture.js";
-import { amend, currentQuery, searchFor, searchForFile } from "./query.js";
+import { drawDetails } from "./details.js";
+import { byId } from "./dom.js";
+import { drawHits } from "./hits.js";
+import { drawOptions } from "./options.js";
+import { drawPalette } from "./palette.js";
+import { drawPicture } from "./picture.js";
+import { drafted, go } from "./state.js";
+import { modeOf, searchForFile } from "./subject.js";
 
-const options = byId("options");
-const fields = options.elements;
+const MODES = ["image", "palette"];
 
-function showOptions(query, store) {
-  if (changed(options, [store?.sources, store?.distances])) {
-    byId("sources").replaceChildren(...(store?.sources ?? []).map((value) => html("option", { value })));
-    fields.distance.replaceChildren(...(store?.distances ?? []).map((name, at) => new Option(name, at ? name : "")));
-    byId("distance-option").hidden = fields.distance.length < 2;
+/** Returns whether all that takes up room has arrived. */
+export function drawSearch({ query, overview }) {
+  const shown = drafted();
+  for (const mode of MODES) {
+    byId(`by-${mode}`).ariaPressed = mode === modeOf(query);
+    byId(`${mode}-query`).hidden = mode !== modeOf(query);
   }
-  fields.within.value = query.within ?? "";
-  fields.distance.value = query.distance ?? "";
-  fields.distance.disabled = Boolean(query.palette);
-  fields.expand.checked = query.expand;
-  fields.expand.disabled = Boolean(query.box || query.palette);
-  fields.exhaustive.checked = query.exhaustive;
-  if (query.within || query.distance) options.parentElement.open = true;
+  drawOptions(shown, overview);
+  drawPalette(shown);
+  const [hasPicture, hasHits] = [drawPicture(shown, overview), drawHits(query, overview)];
+  drawDetails(query, overview);
+  return hasPicture && hasHits;
 }
 
-export function showSearch({ status, store }) {
-  const query = currentQuery();
-  if (!changed(byId("search"), [query, status])) return;
-  byId("to-search").href = location.hash;
-  for (const [kind, shown] of [["image", !query.palette], ["palette", Boolean(query.palette)]]) {
-    byId(`by-${kind}`).ariaPressed = shown;
-    byId(`${kind}-query`).hidden = !shown;
-  }
-  showOptions(query, store);
-  showPalette(query.palette ?? []);
-  if (status !== "ok") return showUnready(status);
-  showPicture(query);
-  showHits(query);
-}
-
-options.onsubmit = (event) => event.preventDefault();
-options.onchange = ({ target }) => amend({ [target.name]: target.type === "checkbox" ? target.checked : target.value });
-
-byId("by-image").onclick = () => currentQuery().palette && searchFor({});
-byId("by-palette").onclick = () => currentQuery().palette || searchFor({ palette: [] });
-byId("clear").onclick = () => {
-  searchFor({});
-  byId("results-title").focus();
-};
-byId("shuffle").onclick = () => amend({ seed: Math.ceil(Math.random() * 1e6) });
+for (const by of MODES) byId(`by-${by}`).onclick = () => go({ by });
 
 byId("drop").onclick = byId("another").onclick = () => byId("file").click();
-byId("file").onchange = ({ target }) => {
-  if (target.files.length) searchForFile(target.files[0]);
+byId("file").onchange = async ({ target }) => {
+  if (target.files.length) await searchForFile(target.files[0]);
   target.value = "";
 };
 
 function take(event, [file]) {
   if (!file) return;
   event.preventDefault();
-  byId("why").close();
   searchForFile(file);
 }
 

@@ -1,0 +1,79 @@
+// The options of a search: their controls, and a chip above the hits for each one that is in force.
+
+import { answering, send } from "./answers.js";
+import { byId, changed, fill, html } from "./dom.js";
+import { fileName, number, readable, shortPath } from "./format.js";
+import { go, redraw } from "./state.js";
+import { kindOf } from "./subject.js";
+
+/**
+ * Each option is a field of the address, a control of that name in index.html, and a parameter of the search.
+ *
+ * chip:  its words above the hits.
+ * kinds: the kinds of query that it applies to (see `kindOf`).
+ */
+const OPTIONS = {
+  within: { chip: (place) => `Within ${shortPath(place)}`, kinds: [null, "image", "part", "palette"] },
+  distance: { chip: (name) => `Distance: ${name}`, kinds: ["image", "part"] },
+  expand: { chip: () => "Expanded by neighbours", kinds: ["image"] },
+  exhaustive: { chip: () => "Scanning every image", kinds: ["image", "part", "palette"] },
+};
+
+const form = byId("options");
+const controls = form.elements;
+const suggested = answering(send);
+
+const applies = (name, query) => OPTIONS[name].kinds.includes(kindOf(query));
+const valueOf = (control) => (control.type === "checkbox" ? "checked" : "value");
+
+/** The options that are set and apply to this query, by name. */
+export const inForce = (query) =>
+  Object.fromEntries(Object.keys(OPTIONS).filter((name) => query[name] && applies(name, query)).map((name) => [name, query[name]]));
+
+function chip([name, value]) {
+  const words = OPTIONS[name].chip(value);
+  const click = () => {
+    go({ [name]: null });
+    byId("results-title").focus({ preventScroll: true });
+  };
+  return html("li", {}, html("button", { "aria-label": `Remove: ${words}`, title: readable(String(value)), click }, html("span", {}, words), "×"));
+}
+
+function suggestion({ folder, images }) {
+  const click = () => {
+    go({ within: folder });
+    byId("options-title").focus({ preventScroll: true });
+  };
+  const mousedown = (event) => event.preventDefault(); // Leaving the field would search within the half-typed name.
+  const name = html("span", {}, html("strong", {}, fileName(folder)), " ", shortPath(folder.replace(/\/[^/]*$/, "")));
+  return html("li", {}, html("button", { type: "button", title: readable(folder), click, mousedown }, name, html("span", {}, number(images))));
+}
+
+function drawSuggestions(query, status) {
+  const match = controls.within.value.trim();
+  const wanted = status === "ok" && form.parentElement.open;
+  const { value, error } = suggested(wanted && { route: "folders", parameters: { match, limit: 6 } });
+  if (!value && !error) return;
+  const folders = value?.folders.filter(({ folder }) => folder !== query.within) ?? [];
+  fill(byId("folders"), folders, () => folders.map(suggestion));
+}
+
+export function drawOptions(query, { status, store }) {
+  const distances = store?.distances ?? [];
+  const choices = () => distances.map((name, at) => new Option(name, at ? name : ""));
+  fill(controls.distance, distances, choices);
+  byId("distance-option").hidden = distances.length < 2;
+  for (const name of Object.keys(OPTIONS)) {
+    const control = controls[name];
+    control.disabled = kindOf(query) !== null && !applies(name, query);
+    // Only when the field changes, so that drawing never wipes what the user is typing.
+    if (changed(control.parentElement, [query[name], distances])) control[valueOf(control)] = query[name] ?? "";
+  }
+  const chips = Object.entries(inForce(query));
+  fill(byId("chips"), chips, () => chips.map(chip));
+  drawSuggestions(query, status);
+}
+
+form.onsubmit = (event) => event.preventDefault();
+form.onchange = ({ target }) => go({ [target.name]: target.type === "checkbox" ? target.checked : target.value.trim() });
+controls.within.oninput = form.parentElement.ontoggle = redraw;

@@ -1,0 +1,32 @@
+// What a query searches for, and the parameters that say so to the service.
+
+import { fitted } from "./shares.js";
+import { go } from "./state.js";
+import { keepUpload } from "./uploads.js";
+
+export const modeOf = (query) => query.by ?? (query.palette ? "palette" : "image");
+
+/** "palette", "part", "image", or null for browsing. */
+export function kindOf(query) {
+  if (modeOf(query) === "palette") return query.palette?.length ? "palette" : null;
+  if (!query.key && !query.upload) return null;
+  return query.box ? "part" : "image";
+}
+
+/** { parameters, upload }: what is matched, and how. A search and its explanations share them. */
+export function matching(query) {
+  if (kindOf(query) === "palette") {
+    return { parameters: { palette: fitted(query).map(([colour, percent]) => `${colour}:${percent / 100}`).join() } };
+  }
+  const { key, upload, box, distance } = query;
+  return { parameters: { key, box: box?.join(), distance }, upload: key ? undefined : upload };
+}
+
+export const NO_IMAGE = { key: null, upload: null, name: null, box: null };
+
+/** Search for another image, under the same options. */
+export function searchFor(fields) {
+  go({ ...NO_IMAGE, by: "image", about: null, why: null, ...fields }, { page: "search", top: true });
+}
+
+export const searchForFile = async (file) => searchFor({ upload: await keepUpload(file), name: file.name });
