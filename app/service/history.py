@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from itertools import islice
 from typing import NamedTuple
@@ -48,8 +48,8 @@ def _damage_in(record: Record) -> int | None:
 class History:
     """Reads when asked, at most a few times a second however many ask, and reads a finished run's record only once."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Callable[[], Store]) -> None:
+        self._store = store  # A link on the store's path may be repointed, so it is asked for each time.
         self._final: dict[str, Record | None] = {}
         self._runs, self._read_at = Runs(None, [], {}, {}, {}), 0.0
         self._asked_at = 0.0
@@ -73,26 +73,26 @@ class History:
             self._runs = self._runs._replace(current=False, problem=str(error))
         self._read_at = time.monotonic()
 
-    def _record(self, run: str) -> tuple[Record | None, bool]:
+    def _record(self, store: Store, run: str) -> tuple[Record | None, bool]:
         """A run's record, and whether it will stay as it is. A silent run may wake for as long as its lease lasts."""
-        if (record := read_run(self._store, run)) is None:
+        if (record := read_run(store, run)) is None:
             return None, False
         if record["state"] == "done" and _damage_in(record):  # As older releases wrote it.
             record |= {"state": "failed"}
-        lapsed = self._store.files.now() - seconds_of(record["updated"]) > LEASE_SECONDS
+        lapsed = store.files.now() - seconds_of(record["updated"]) > LEASE_SECONDS
         return record, record["state"] in ("done", "failed") or (lapsed and record["state"] == "dead")
 
     def _read(self) -> Runs:
-        ids = run_ids(self._store)
-        if not ids and self._runs.recent and not self._store.exists():
-            raise StoreError(f"the store at {self._store.location} is gone; mount it, or index again")
+        ids = run_ids(store := self._store())
+        if not ids and self._runs.recent and not store.exists():
+            raise StoreError(f"the store at {store.location} is gone; mount it, or index again")
         self._final = {run: self._final[run] for run in ids if run in self._final}
         known = dict(self._final)
 
         def records(runs: Iterable[str], *states: str) -> Iterator[Record]:
             for run in runs:
                 if run not in known:
-                    known[run], final = self._record(run)
+                    known[run], final = self._record(store, run)
                     self._final |= {run: known[run]} if final else {}
                 if (record := known[run]) and (not states or record["state"] in states):
                     yield record

@@ -45,7 +45,7 @@ def _summary(served: Served) -> dict[str, Any] | None:
 class Monitor:
     def __init__(self, versions: Versions, metrics: Metrics, token: bool) -> None:
         self._versions, self._metrics, self._token = versions, metrics, token
-        self._history = History(versions.store)
+        self._history = History(lambda: versions.store)
 
     async def health(self, request: Request) -> Response:
         """200 once the kernels are warm, or while the store has no version yet. It needs no token."""

@@ -76,7 +76,7 @@ def test_a_store_that_is_taken_away_keeps_its_last_success(own_store, tmp_path):
 
 def scraped(store):
     """The metrics of a service that has not opened its store yet."""
-    history = History(Store(store))
+    history = History(lambda: Store(store))
     runs = until(lambda: (runs := asyncio.run(history.runs())).current and runs)
     return Metrics(Versions(Store(store), (), 1), lambda: 0).text(runs).decode()
 

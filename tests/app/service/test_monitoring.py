@@ -51,7 +51,8 @@ def test_promtool_accepts_the_metrics_and_fires_every_alert(server):
     promtool("test", "rules", "alerts.test.yml")
     fired = re.findall(r"alertname: (\w+)\n.*\n +exp_alerts", (RULES / "alerts.test.yml").read_text())
     assert set(fired) == set(re.findall(r"alert: (\w+)", rules))
-    assert set(re.findall(r"regionmatch_\w+", rules)) <= set(re.findall(r"^\w+", text, re.MULTILINE))
+    absent = set(re.findall(r"regionmatch_\w+", rules)) - set(re.findall(r"^\w+", text, re.MULTILINE))
+    assert absent == {"regionmatch_damaged_files"}  # It is unknown until a `verify`, as in test_alerts.py.
 
 
 def test_the_metrics_count_queries(server, library):
@@ -128,7 +129,7 @@ def test_a_finished_runs_record_is_read_once_and_a_spoilt_one_is_left_out(own_st
     monkeypatch.setattr(history, "read_run", lambda store, run: reads.append(run) or read(store, run))
     monkeypatch.setattr(history, "_FRESH_SECONDS", 0)
     monkeypatch.setattr(history, "_PATIENCE_SECONDS", 60)
-    reader = history.History(Store(own_store))
+    reader = history.History(lambda: Store(own_store))
     asyncio.run(reader.runs())
     reads.clear()
     assert asyncio.run(reader.runs()).begun["index"]["id"] == live
