@@ -71,7 +71,7 @@ def _number_spots(labels: np.ndarray, regions: Iterable[int], apart: int) -> dic
     from scipy.ndimage import distance_transform_edt
 
     depth, (rows, columns) = distance_transform_edt(np.pad(~_borders(labels)[1:-1, 1:-1], 1)), np.indices(labels.shape)
-    to_edge = np.min([rows, columns, np.flip(rows), np.flip(columns)], axis=0)
+    to_edge = np.minimum(np.minimum(rows, np.flip(rows)), np.minimum(columns, np.flip(columns)))
     depth -= 100 * np.maximum(0, apart // 2 - to_edge)
     spots = {}
     for region in sorted(
