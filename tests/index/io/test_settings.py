@@ -18,6 +18,7 @@ from regionmatch.index.io.repeat import signed_headers
 from regionmatch.index.io.s3 import bucket
 from regionmatch.index.sources.listing import list_source
 from regionmatch.index.sources.reading import read_location
+from regionmatch.index.store.store import Store
 from tests.support.proxy import proxying
 
 
@@ -82,15 +83,11 @@ def test_a_public_bucket_is_read_without_a_signature(proxy, monkeypatch):
 
 
 def test_a_key_that_starts_with_a_slash_is_not_the_key_without_it(proxy):
-    def rule(exchange):
-        exchange.answer(200, exchange.path.encode(), {"ETag": "1"})
-
-    proxy.rule = rule
-    assert [read_location(f"s3://photos/{key}") for key in ("/a.jpg", "a.jpg", "/a.jpg")] == [
-        b"/photos//a.jpg",
-        b"/photos/a.jpg",
-        b"/photos//a.jpg",
-    ]
+    headers = {"ETag": "1", "Last-Modified": "Wed, 01 Jan 2020 00:00:00 GMT"}
+    proxy.rule = lambda exchange: exchange.answer(200, exchange.path.encode(), headers)
+    for key in "/a.jpg", "a.jpg", "/a.jpg":
+        assert read_location(f"s3://photos/{key}").decode() == f"/photos/{key}"
+    assert Store("s3://photos//store").files.read("a") == b"/photos//store/a"
 
 
 def test_only_the_first_of_many_reads_goes_through_botocore(upload):
