@@ -2,6 +2,7 @@
 
 import base64
 import errno
+import functools
 import hashlib
 import os
 import random
@@ -15,6 +16,7 @@ from typing import Any
 
 from botocore import UNSIGNED, exceptions
 from botocore.config import Config
+from botocore.loaders import create_loader
 from botocore.session import Session
 
 ATTEMPTS = 4
@@ -48,6 +50,7 @@ _CAUSES = {  # By the first of these types that is among a failure's causes.
     "AWS_SECRET_ACCESS_KEY, or AWS_SKIP_SIGNATURE=true for a public bucket",
 }
 _BAD_ENDPOINT = "the endpoint is not a URL such as https://s3.example.org:9000; check AWS_ENDPOINT_URL"
+_loader = functools.cache(create_loader)  # All sessions share one, so that botocore's description of S3 is read once.
 
 
 class NoSuchKeyError(FileNotFoundError):
@@ -105,7 +108,9 @@ def new_session() -> Any:
         setting("request_checksum_calculation", "AWS_REQUEST_CHECKSUM_CALCULATION", default="when_required"),
     ]
     profile = None, *setting("profile", "AWS_DEFAULT_PROFILE", "AWS_PROFILE")[1:]
-    return Session({"profile": profile} | {it[0]: it for it in settings})
+    session = Session({"profile": profile} | {it[0]: it for it in settings})
+    session.register_component("data_loader", _loader(session.get_config_variable("data_path")))
+    return session
 
 
 def authorities(session: Any) -> str | None:
