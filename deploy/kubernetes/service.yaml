@@ -5,6 +5,8 @@ metadata: {name: search}
 spec:
   selector: {app.kubernetes.io/name: regionmatch, app.kubernetes.io/component: search}
   ports: [{name: http, port: 8000}]
+  # A browser's session is kept by the pod at which it signed in.
+  sessionAffinity: ClientIP
 ---
 apiVersion: apps/v1
 kind: StatefulSet
