@@ -1,2 +1,5 @@
-from .calibration import QUERIES as QUERIES, choose as choose, first_reach as first_reach, needs as needs
+from .calibration import choose as choose, first_reach as first_reach, needs as needs
 from .index import Model as Model, Prefilter as Prefilter
+from .sampling import topped_up as topped_up, uncrowded as uncrowded
+from .truth import true_neighbours as true_neighbours
+from .widening import TOP as TOP, is_enough as is_enough

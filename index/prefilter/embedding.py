@@ -95,6 +95,12 @@ def points_of(profile: Profile, signatures: Signatures) -> np.ndarray:
     return np.ascontiguousarray(profile.points(signatures.regions[:, VALUES:]), np.float32)
 
 
+def summaries(profile: Profile, signatures: Signatures) -> np.ndarray:
+    """(images, 2 · axes) float32: the mean and spread of each image's points. They need no training."""
+    weights = signatures.regions[:, WEIGHT].astype(np.float32)
+    return _statistics(points_of(profile, signatures), weights, signatures.offsets)
+
+
 class Embedding(NamedTuple):
     """`words` (axes, WORDS), `projection` (features, DIMENSIONS) and `shift` (DIMENSIONS,), all float32."""
 

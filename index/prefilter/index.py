@@ -1,4 +1,4 @@
-"""The faiss indexes that pick a query's candidates. They are derived from the shards, and can always be made again."""
+"""The faiss indexes that pick a query's candidates. They are made from the shards, so losing one loses nothing."""
 
 import io
 from functools import cached_property
@@ -8,11 +8,12 @@ import faiss
 import numpy as np
 
 from regionmatch.index.prefilter.embedding import DIMENSIONS, Embedding
+from regionmatch.index.prefilter.sampling import topped_up, uncrowded
 from regionmatch.index.prefilter.training import train_embedding
-from regionmatch.index.store import PREFILTER_REVISION, File, IndexFile, Snapshot
+from regionmatch.index.store import FEWEST_IMAGES, PREFILTER_REVISION, File, IndexFile, Ranking, Snapshot
 
 _EMBEDDING_SAMPLE = 16384
-_SAMPLE_PER_LIST = 40
+_SAMPLE_PER_LIST, _LEAST_PER_LIST = 40, 20
 _BATCH = 256
 
 
@@ -32,10 +33,12 @@ class Model(NamedTuple):
 
     @classmethod
     def train(cls, snapshot: Snapshot) -> "Model":
+        """Fit a model to a sample without crowds, which would take most of its words and lists for themselves."""
         faiss.omp_set_num_threads(1)
-        lists = round(snapshot.images**0.5)
-        size = min(snapshot.images, max(_EMBEDDING_SAMPLE, lists * _SAMPLE_PER_LIST))
-        sample = np.random.default_rng(0).choice(snapshot.rows, size, replace=False)
+        lists, random = round(snapshot.images**0.5), np.random.default_rng(0)
+        sample = uncrowded(snapshot, snapshot.rows, max(_EMBEDDING_SAMPLE, lists * _SAMPLE_PER_LIST), random)
+        sample = topped_up(sample, snapshot.rows, FEWEST_IMAGES, random)
+        lists = min(lists, len(sample) // _LEAST_PER_LIST)
         embedding = train_embedding(snapshot, sample[:_EMBEDDING_SAMPLE])
         index = faiss.index_factory(DIMENSIONS, f"IVF{lists},PQ{DIMENSIONS}x4np")
         index.by_residual = False
@@ -98,16 +101,16 @@ class _OpenIndex:
         chosen = np.append(allowed, False)[self.rows]
         return None if chosen.all() else np.packbits(chosen, bitorder="little")
 
-    def search(self, vector: np.ndarray, count: int, probes: int, bits: np.ndarray | None) -> tuple[np.ndarray, ...]:
+    def search(self, vector: np.ndarray, count: int, probes: int, bits: np.ndarray | None) -> Ranking:
         selector = None if bits is None else faiss.IDSelectorBitmap(bits)
         settings = faiss.SearchParametersIVF(nprobe=min(probes, self.index.nlist), sel=selector)
         distances, ids = self.index.search(vector, max(1, min(count, self.index.ntotal)), params=settings)
         found = ids[0] >= 0
-        return self.rows[ids[0][found]], distances[0][found]
+        return Ranking(self.rows[ids[0][found]], distances[0][found])
 
 
 class Prefilter:
-    """A snapshot's prefilter."""
+    """A snapshot's prefilter, open for searching."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         assert snapshot.manifest.prefilter
@@ -126,14 +129,14 @@ class Prefilter:
         homes = centres.search(others, 1)[1][:, 0]
         return np.argsort(centres.search(vector, self.lists)[1][0])[homes] + 1
 
-    def candidates(self, vector: np.ndarray, count: int, probes: int, allowed: np.ndarray | None = None) -> np.ndarray:
-        """Up to `count` rows, the most promising first, among the live ones or those where `allowed` is true."""
+    def candidates(self, vector: np.ndarray, count: int, probes: int, allowed: np.ndarray | None = None) -> Ranking:
+        """Up to `count` rows, among the live ones or those where `allowed` is true, with their estimated distances."""
         faiss.omp_set_num_threads(1)  # Each thread has its own setting, and OpenMP's threads do not survive a fork.
         found = [
             part.search(vector, count, probes, part.live if allowed is None else part.bitmap(allowed))
             for part in self._parts
         ]
         if len(found) == 1:
-            return found[0][0]
-        rows, distances = map(np.concatenate, zip(*found, strict=True))
-        return rows[np.argsort(distances, kind="stable")[:count]]
+            return found[0]
+        joined = Ranking(*map(np.concatenate, zip(*found, strict=True)))
+        return joined.take(np.argsort(joined.distances, kind="stable")[:count])

@@ -1,3 +1,4 @@
+from .checking import check_searches as check_searches
 from .collection import Collection as Collection, open as open
 from .expand import expanded as expanded
 from .explanation import Explanation as Explanation

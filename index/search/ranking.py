@@ -1,14 +1,21 @@
-"""From a query to its ranking: candidates, exact scores, the threshold, and expansion."""
+"""From a query to its ranking: candidates, exact scores, the threshold, and expansion.
+
+A query has one list of hits for a version, and `k` only says where to stop reading it. The list is made in rounds. Each
+round scores more candidates than the last, and appends the nearest that are not yet listed. Nothing that decides a
+round depends on `k`, and no round changes what an earlier one listed.
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
 
+from regionmatch.index.prefilter import TOP, is_enough
 from regionmatch.index.query import Query, Terms
-from regionmatch.index.search.picking import STEADY_HITS, candidates
+from regionmatch.index.search.picking import candidates
 from regionmatch.index.store import Ranking, nearest, scan
 
-_WATCHED = 10
-_WIDER, _WIDEST = 4, 16  # Times the calibrated count: at each further try, and at most.
-_WIDEST_SHARE = 0.1  # Of the images. No further try scores more.
+_DEEPER, _WIDER = 10, 5  # Each round makes the list so many times as long, from so many times the candidates.
+_FEWEST_CANDIDATES = 10 * TOP
 
 
 def dynamic_threshold(distances: np.ndarray) -> float:
@@ -16,43 +23,72 @@ def dynamic_threshold(distances: np.ndarray) -> float:
     return (float(distances.min()) + float(distances.max())) / 2
 
 
-def rerank(terms: Terms, query: Query, k: int, threads: int = 1) -> Ranking:
-    """A query's candidates and their distances, in no order. Beyond the k nearest, a distance may be infinite.
+def _rounds(terms: Terms, query: Query, k: int, threads: int, head: int = TOP) -> Iterator[tuple[Ranking, int]]:
+    """Each round's scored rows, in no order, and the list's length after it, up to k. The first lists `head` hits.
 
-    If one of the ten nearest is in the last third of the candidates, more may lie beyond them, so it takes more.
+    A distance beyond that many hits may be infinite. The last round scans, and a search that needs no prefilter has
+    no other.
     """
-    wider = 1
-    while True:
-        rows = candidates(terms, query, k, wider)
-        distances = scan(terms.snapshot, query.scorer, rows, max(k, _WATCHED) + (query.row >= 0), threads)
-        if wider == _WIDEST or len(rows) * _WIDER > len(terms.rows) * _WIDEST_SHARE or len(rows) <= STEADY_HITS:
-            return Ranking(rows, distances)
-        early = len(rows) * 2 // 3
-        if distances[early:].min() >= np.partition(distances[:early], _WATCHED - 1)[_WATCHED - 1]:
-            return Ranking(rows, distances)
+    length, wider, own = head, 1 if head == TOP else _WIDER, query.row >= 0
+    while (found := candidates(terms, query, wider)) is not None:
+        if len(found.rows) > max(length, _FEWEST_CANDIDATES):
+            distances = scan(terms.snapshot, query.scorer, found.rows, max(min(k, length), TOP) + own, threads)
+            if is_enough(found.distances, np.where(found.rows == query.row, np.inf, distances) if own else distances):
+                yield Ranking(found.rows, distances), min(k, length)
+                length *= _DEEPER
         wider *= _WIDER
+    yield Ranking(terms.rows, scan(terms.snapshot, query.scorer, terms.rows, k + own, threads)), k
 
 
-def _by_distance(terms: Terms, query: Query, k: int | None, threads: int) -> Ranking:
-    snapshot, limit = terms.snapshot, terms.options.get("threshold")
-    with_itself = k and k + (query.row >= 0)
-    if k is None or limit == "dynamic" or terms.options.get("exhaustive"):
-        rows = terms.rows
-        distances = scan(snapshot, query.scorer, rows, None if limit == "dynamic" else with_itself, threads)
-    else:
-        rows, distances = rerank(terms, query, k, threads)
-    if limit is not None and len(rows):
-        within = distances <= np.float64(dynamic_threshold(distances) if limit == "dynamic" else limit)
-        rows, distances = rows[within], distances[within]
-    ranking = nearest(snapshot, rows, distances, with_itself)
-    return ranking.take(np.flatnonzero(ranking.rows != query.row)[:k]) if query.row >= 0 else ranking
+def rerank(terms: Terms, query: Query) -> Ranking:
+    """The rows that a search for ten hits scores, and their distances, in no order."""
+    return next(_rounds(terms, query, TOP, 1))[0]
+
+
+def _nearest_others(terms: Terms, query: Query, scored: Ranking, k: int | None) -> Ranking:
+    """The k nearest of some scored rows, without the query's own."""
+    if query.row < 0:
+        return nearest(terms.snapshot, *scored, k)
+    ranking = nearest(terms.snapshot, *scored, k and k + 1)
+    return ranking.take(np.flatnonzero(ranking.rows != query.row)[:k])
+
+
+def _within(ranking: Ranking, limit: float | str | None) -> Ranking:
+    if limit is None or not len(ranking.rows):
+        return ranking
+    greatest = dynamic_threshold(ranking.distances) if limit == "dynamic" else limit
+    return ranking.take(ranking.distances <= np.float64(greatest))
+
+
+def _in_rounds(terms: Terms, query: Query, k: int, threads: int, head: int) -> Ranking:
+    """The first k hits. The list ends with the first round that passes the threshold."""
+    listed = None
+    for scored, length in _rounds(terms, query, k, threads, head):
+        best = _nearest_others(terms, query, scored, length)
+        if listed is not None:
+            new = best.take(np.flatnonzero(~np.isin(best.rows, listed.rows))[: length - len(listed.rows)])
+            best = Ranking(np.append(listed.rows, new.rows), np.append(listed.distances, new.distances))
+        listed = _within(best, terms.options.get("threshold"))
+        if length == k or len(listed.rows) < length:
+            break
+    assert listed is not None
+    return listed
+
+
+def _by_distance(terms: Terms, query: Query, k: int | None, threads: int, head: int = TOP) -> Ranking:
+    limit = terms.options.get("threshold")
+    if k is not None and limit != "dynamic" and not terms.options.get("exhaustive"):
+        return _in_rounds(terms, query, k, threads, head)
+    pruned_to = None if limit == "dynamic" else k and k + (query.row >= 0)
+    scored = Ranking(terms.rows, scan(terms.snapshot, query.scorer, terms.rows, pruned_to, threads))
+    return _nearest_others(terms, query, _within(scored, limit), k)
 
 
 def rank(terms: Terms, query: Query, threads: int = 1) -> Ranking:
-    """A query's hits, as rows. Expansion reorders the same number of hits whatever k is."""
+    """A query's hits, as rows. Expansion reorders the same hits whatever k is."""
     if not terms.options.get("expand"):
         return _by_distance(terms, query, terms.k, threads)
     from regionmatch.index.search.expand import HEAD, expanded
 
-    plain = _by_distance(terms, query, terms.k and max(terms.k, HEAD), threads)
+    plain = _by_distance(terms, query, terms.k and max(terms.k, HEAD), threads, HEAD)
     return expanded(terms.snapshot, query, plain).take(slice(terms.k))

@@ -8,6 +8,9 @@ from regionmatch.index.store.checksums import File
 PREFILTER_REVISION = 1
 """Raise it when the prefilter's files change their layout or meaning. They are derived, so `FORMAT` can stay."""
 
+FEWEST_IMAGES = 500
+"""A smaller store has no prefilter."""
+
 
 class IndexFile(NamedTuple):
     """One faiss index. Its ids number the rows of `shards`, which maps their names to their rows, in order."""
@@ -18,12 +21,14 @@ class IndexFile(NamedTuple):
 
 @dataclass(frozen=True)
 class PrefilterEntry:
-    """The prefilter's files, and what its calibration found.
+    """The prefilter's files, how searches should use it, and how well that was found to work.
 
     trained_on: the store's size when the model was trained.
-    added:      how many rows have come since.
-    candidates, probes: how many images to rerank, and lists to visit, for `recall` of the exhaustive top 10.
+    added:      how many images have come since. Whatever adds images must raise it.
+    candidates, probes: how many images a search scores, and how many lists it visits, at that size.
+    recall:     the share of the true ten nearest that searches found in the last check.
     revision:   that of the files' layout. A release that has another searches by scanning, and trains again.
+    calibrated_at, checked_at: `changes` at the last calibration and the last check. Format 1 had no checks.
     """
 
     model: File
@@ -34,6 +39,19 @@ class PrefilterEntry:
     probes: int = 0
     recall: float = 0.0
     revision: int = 1
+    calibrated_at: int = 0
+    checked_at: int | None = None
+
+    def changes(self, images: int) -> int:
+        """How many images have been added or removed since the training, if the store now has `images`."""
+        return self.added + abs(self.trained_on + self.added - images)
+
+    def growth(self, images: int) -> float:
+        return max(1.0, images / self.trained_on)
+
+    def reach(self, images: int, wider: int = 1) -> tuple[int, int]:
+        """The candidates and the lists for a search that takes `wider` times the usual candidates, and its own row."""
+        return int(self.candidates * wider * self.growth(images)) + 1, int(self.probes * wider**0.5)
 
     def files(self) -> list[File]:
         return [self.model, *(part.file for part in self.parts)]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from regionmatch.index.store import (
+    FEWEST_IMAGES,
     PREFILTER_REVISION,
     File,
     IndexFile,
@@ -21,9 +22,6 @@ from regionmatch.jobs.core.job import Job
 
 if TYPE_CHECKING:
     from regionmatch.index.prefilter import Model
-
-FEWEST_IMAGES = 500
-"""A smaller store has no prefilter."""
 
 _TASK_ROWS = 32768
 
@@ -50,13 +48,6 @@ def _embed(snapshot: Snapshot, model: File, rows: np.ndarray) -> np.ndarray:
     return _model(snapshot, model).codes(snapshot, rows)
 
 
-def _sample(snapshot: Snapshot, reach: int, rows: np.ndarray) -> tuple[int, np.ndarray]:
-    from regionmatch.index.prefilter import Prefilter, needs
-
-    prefilter = Prefilter(snapshot)
-    return prefilter.lists, needs(snapshot, prefilter, reach, rows)
-
-
 def _make_part(job: Job, draft: Manifest, model: File, shards: Sequence[ShardEntry]) -> IndexFile:
     snapshot = Snapshot(job.store, Manifest(draft.profile, shards=list(shards)))
     job.stage("embedding", snapshot.images)
@@ -65,23 +56,6 @@ def _make_part(job: Job, draft: Manifest, model: File, shards: Sequence[ShardEnt
     pieces = {int(rows[0]): data for rows, data in job.map(partial(_embed, snapshot, model), tasks, len)}
     data = _model(snapshot, model).part(np.concatenate([pieces.pop(first) for first in sorted(pieces)]), snapshot.rows)
     return IndexFile(_write(snapshot, job.run.id, "faiss", data), {shard.name: shard.rows for shard in shards})
-
-
-def _calibrate(job: Job, draft: Manifest, entry: PrefilterEntry) -> PrefilterEntry:
-    from regionmatch.index.prefilter import QUERIES, choose, first_reach
-
-    snapshot = Snapshot(job.store, replace(draft, prefilter=entry))
-    sample = np.random.default_rng(1).choice(snapshot.rows, QUERIES, replace=False)
-    tasks, reach = np.array_split(sample, min(job.cluster.threads, 20)), first_reach(snapshot.images)
-    while True:
-        job.stage("calibrating", QUERIES, "queries")
-        lists, needed = zip(
-            *(result for _, result in job.map(partial(_sample, snapshot, reach), tasks, len)), strict=True
-        )
-        found = choose(np.concatenate(needed), snapshot.images, lists[0])
-        if reach >= min(4 * found.candidates, snapshot.images):  # Otherwise true neighbours may lie beyond it.
-            return replace(entry, **found._asdict())
-        reach *= 4
 
 
 def kept_parts(parts: Sequence[IndexFile], shards: Sequence[ShardEntry]) -> list[IndexFile]:
@@ -101,25 +75,34 @@ def kept_parts(parts: Sequence[IndexFile], shards: Sequence[ShardEntry]) -> list
     return kept
 
 
-def with_prefilter(job: Job, draft: Manifest) -> Manifest:
-    """The draft with a prefilter of all its images: grown by a part, or trained again if the store has outgrown it."""
-    images, entry = draft.images, draft.prefilter
-    if images < FEWEST_IMAGES:
-        return replace(draft, prefilter=None)
-    outgrown = (
-        entry is None
-        or entry.revision != PREFILTER_REVISION
-        or entry.added > entry.trained_on / 2
-        or images < entry.trained_on / 4
-    )
-    if entry is None or outgrown:
-        job.stage("training", 1, "models")
-        snapshot = Snapshot(job.store, replace(draft, prefilter=None))
-        [(_, model)] = job.map(partial(_train, job.run.id), [snapshot], lambda _: 1)
-        entry = PrefilterEntry(model, [], images, revision=PREFILTER_REVISION)
+def _covering(job: Job, draft: Manifest, entry: PrefilterEntry) -> PrefilterEntry:
+    """The entry with index files that hold every shard of the draft."""
     parts = kept_parts(entry.parts, draft.shards)
     covered = {name for part in parts for name in part.shards}
     if fresh := [shard for shard in draft.shards if shard.name not in covered]:
         parts.append(_make_part(job, draft, entry.model, fresh))
-    entry = replace(entry, parts=parts)
-    return replace(draft, prefilter=_calibrate(job, draft, entry) if outgrown else entry)
+    return replace(entry, parts=parts)
+
+
+def _trained(job: Job, draft: Manifest) -> PrefilterEntry:
+    job.stage("training", 1, "models")
+    snapshot = Snapshot(job.store, replace(draft, prefilter=None))
+    [(_, model)] = job.map(partial(_train, job.run.id), [snapshot], lambda _: 1)
+    return _covering(job, draft, PrefilterEntry(model, [], draft.images, revision=PREFILTER_REVISION))
+
+
+def _is_outgrown(entry: PrefilterEntry, images: int) -> bool:
+    return entry.revision != PREFILTER_REVISION or entry.added > entry.trained_on / 2 or images < entry.trained_on / 4
+
+
+def with_prefilter(job: Job, draft: Manifest) -> Manifest:
+    """The draft with a prefilter of all its images. The model is kept, unless it is outgrown or fails its check."""
+    entry = draft.prefilter
+    if draft.images < FEWEST_IMAGES:
+        return replace(draft, prefilter=None)
+
+    from regionmatch.jobs.core.recall import kept_up, tuned  # A small store need not load faiss.
+
+    if entry and not _is_outgrown(entry, draft.images) and (kept := kept_up(job, draft, _covering(job, draft, entry))):
+        return replace(draft, prefilter=kept)
+    return replace(draft, prefilter=tuned(job, draft, _trained(job, draft), entry.added if entry else 0))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from regionmatch.index.prefilter import TOP
 from regionmatch.index.query import OwnDistance, Query, SearchOptions, Terms, row_query
 from regionmatch.index.search import candidates, dynamic_threshold, rerank
 from regionmatch.index.store import Ranking, Snapshot, scan_many
@@ -18,7 +19,6 @@ WHOLE = 1 << 36
 """Recalls are summed as multiples of 1/WHOLE, so that no sum depends on the order in which blocks finish."""
 
 _EVERY_DEPTH = 100
-_PREFILTER_HITS = 10
 
 
 class Gallery:
@@ -137,10 +137,10 @@ def _prefilter(
     """The share of each query's true top 10 that a search returns, and the share of the gallery that it reranks."""
     recalls, shares = np.ones(len(queries)), np.ones(len(queries))
     for at, query in enumerate(queries):
-        if len(candidates(terms, query, _PREFILTER_HITS)) < len(gallery.rows):  # Otherwise the search scans.
-            rows, found = rerank(terms, query, _PREFILTER_HITS)
-            head = order[at, : _PREFILTER_HITS + 1]
-            best = distances[at, head[gallery.rows[head] != query.row][:_PREFILTER_HITS]]
+        if candidates(terms, query) is not None:  # Otherwise the search scans.
+            rows, found = rerank(terms, query)
+            head = order[at, : TOP + 1]
+            best = distances[at, head[gallery.rows[head] != query.row][:TOP]]
             recalls[at] = min(1, np.count_nonzero(found[rows != query.row] <= best[-1]) / len(best))
             shares[at] = len(rows) / len(gallery.rows)
     return {"prefilter_recall": recalls, "candidate_share": shares}
