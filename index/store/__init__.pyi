@@ -6,7 +6,12 @@ from .columns import (
     file_hash as file_hash,
     listed_columns as listed_columns,
 )
-from .derived import PREFILTER_REVISION as PREFILTER_REVISION, IndexFile as IndexFile, PrefilterEntry as PrefilterEntry
+from .derived import (
+    FEWEST_IMAGES as FEWEST_IMAGES,
+    PREFILTER_REVISION as PREFILTER_REVISION,
+    IndexFile as IndexFile,
+    PrefilterEntry as PrefilterEntry,
+)
 from .manifest import (
     EXPIRED as EXPIRED,
     FORMAT as FORMAT,
