@@ -15,7 +15,7 @@ MOST_CANDIDATES = 1_000_000
 class Neighbours(NamedTuple):
     """An image's `TOP` nearest others, the nearest first, without its near copies.
 
-    places: how many of the prefilter's candidates come before each, not counting crowds, or infinity if it offered none.
+    places: how many candidates come before each, not counting crowds; or infinity for one that was no candidate.
     floor:  the distance below which an image is a near copy.
     """
 

@@ -7,6 +7,7 @@ TOP = 10
 
 _STALL = 0.02  # Among ordinary images, the last third of the candidates takes up 0.07 to 0.2 of the estimates' rise.
 _FIRST_STALL = 100
+_LEAST_RISE = 0.15  # Of the last estimate. Among ordinary images, the rise from the tenth is 0.3 of it or more.
 _LATEST, _LATEST_MEAN = 2 / 3, 1 / 4  # Of the candidates.
 
 
@@ -20,8 +21,9 @@ def is_enough(estimates: np.ndarray, distances: np.ndarray) -> bool:
     """Whether the nearest images are unlikely to lie beyond some candidates, which are in the prefilter's order.
 
     They may if the nearest candidates come late, for then the order suits this query badly. They may also if the
-    candidates end in a crowd, which hides what is behind it.
+    prefilter can hardly tell the candidates apart, or if they end in a crowd, which hides what is behind it.
     """
     places = np.flatnonzero(distances <= np.partition(distances, TOP - 1)[TOP - 1])[:TOP].tolist()
     late = places[-1] >= _LATEST * len(distances) or sum(places) >= _LATEST_MEAN * TOP * len(distances)
-    return not late and not stalled(estimates, len(estimates) - 1)
+    alike = estimates[-1] - estimates[TOP] <= _LEAST_RISE * estimates[-1]
+    return not (late or alike or stalled(estimates, len(estimates) - 1))

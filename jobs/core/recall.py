@@ -24,7 +24,7 @@ _CALIBRATION_SHARE = 0.1
 _CALIBRATION_QUERIES = 400
 _CHECK_QUERIES, _SECOND_CHECK_QUERIES = 64, 256
 _ANY_IMAGE = 8  # One of this many queries of a check may be from a crowd.
-_SCANNED = (4000, 200_000)  # The range of the random images that a check scores for each query.
+_SCANNED = (3000, 50_000)  # The range of the random images that a check scores for each query.
 _FEWEST_IN_GROUP = 100
 
 _MOST_WIDENED = 0.25  # If more of a check's searches need more candidates, the model no longer suits the store.

@@ -26,16 +26,14 @@ from regionmatch.index.store.manifest import ShardEntry
 from regionmatch.index.store.snapshot import Snapshot
 from regionmatch.index.store.store import Store
 from regionmatch.jobs.core.prefilter import kept_parts
+from tests.support.crowds import recall, smooth
 from tests.support.plain import plain_costs, plain_irm, shares
 
 
 def paint(folder, numbers):
-    """Smooth pictures, each made from its number."""
     folder.mkdir(exist_ok=True)
     for number in numbers:
-        random = np.random.default_rng(number)
-        colours = random.integers(0, 256, (3, 3), np.uint8)[random.integers(0, 3, (3, 3))]
-        Image.fromarray(colours).resize((32, 24), Image.Resampling.BILINEAR).save(folder / f"{number:04d}.png")
+        smooth(number).save(folder / f"{number:04d}.png")
 
 
 @pytest.fixture(scope="module")
@@ -52,12 +50,6 @@ def root(tmp_path_factory):
 @pytest.fixture(scope="module")
 def collection(root):
     return rm.open(root / "store")
-
-
-def recall(collection, queries):
-    exact = collection.search_many(queries, exhaustive=True)
-    quick = collection.search_many(queries, prefilter=True)
-    return np.mean([hit.distance <= best[-1].distance for best, hits in zip(exact, quick, strict=True) for hit in hits])
 
 
 def test_a_search_ranks_as_plain_irm_does(root, collection):
@@ -175,24 +167,27 @@ def test_a_part_with_long_lists_holds_every_row(collection):
 
 
 def test_a_query_that_the_prefilter_suits_badly_gets_more_candidates_whatever_k_is(root, monkeypatch):
-    monkeypatch.setattr(ranking, "_WIDEST_SHARE", 4)
     collection, path = rm.open(root / "store"), root / "queries/5002.png"
     exact, prefilter = collection.search(path, k=100, exhaustive=True), collection.snapshot.once(Prefilter)
     terms = Terms(collection.snapshot, prefilter=True)
     query = image_query(terms, path)
-    usual = len(ranking.rerank(terms, query, 10).rows)
+    usual = len(ranking.rerank(terms, query).rows)
     assert usual == prefilter.entry.candidates + 1
 
     order = prefilter.candidates(prefilter.embedding.vectors(terms.profile, query.signature), 1203, prefilter.lists)
-    monkeypatch.setattr(prefilter, "candidates", lambda vector, count, *_: np.roll(order, usual - 3)[:count])
+    late = order._replace(rows=np.roll(order.rows, usual - 3))
+    monkeypatch.setattr(prefilter, "candidates", lambda vector, count, *_: late.take(slice(count)))
     for k in (1, 5, 100):
         assert collection.search(path, k=k, prefilter=True) == exact[:k]
 
 
 def test_calibration_takes_the_cheapest_setting_that_holds_the_recall():
-    needed = np.array([[50, 3]] * 990 + [[900, 3]] * 4 + [[20, 8]] * 3 + [[20, 900]] * 3)
-    assert choose(needed, 10**6, 1000) == (900, 8, 0.997)
-    assert choose(needed, 10**4, 1000) == (300, 900, 0.996)
+    def needed(lists):
+        return np.array([[50, 3, lists]] * 990 + [[900, 3, lists]] * 4 + [[20, 8, lists]] * 3 + [[20, 900, lists]] * 3)
+
+    assert choose([needed(1000)], 10**6) == (900, 8)
+    assert choose([needed(1000)], 10**4) == (300, 900)
+    assert choose([needed(1000), np.array([[700, 2, 1000]] * 3)], 10**4) == (700, 900)  # A small group counts in full.
 
 
 def test_calibration_leaves_out_near_copies_however_many_there_are():

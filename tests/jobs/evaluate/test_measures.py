@@ -156,7 +156,7 @@ def test_prefilter_recall_is_what_searches_return(tmp_path, where, monkeypatch):
     from regionmatch.index.prefilter.index import Prefilter
 
     real = Prefilter.candidates  # Dropping the best candidates makes a prefilter that misses.
-    monkeypatch.setattr(Prefilter, "candidates", lambda *arguments: real(*arguments)[3:])
+    monkeypatch.setattr(Prefilter, "candidates", lambda *arguments: real(*arguments).take(slice(3, None)))
     report = rm.evaluate(store, r"regex:(\d)-", prefilter=True, queries=40, **where)
     with rm.open(store) as collection:
         pairs = [[collection.similar(key, **{way: True}) for way in ("prefilter", "exhaustive")] for key in report.keys]
