@@ -26,8 +26,8 @@ def dynamic_threshold(distances: np.ndarray) -> float:
 def _rounds(terms: Terms, query: Query, k: int, threads: int, head: int = TOP) -> Iterator[tuple[Ranking, int]]:
     """Each round's scored rows, in no order, and the list's length after it, up to k. The first lists `head` hits.
 
-    A distance beyond that many hits may be infinite. The last round scans, and a search that needs no prefilter has
-    no other.
+    A distance beyond that many hits may be infinite. Candidates that are not enough make no round. Once the prefilter
+    would save nothing, one scan gives the rest of the list.
     """
     length, wider, own = head, 1 if head == TOP else _WIDER, query.row >= 0
     while (found := candidates(terms, query, wider)) is not None:
@@ -35,6 +35,8 @@ def _rounds(terms: Terms, query: Query, k: int, threads: int, head: int = TOP) -
             distances = scan(terms.snapshot, query.scorer, found.rows, max(min(k, length), TOP) + own, threads)
             if is_enough(found.distances, np.where(found.rows == query.row, np.inf, distances) if own else distances):
                 yield Ranking(found.rows, distances), min(k, length)
+                if k <= length:
+                    return
                 length *= _DEEPER
         wider *= _WIDER
     yield Ranking(terms.rows, scan(terms.snapshot, query.scorer, terms.rows, k + own, threads)), k
@@ -60,25 +62,21 @@ def _within(ranking: Ranking, limit: float | str | None) -> Ranking:
     return ranking.take(ranking.distances <= np.float64(greatest))
 
 
-def _in_rounds(terms: Terms, query: Query, k: int, threads: int, head: int) -> Ranking:
-    """The first k hits. The list ends with the first round that passes the threshold."""
-    listed = None
-    for scored, length in _rounds(terms, query, k, threads, head):
+def _listed(terms: Terms, query: Query, k: int, threads: int, head: int) -> Ranking:
+    """The first k hits of the query's list."""
+    rounds = _rounds(terms, query, k, threads, head)
+    listed = _nearest_others(terms, query, *next(rounds))
+    for scored, length in rounds:
         best = _nearest_others(terms, query, scored, length)
-        if listed is not None:
-            new = best.take(np.flatnonzero(~np.isin(best.rows, listed.rows))[: length - len(listed.rows)])
-            best = Ranking(np.append(listed.rows, new.rows), np.append(listed.distances, new.distances))
-        listed = _within(best, terms.options.get("threshold"))
-        if length == k or len(listed.rows) < length:
-            break
-    assert listed is not None
+        new = best.take(np.flatnonzero(~np.isin(best.rows, listed.rows))[: length - len(listed.rows)])
+        listed = Ranking(np.append(listed.rows, new.rows), np.append(listed.distances, new.distances))
     return listed
 
 
 def _by_distance(terms: Terms, query: Query, k: int | None, threads: int, head: int = TOP) -> Ranking:
     limit = terms.options.get("threshold")
     if k is not None and limit != "dynamic" and not terms.options.get("exhaustive"):
-        return _in_rounds(terms, query, k, threads, head)
+        return _within(_listed(terms, query, k, threads, head), limit)
     pruned_to = None if limit == "dynamic" else k and k + (query.row >= 0)
     scored = Ranking(terms.rows, scan(terms.snapshot, query.scorer, terms.rows, pruned_to, threads))
     return _nearest_others(terms, query, _within(scored, limit), k)

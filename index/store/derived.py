@@ -29,6 +29,7 @@ class PrefilterEntry:
     recall:     the share of the true ten nearest that searches found in the last check.
     revision:   that of the files' layout. A release that has another searches by scanning, and trains again.
     calibrated_at, checked_at: `changes` at the last calibration and the last check. Format 1 had no checks.
+    widened:    the share of searches that needed more than `candidates`, just after the training.
     """
 
     model: File
@@ -41,6 +42,7 @@ class PrefilterEntry:
     revision: int = 1
     calibrated_at: int = 0
     checked_at: int | None = None
+    widened: float = 0.0
 
     def changes(self, images: int) -> int:
         """How many images have been added or removed since the training, if the store now has `images`."""

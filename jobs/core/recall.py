@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from regionmatch.index.prefilter import choose, first_reach, needs, topped_up, uncrowded
+from regionmatch.index.prefilter import calibration_queries, check_queries, choose, first_reach, needs
 from regionmatch.index.search import check_searches
 from regionmatch.index.store import Manifest, PrefilterEntry, Snapshot
 from regionmatch.jobs.core.job import Job
@@ -21,13 +21,11 @@ TARGET = 0.99
 _CHECK_SHARE, _CHECK_CHANGES = 0.005, (100, 1000)  # A check is due after this share of changes, kept in this range.
 _CALIBRATION_SHARE = 0.1
 
-_CALIBRATION_QUERIES = 400
 _CHECK_QUERIES, _SECOND_CHECK_QUERIES = 64, 256
-_ANY_IMAGE = 8  # One of this many queries of a check may be from a crowd.
 _SCANNED = (3000, 50_000)  # The range of the random images that a check scores for each query.
-_FEWEST_IN_GROUP = 100
+_QUERIES_PER_TASK, _MOST_TASKS = 16, 20  # Each worker that takes a task must read the whole store.
 
-_MOST_WIDENED = 0.25  # If more of a check's searches need more candidates, the model no longer suits the store.
+_MORE_WIDENED = 0.25  # If this share more of the searches widen than after training, the model no longer suits.
 _MOST_CANDIDATES = 250_000  # A prefilter that needs more is not used.
 
 _log = logging.getLogger("regionmatch.jobs")
@@ -41,27 +39,13 @@ class _Check(NamedTuple):
     widened: float
 
 
-def _groups(snapshot: Snapshot, added: int) -> list[np.ndarray]:
-    """The rows of the newest shards, which hold the last `added` images, and the other rows; or else all as one group.
-
-    They are measured apart, because new images of another kind would be lost in an average.
-    """
-    rows = snapshot.rows
-    if 0 < added < len(rows):
-        first = snapshot.starts[np.searchsorted(snapshot.starts, rows[-added], "right") - 1]
-        groups = np.split(rows, [np.searchsorted(rows, first)])
-        if min(map(len, groups)) >= _FEWEST_IN_GROUP:
-            return groups
-    return [rows]
-
-
 def _for_each(
     job: Job, stage: str, work: Callable[[np.ndarray], Sequence[Result]], samples: Sequence[np.ndarray]
 ) -> list[np.ndarray]:
     """Run `work` on the cluster over all the samples' rows, and return each sample's results."""
     rows = np.concatenate(samples)
     job.stage(stage, len(rows), "queries")
-    tasks = min(job.cluster.threads, 20, len(rows))
+    tasks = min(job.cluster.threads, _MOST_TASKS, len(rows) // _QUERIES_PER_TASK + 1)
     results = {}
     for task, found in job.map(work, [rows[first::tasks] for first in range(tasks)], len):
         results.update(zip(task.tolist(), found, strict=True))
@@ -69,16 +53,10 @@ def _for_each(
 
 
 def _calibrated(job: Job, draft: Manifest, entry: PrefilterEntry, added: int, most: int) -> PrefilterEntry:
-    """The entry with the candidates and probes that a sample needs. It stops looking once it needs over `most`.
-
-    Queries from crowds are left out. They would set the cost of every search, and they widen by themselves.
-    """
-    snapshot, random = Snapshot(job.store, replace(draft, prefilter=entry)), np.random.default_rng([1, draft.version])
-    groups, images = _groups(snapshot, added), snapshot.images
-    samples = [uncrowded(snapshot, rows, _CALIBRATION_QUERIES // len(groups), random) for rows in groups]
-    if min(map(len, samples)) < _FEWEST_IN_GROUP // 2:
-        samples = [uncrowded(snapshot, snapshot.rows, _CALIBRATION_QUERIES, random)]
-        samples = [topped_up(samples[0], snapshot.rows, _FEWEST_IN_GROUP // 2, random)]
+    """The entry with the candidates and probes that a sample needs. It stops looking once it needs over `most`."""
+    snapshot, images = Snapshot(job.store, replace(draft, prefilter=entry)), draft.images
+    job.stage("calibrating")
+    [(_, samples)] = job.map(partial(calibration_queries, snapshot, added), [draft.version], lambda _: 0)
     reach = first_reach(images)
     while True:
         needed = _for_each(job, "calibrating", partial(needs, snapshot, reach), samples)
@@ -89,18 +67,14 @@ def _calibrated(job: Job, draft: Manifest, entry: PrefilterEntry, added: int, mo
         reach *= 4
 
 
-def _check(job: Job, snapshot: Snapshot, added: int, queries: int, scanned: int, seed: Sequence[int]) -> _Check:
-    groups, random = _groups(snapshot, added), np.random.default_rng([queries, *seed])
-    each = queries // len(groups)
-    ordinary = [uncrowded(snapshot, rows, each - each // _ANY_IMAGE, random) for rows in groups]
-    samples = [
-        topped_up(some, rows, len(some) + each // _ANY_IMAGE, random)
-        for some, rows in zip(ordinary, groups, strict=True)
-    ]
-    results = _for_each(job, "checking", partial(check_searches, snapshot, scanned), samples)
+def _check(job: Job, snapshot: Snapshot, added: int, queries: int, scanned: int) -> _Check:
+    job.stage("checking")
+    [(_, samples)] = job.map(partial(check_queries, snapshot, added), [queries], lambda _: 0)
+    results = _for_each(job, "checking", partial(check_searches, snapshot, scanned), [it.rows for it in samples])
     recalls = [group[:, 0] for group in results]
-    widened = [group[: len(some), 1].sum() / each for group, some in zip(results, ordinary, strict=True)]
-    return _Check(np.concatenate(recalls).mean(), min(group.mean() for group in recalls), max(widened))
+    widened = max(group[: it.ordinary, 1].sum() for group, it in zip(results, samples, strict=True))
+    worst = min(group.mean() for group in recalls)
+    return _Check(np.concatenate(recalls).mean(), worst, widened * len(samples) / queries)
 
 
 def _checked(job: Job, draft: Manifest, entry: PrefilterEntry, added: int) -> tuple[PrefilterEntry, _Check]:
@@ -112,11 +86,11 @@ def _checked(job: Job, draft: Manifest, entry: PrefilterEntry, added: int) -> tu
     if entry.reach(images)[0] > min(images, _MOST_CANDIDATES):
         scanning = replace(entry, candidates=images, recall=1.0, checked_at=changes)
         return scanning, _Check(1.0, 1.0, 0.0)
-    snapshot, seed = Snapshot(job.store, replace(draft, prefilter=entry)), (draft.version, entry.candidates)
+    snapshot = Snapshot(job.store, replace(draft, prefilter=entry))
     scanned = int(np.clip(images if entry.checked_at is None else abs(changes - entry.checked_at), *_SCANNED))
-    check = _check(job, snapshot, added, _CHECK_QUERIES, scanned, seed)
+    check = _check(job, snapshot, added, _CHECK_QUERIES, scanned)
     if check.worst_recall < TARGET:
-        check = _check(job, snapshot, added, _SECOND_CHECK_QUERIES, scanned, seed)
+        check = _check(job, snapshot, added, _SECOND_CHECK_QUERIES, scanned)
     _log.info("%s: recall at 10 is %.4f with %d candidates", job.name, check.recall, entry.candidates)
     return replace(entry, recall=round(float(check.recall), 4), checked_at=changes), check
 
@@ -130,7 +104,7 @@ def tuned(job: Job, draft: Manifest, entry: PrefilterEntry, added: int) -> Prefi
     while True:
         entry, check = _checked(job, draft, entry, added)
         if check.worst_recall >= TARGET:
-            return entry
+            return replace(entry, widened=round(float(check.widened), 2))
         entry = replace(entry, candidates=2 * entry.candidates, probes=2 * entry.probes, checked_at=None)
 
 
@@ -140,9 +114,9 @@ def kept_up(job: Job, draft: Manifest, entry: PrefilterEntry) -> PrefilterEntry 
     unchecked = abs(changes - (entry.checked_at or 0))
     if entry.checked_at is not None and unchecked < np.clip(_CHECK_SHARE * images, *_CHECK_CHANGES):
         return entry
-    if abs(changes - entry.calibrated_at) >= _CALIBRATION_SHARE * images:
+    if entry.checked_at is None or abs(changes - entry.calibrated_at) >= _CALIBRATION_SHARE * images:
         entry = _calibrated(job, draft, entry, entry.added, most)
         if entry.candidates > most:
             return None
     entry, check = _checked(job, draft, entry, min(entry.added, unchecked))
-    return entry if check.worst_recall >= TARGET and check.widened <= _MOST_WIDENED else None
+    return entry if check.worst_recall >= TARGET and check.widened <= entry.widened + _MORE_WIDENED else None
