@@ -33,7 +33,7 @@ def main() -> None:
         colours = [[tuple(colour) for colour in random.integers(0, 256, (2, 3)).tolist()] for _ in photos]
         measured = {
             "a copy": [rm.distance(path, copy_of(path)) for path in photos],
-            f"another view ({views[0][0].name}, {views[0][1].name})": [rm.distance(*pair) for pair in views],
+            "an object, turned by 100°": [rm.distance(*pair) for pair in views],
             "the nearest other photo": [collection.similar(path)[0].distance for path in photos],
             "a photo of the same class": list(map(rm.distance, photos, alike)),
             "a photo of another class": list(map(rm.distance, photos, unlike)),
