@@ -61,4 +61,5 @@ class PrefilterEntry:
     @classmethod
     def load(cls, fields: dict[str, Any]) -> "PrefilterEntry":
         parts = [IndexFile(File(*file), shards) for file, shards in fields["parts"]]
-        return cls(**fields | {"model": File(*fields["model"]), "parts": parts})
+        fields = fields | {"model": File(*fields["model"]), "parts": parts}
+        return cls(**fields)

@@ -1,10 +1,10 @@
 """Calibrating a draft version's prefilter, and checking its recall, when enough has changed."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from regionmatch.index.prefilter import calibration_queries, check_queries, choo
 from regionmatch.index.search import check_searches
 from regionmatch.index.store import Manifest, PrefilterEntry, Snapshot
 from regionmatch.jobs.core.job import Job
-
-Result = TypeVar("Result")
 
 TARGET = 0.99
 """The recall at 10 that a check must find, for the newest images and for the others."""
@@ -40,13 +38,13 @@ class _Check(NamedTuple):
 
 
 def _for_each(
-    job: Job, stage: str, work: Callable[[np.ndarray], Sequence[Result]], samples: Sequence[np.ndarray]
+    job: Job, stage: str, work: Callable[[np.ndarray], Iterable[object]], samples: Sequence[np.ndarray]
 ) -> list[np.ndarray]:
     """Run `work` on the cluster over all the samples' rows, and return each sample's results."""
     rows = np.concatenate(samples)
     job.stage(stage, len(rows), "queries")
     tasks = min(job.cluster.threads, _MOST_TASKS, len(rows) // _QUERIES_PER_TASK + 1)
-    results = {}
+    results: dict[int, object] = {}
     for task, found in job.map(work, [rows[first::tasks] for first in range(tasks)], len):
         results.update(zip(task.tolist(), found, strict=True))
     return [np.array([results[row] for row in sample.tolist()]) for sample in samples]
