@@ -59,10 +59,15 @@ class Receiver:
                 body.kept_up_to = paced = min(time.monotonic(), paced + len(chunk) / _TRICKLE_RATE)
                 body.held += buffer.write(chunk)
                 self._held += len(chunk)
-                while self._held > HELD_UPLOADS * self.limit:
+                while self._held > self._ceiling(body):
                     self._make_room(ticket)
             body.kept_up_to = None
             return buffer.getvalue()
+
+    def _ceiling(self, body: _Body) -> int:
+        """Large bodies leave some of the budget to small ones, since a body that is being decoded cannot give way."""
+        large = max(body.stated, body.held) > self.limit // 8
+        return HELD_UPLOADS * self.limit - large * self.limit // 2
 
     def _make_room(self, asker: Ticket) -> None:
         late = time.monotonic() - _TRICKLE_SECONDS

@@ -11,6 +11,7 @@ import httpx
 import pytest
 from PIL import Image
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
 
 import regionmatch as rm
 from regionmatch.index.images.allowance import require_memory
@@ -19,6 +20,7 @@ from regionmatch.service import budgets
 from regionmatch.service.access import Access
 from regionmatch.service.api import create_app
 from regionmatch.service.budgets import Budget, Ticket
+from regionmatch.service.uploads import Receiver
 from regionmatch.service.versions import Served, Versions
 from tests.support.serving import serving
 
@@ -143,3 +145,22 @@ def test_a_budget_is_never_passed_and_all_comes_back_whatever_is_refused(seed):
         assert (budget._free, budget._taken, budget._lines) == (20, 0, {})
 
     asyncio.run(crowd())
+
+
+def test_uploads_that_are_being_decoded_leave_room_for_a_small_one():
+    receiver = Receiver(1000)
+
+    async def upload(size):
+        async def receive():
+            return {"type": "http.request", "body": bytes(size), "more_body": False}
+
+        ticket = Ticket("one address")
+        try:
+            await receiver.read(Request({"type": "http", "headers": []}, receive), ticket)
+        except HTTPException as error:
+            receiver.release(ticket)
+            return error.status_code
+        ticket.running = True
+        return 200
+
+    assert [asyncio.run(upload(size)) for size in (*[1000] * 4, 100)] == [200, 200, 200, 429, 200]
