@@ -95,7 +95,7 @@ def test_requests_that_wait_for_memory_hold_no_search_up_and_give_up_in_the_end(
 
     async def crowd():
         asked = [asyncio.create_task(client.get("/api/similar?key=sku-1&k=39")) for _ in range(12)]
-        for answer, _ in zip(asyncio.as_completed(asked), range(8), strict=False):  # Four fit in the budget.
+        for _, answer in zip(range(8), asyncio.as_completed(asked), strict=False):  # Four fit in the budget.
             assert (await answer).status_code == 503
         assert (await client.get("/api/search?palette=red")).status_code == 200
         release.set()
