@@ -12,7 +12,7 @@ import sys
 for _name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):  # Before NumPy loads: both sides of a ratio get one thread.
     os.environ[_name] = "1"
 
-ALONE = ("encoding", "matching", "papers", "sources", "service")
+ALONE = ("encoding", "matching", "papers", "sources", "service", "duplicates")
 SECTIONS = (*ALONE, "indexing", "searching", "features")
 
 

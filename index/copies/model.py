@@ -147,18 +147,18 @@ class Model:
         coded = self._sampled[1] if self._whole else coding.applied(resized)
         if np.array_equal(target, coded):
             return True
+        if self._same_size and coding == other and coding.kind == "jpeg":
+            return False  # With the same tables there was nothing new to round, so the two were drawn separately.
         # A model that is exact nearly everywhere is the right one, so what is left is a change. Another JPEG coder
-        # gets most blocks right as well, unless there was nothing new to round.
-        again = self._same_size and coding == other
-        equal = max(_equal_share(target, coded), _equal_share(target, resized) if again else 0)
-        if equal > (0.9 if coding.kind == "jpeg" and not again else 0.5):
+        # gets most blocks right as well.
+        if _equal_share(target, coded) > (0.9 if coding.kind == "jpeg" else 0.5):
             return False
         known = self._same_size and {coding.kind, other.kind} <= {"jpeg", "lossless"}
         judge = partial(overshoots, target, caps=KNOWN_CAPS if known else UNKNOWN_CAPS)
         shares = judge(coded)
         if shares.max() <= 1 or coding.kind == "lossless":
             return bool(shares.max() <= 1)
-        if coding.kind == "palette" or (again and coding.kind == "jpeg"):
+        if coding.kind == "palette":
             second = judge(resized)
         elif coding.kind == "lossy":
             second = judge(Coding("jpeg", subsampling=2).applied(resized))

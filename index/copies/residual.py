@@ -18,7 +18,7 @@ _BAND = 512  # Rows at a time, which bounds the memory. It is a multiple of ever
 _BLURS = (0.8, 3.0)  # In pixels. The fine one sees a stroke of a digit, and the wide one a faint shade.
 # In 8-bit levels, by blur, and then by plane: luma or opacity, and chroma.
 _FLOORS = np.array([[2.5, 3.0], [1.5, 1.5]])
-KNOWN_CAPS = np.array([[7.0, 14.0], [2.5, 4.0]])
+KNOWN_CAPS = np.array([[4.0, 5.0], [1.5, 1.5]])
 """The caps where all that happened to the picture is known."""
 UNKNOWN_CAPS = np.array([[16.0, 30.0], [5.0, 7.0]])
 """The caps where an unknown filter or coder may have added noise."""

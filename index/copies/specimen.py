@@ -11,7 +11,17 @@ import numpy as np
 
 from regionmatch.index.copies.coding import coding_of
 from regionmatch.index.errors import ImageError
-from regionmatch.index.images import Frame, Header, Image, open_image, orientation, read_header, reasons, whole_frames
+from regionmatch.index.images import (
+    Frame,
+    Header,
+    Image,
+    open_image,
+    orientation,
+    read_header,
+    reasons,
+    upright,
+    whole_frames,
+)
 
 _EXIF_DIRECTORIES = 0x8769, 0x8825  # The camera's settings, and the place.
 _METADATA = ("xmp", "icc_profile", "photoshop", "comment")
@@ -29,6 +39,7 @@ class Specimen:
     frames:   how many frames or pages it has.
     views:    the bytes of a JPEG's other views, such as the second half of a stereo pair.
     deep:     whether a sample has more than 8 bits.
+    profile:  its ICC profile, if it holds opaque 8-bit RGB.
     metadata: how many fields of metadata it has.
 
     Opening, and reading any pixels, raise `ImageError`.
@@ -42,6 +53,8 @@ class Specimen:
             self.format, self.size = image.format, cast(Header, read_header(data, len(data)))[:2]
             self.turn, self.coding = orientation(image), coding_of(image, data)
             self.deep, self.metadata = _is_deep(image, data), _count_metadata(image, data)
+            plain = image.mode == "RGB" and not (image.has_transparency_data or self.deep)
+            self.profile = image.info.get("icc_profile") if plain else None
             self.frames = int(getattr(image, "n_frames", 1))  # The header takes damaged frames for none.
 
     def _decoded(self) -> Iterator[Frame]:
@@ -56,8 +69,15 @@ class Specimen:
         """Every frame or page, upright, at full size, in 8-bit sRGB. Wholly transparent pixels are black."""
         return iter([self._still]) if self.frames == 1 else self._decoded()
 
+    @cached_property
+    def unconverted(self) -> Frame:
+        """The first frame of a file with a `profile`, upright, in its own colour space."""
+        with reasons():
+            image = open_image(self.data)
+            return Frame(upright(np.asarray(image), orientation(image)), 0)
+
     def samples(self) -> list[np.ndarray]:
-        """Every frame or page of a PNG or TIFF file, with all its bits."""
+        """Every frame or page, with all its bits."""
         with contextlib.suppress(cv2.error):
             read, pages = cv2.imdecodemulti(np.frombuffer(self.data, np.uint8), cv2.IMREAD_UNCHANGED)
             if read and len(pages) == self.frames:

@@ -1,5 +1,6 @@
 """Whether two files are copies, and which one to keep."""
 
+from collections.abc import Iterable
 from enum import IntEnum
 
 import cv2
@@ -9,6 +10,7 @@ from PIL import Image
 from regionmatch.index.copies.coding import Coding
 from regionmatch.index.copies.model import Model, as_stored
 from regionmatch.index.copies.specimen import Specimen
+from regionmatch.index.images import Frame
 
 _LEAST_SIDE = 16  # A smaller picture looks like a shrunken copy of too many others.
 _FRAME_MILLISECONDS = 10  # GIF counts in hundredths of a second.
@@ -47,7 +49,7 @@ def compare(first: Specimen, second: Specimen) -> Verdict:
     if first.deep and second.deep:
         return _compare_deep(first, second)
     verdict, ranked = _by_format(first, second), first.deep != second.deep
-    for (a, a_lasts), (b, b_lasts) in zip(first.all_frames(), second.all_frames(), strict=True):
+    for (a, a_lasts), (b, b_lasts) in _frame_pairs(first, second):
         if abs(a_lasts - b_lasts) >= _FRAME_MILLISECONDS or not same_shape(a.shape[:2], b.shape[:2]):
             return Verdict.DIFFERENT
         if np.array_equal(a, b):
@@ -60,6 +62,12 @@ def compare(first: Specimen, second: Specimen) -> Verdict:
         if not ((verdict == Verdict.SECOND or b_from_a.holds()) and (verdict == Verdict.FIRST or a_from_b.holds())):
             return Verdict.DIFFERENT
     return verdict
+
+
+def _frame_pairs(first: Specimen, second: Specimen) -> Iterable[tuple[Frame, Frame]]:
+    if first.profile and first.profile == second.profile and first.frames == 1:
+        return [(first.unconverted, second.unconverted)]  # In sRGB, two vivid shades could be clipped to one.
+    return zip(first.all_frames(), second.all_frames(), strict=True)
 
 
 def same_shape(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
@@ -90,7 +98,7 @@ def _compare_deep(first: Specimen, second: Specimen) -> Verdict:
     """Models work in 8 bits, so two files with more bits are copies only if all their samples are equal."""
     pairs = zip(first.all_frames(), second.all_frames(), strict=True)
     equal = all(np.array_equal(a.pixels, b.pixels) and a.milliseconds == b.milliseconds for a, b in pairs)
-    if equal and {first.format, second.format} <= {"PNG", "TIFF"}:
+    if equal and {first.format, second.format} & {"PNG", "TIFF"}:
         samples = zip(first.samples(), second.samples(), strict=True)
         equal = all(np.array_equal(a, b, equal_nan=True) for a, b in samples)
     return Verdict.EQUAL if equal else Verdict.DIFFERENT
@@ -113,8 +121,8 @@ def _by_detail(a: np.ndarray, b: np.ndarray, b_from_a: Model, a_from_b: Model) -
         return _by_detail(b, a, a_from_b, b_from_a).swapped
     # Now `a` claims more detail, by its size or its coding. The claim stands unless `a` was made from `b`.
     if a_size == b_size and _fineness(a_from_b) == _fineness(b_from_a):
-        if b_from_a.exact != a_from_b.exact:
-            return _better(b_from_a.exact, a_from_b.exact)
+        if b_from_a.exact or a_from_b.exact:
+            return _better(a_from_b.error, b_from_a.error)
         return _better(round(_sharpness(a) / _sharpness(b), 1), 1)
     if a_from_b.exact or (b_from_a.already_rounded and a_from_b.error < 2 * b_from_a.error + 1):
         return Verdict.SECOND

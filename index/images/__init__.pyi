@@ -5,7 +5,7 @@ from .allowance import (
 )
 from .exif import orientation as orientation
 from .frames import Frame as Frame, whole_frames as whole_frames
-from .geometry import BOX_GAP as BOX_GAP
+from .geometry import BOX_GAP as BOX_GAP, upright as upright
 from .header import DECODER_REVISION as DECODER_REVISION, Header as Header, read_header as read_header
 from .limits import MAX_BYTES as MAX_BYTES, MAX_PIXELS as MAX_PIXELS, TooLargeError as TooLargeError
 from .opening import decoder_versions as decoder_versions, open_image as open_image, reasons as reasons

@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
+from PIL.ImageOps import exif_transpose
+from pillow_heif import HeifImageFile
 
 from regionmatch.index.copies.specimen import Specimen
 from regionmatch.index.copies.verdict import Verdict, compare
@@ -115,8 +117,6 @@ def test_the_finer_of_two_files_with_one_source_is_kept():
 
 @pytest.mark.parametrize("turn", range(2, 9))
 def test_a_file_that_is_turned_by_its_tag_has_upright_copies(turn):
-    from PIL.ImageOps import exif_transpose
-
     exif = Image.Exif()
     exif[0x0112] = turn
     original = saved(sample().crop((0, 0, 235, 197)), "JPEG", quality=95, exif=exif)
@@ -181,3 +181,18 @@ def test_a_damaged_later_frame_is_an_error_and_no_verdict():
     whole = animation(frames, "PNG")
     with pytest.raises(ImageError):
         compare(Specimen(whole), Specimen(whole[:-2000]))
+
+
+def test_two_shades_beyond_srgb_differ(data):
+    profile = HeifImageFile(data / "formats/profiles/display-p3.HEIC").info["icc_profile"]
+    first, second = (saved(lipstick((red, 0, 0)), icc_profile=profile) for red in (255, 243))
+    assert np.array_equal(*(next(Specimen(file).all_frames()).pixels for file in (first, second)))
+    assert verdict(first, second) == Verdict.DIFFERENT
+    assert verdict(first, saved(opened(first), "JPEG", icc_profile=profile)) == Verdict.FIRST
+
+
+def test_files_with_the_same_tables_are_copies_only_if_one_is_the_other_saved_again():
+    first, second = (saved(lipstick((30 + red, 25, 25)), "JPEG", quality=98, subsampling=0) for red in (0, 3))
+    assert verdict(first, second) == Verdict.DIFFERENT
+    large = saved(scaled(sample(), 4), "JPEG", quality=90)
+    assert verdict(large, saved(opened(large), "JPEG", quality=90)) == Verdict.FIRST

@@ -13,7 +13,10 @@ from PIL import Image
 
 import regionmatch as rm
 from regionmatch.cli import run
+from regionmatch.index.copies.specimen import Specimen
+from regionmatch.index.copies.verdict import Verdict, compare
 from regionmatch.jobs.duplicates import families, matches, reading
+from tests.stores.frozen import FULL, Frozen, unpack
 from tests.support.copying import COPIES, copy_of, invoice, lipstick, recoloured, sample, scaled
 from tests.support.making import photo, saved, tar
 from tests.support.world import put
@@ -43,7 +46,7 @@ def tagged(data, tags):
 @pytest.fixture
 def compared(monkeypatch):
     """A list that gains an item for each comparison of two files."""
-    calls, compare = [], reading.compare
+    calls = []
     monkeypatch.setattr(reading, "compare", lambda *pair: calls.append(1) or compare(*pair))
     return calls
 
@@ -146,9 +149,6 @@ def test_a_decoder_that_crashes_or_hangs_costs_only_its_file(tmp_path, monkeypat
 
 
 def test_a_slow_fade_is_cut_into_groups_that_each_match_their_keeper(here, tmp_path, compared):
-    from regionmatch.index.copies.specimen import Specimen
-    from regionmatch.index.copies.verdict import Verdict, compare
-
     ends = photo(48, 32), photo(48, 32, seed=1)
     files = {f"{at:03}.webp": saved(Image.blend(*ends, at / 600), "WEBP", quality=95) for at in range(100)}
     groups = groups_of(tmp_path, files)
@@ -216,6 +216,17 @@ def test_against_reports_only_groups_that_span_the_stores(here, tmp_path, capsys
         rm.duplicates(tmp_path / "test.rm", against=tmp_path / "test.rm")
     with pytest.raises(rm.StoreError):
         rm.duplicates(tmp_path / "test.rm", against=tmp_path / "missing.rm")
+
+
+@pytest.mark.parametrize("folder", FULL, ids=lambda folder: folder.parent.name)
+def test_a_store_of_a_released_format_has_its_copies_confirmed(here, folder, tmp_path):
+    frozen, images = Frozen(folder), unpack(folder.parent / "images.tar.gz", tmp_path / "images")
+    name = next(name for name in sorted(frozen.signatures) if (images / name).is_file())
+    rm.build(put(tmp_path / "new", {"copy.png": (images / name).read_bytes() + b"\0"}), tmp_path / "new.rm")
+    old = unpack(frozen.archive, tmp_path / "old.rm")
+    report = rm.duplicates(old, against=tmp_path / "new.rm", root=f"{frozen.root}={images}", out=tmp_path / "out")
+    [group] = report.groups
+    assert {frozen.key(name), str(tmp_path / "new/copy.png")} <= set(group)
 
 
 def test_sources_on_s3_and_in_archives_are_confirmed_and_dated(here, upload, tmp_path):
