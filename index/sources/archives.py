@@ -14,7 +14,7 @@ from regionmatch.index.errors import Keyword, SourceError
 from regionmatch.index.runtime import cache_folder
 from regionmatch.index.sources import objects
 from regionmatch.index.sources.disk import cause, identity_of, open_file
-from regionmatch.index.sources.entries import Entries, Row, text_stamp
+from regionmatch.index.sources.entries import Entries, ListedImage, text_stamp
 from regionmatch.index.sources.locations import Roots, is_s3, locate
 from regionmatch.index.sources.rules import Rules
 from regionmatch.index.sources.tar import Members, read_members
@@ -29,11 +29,11 @@ def archives_of(key: str) -> list[str]:
     return [key[: match.end()] for match in re.finditer(r"\.tar(?=/)", key, re.IGNORECASE)]
 
 
-def member_stamp(archive: Row) -> int:
+def member_stamp(archive: ListedImage) -> int:
     return text_stamp(f"{archive[1]} {archive[2]}")
 
 
-def list_archives(archives: Sequence[Row], rules: Rules) -> Iterator[Entries]:
+def list_archives(archives: Sequence[ListedImage], rules: Rules) -> Iterator[Entries]:
     """The images in each archive."""
     at_once = ARCHIVES_AT_ONCE if is_s3(locate(rules.location, rules.roots)) else 1
     with ThreadPoolExecutor(at_once) as pool:
@@ -43,7 +43,7 @@ def list_archives(archives: Sequence[Row], rules: Rules) -> Iterator[Entries]:
                 yield Entries.of(_images(archive, found, rules))
 
 
-def _images(archive: Row, found: Members, rules: Rules) -> Iterator[Row]:
+def _images(archive: ListedImage, found: Members, rules: Rules) -> Iterator[ListedImage]:
     top, stamp = archive[0], member_stamp(archive)
     for member, (size, position) in found.items():
         key = f"{top}/{member}"
@@ -52,7 +52,7 @@ def _images(archive: Row, found: Members, rules: Rules) -> Iterator[Row]:
             yield key, size, stamp, position
 
 
-def members(archive: Row, roots: Roots) -> Members:
+def members(archive: ListedImage, roots: Roots) -> Members:
     """What an archive holds. One that is not whole raises `SourceError`."""
     key, size, stamp, _ = archive
     place = locate(key, roots)

@@ -6,7 +6,7 @@ import os
 import stat
 from contextlib import suppress
 
-from regionmatch.index.sources.entries import ListedFile, Row, time_stamp
+from regionmatch.index.sources.entries import ListedFile, ListedImage, time_stamp
 
 
 def identity_of(status: os.stat_result) -> tuple[int, int, int]:
@@ -17,7 +17,7 @@ def entry_of(key: str, status: os.stat_result) -> ListedFile:
     return key, status.st_size, time_stamp(status.st_mtime_ns), -1, *identity_of(status)
 
 
-def open_file(path: str) -> tuple[io.FileIO, Row]:
+def open_file(path: str) -> tuple[io.FileIO, ListedImage]:
     """Open a regular file, and give its entry. A named pipe is refused without waiting for a writer."""
     file = io.FileIO(path, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
     status = os.fstat(file.fileno())

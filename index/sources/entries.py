@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-Row = tuple[str, int, int, int]
+ListedImage = tuple[str, int, int, int]
 """One listed image: its key, size, stamp and position."""
 
 ListedFile = tuple[str, int, int, int, int, int, int]
@@ -38,7 +38,7 @@ class Entries(NamedTuple):
     identities: np.ndarray
 
     @classmethod
-    def of(cls, rows: Iterable[Row | ListedFile]) -> Entries:
+    def of(cls, rows: Iterable[ListedImage | ListedFile]) -> Entries:
         keys, *numbers = (column[1:] for column in zip_longest([0] * 7, *rows, fillvalue=0))
         files, identities = np.array(numbers[:3], np.int64), np.array(numbers[3:], np.uint64)
         return cls(list(map(str, keys)), [""] * len(keys), files[0], files[1], files[2], identities.T)

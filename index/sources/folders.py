@@ -4,16 +4,18 @@ import contextlib
 import os
 import re
 import stat
-from array import array
+import struct
 from collections.abc import Iterator
 
 import numpy as np
 
 from regionmatch.index.errors import Keyword, SourceError
-from regionmatch.index.sources.disk import cause, identity_of
-from regionmatch.index.sources.entries import Entries, Row, time_stamp
+from regionmatch.index.sources.disk import cause, entry_of, identity_of
+from regionmatch.index.sources.entries import Entries, ListedImage, time_stamp
 from regionmatch.index.sources.locations import is_s3, locate, under
 from regionmatch.index.sources.rules import MARKER, Rules
+
+_pack = struct.Struct("=qqQQQ").pack
 
 
 class Walk:
@@ -24,11 +26,10 @@ class Walk:
 
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
-        self.archives: list[Row] = []
+        self.archives: list[ListedImage] = []
         self.mounts: list[str] = []
         self._keys: list[str] = []
-        self._sizes, self._stamps = array("q"), array("q")
-        self._identities = array("Q")
+        self._numbers = bytearray()  # Packing is the quickest way to collect five numbers for each file.
         self._entered: dict[str, str] = {}  # each folder's key, by its real path
         self._folder_links: list[tuple[str, str]] = []
         self._file_links: list[tuple[str, str]] = []
@@ -46,9 +47,9 @@ class Walk:
                     self.mounts.append(key + "/")
                     self._tree(key, real, None)
         self._follow_file_links()
-        count = len(self._keys)
-        sizes, stamps, identities = np.array(self._sizes), np.array(self._stamps), np.array(self._identities)
-        return Entries(self._keys, [""] * count, sizes, stamps, np.full(count, -1), identities.reshape(-1, 3))
+        count, numbers = len(self._keys), np.frombuffer(self._numbers, np.int64).reshape(-1, 5)
+        sizes, stamps, identities = numbers[:, 0], numbers[:, 1], numbers[:, 2:].view(np.uint64)
+        return Entries(self._keys, [""] * count, sizes, stamps, np.full(count, -1), identities)
 
     def _tree(self, top: str, real: str, device: int | None) -> None:
         """Walk a real folder. `device` is its parent's, or None behind a link."""
@@ -107,16 +108,17 @@ class Walk:
                     self._folder_links.append((key, path + name))
 
     def _add(self, kind: str, key: str, status: os.stat_result | None) -> None:
-        size, stamp = (status.st_size, status.st_mtime_ns) if status else (-1, 0)
-        if not -(2**63) <= stamp < 2**63:
-            stamp = time_stamp(stamp)
-        if kind == "image":
-            self._keys.append(key)
-            self._sizes.append(size)
-            self._stamps.append(stamp)
-            self._identities.extend(identity_of(status) if status else (0, 0, 0))
-        else:
-            self.archives.append((key, size, stamp, -1))
+        if kind != "image":
+            self.archives.append(entry_of(key, status)[:4] if status else (key, -1, 0, -1))
+            return
+        self._keys.append(key)
+        if status is None:
+            self._numbers += _pack(-1, 0, 0, 0, 0)
+            return
+        try:
+            self._numbers += _pack(status.st_size, status.st_mtime_ns, status.st_dev, status.st_ino, status.st_ctime_ns)
+        except struct.error:  # A wrong clock wrote a time that does not fit.
+            self._numbers += _pack(status.st_size, time_stamp(status.st_mtime_ns), *identity_of(status))
 
     def _follow_file_links(self) -> None:
         """List the links to files that are not listed yet. A broken link is listed too: its disk may be unmounted."""

@@ -9,7 +9,7 @@ from regionmatch.index.io import s3
 from regionmatch.index.sources import objects
 from regionmatch.index.sources.archives import archives_of, list_archives
 from regionmatch.index.sources.disk import cause
-from regionmatch.index.sources.entries import Entries, ListedFile, Listing, Row
+from regionmatch.index.sources.entries import Entries, ListedFile, ListedImage, Listing
 from regionmatch.index.sources.folders import Walk
 from regionmatch.index.sources.lists import LIST_EXTENSIONS, list_named
 from regionmatch.index.sources.locations import Roots, is_s3, locate, normalise
@@ -40,7 +40,7 @@ def list_source(
     rules = Rules(normalise(location, roots), exclude, roots, store)
     place = locate(rules.location, roots)
     mounted: list[str] = []
-    archives: list[Row] = []
+    archives: list[ListedImage] = []
     try:
         if (row := _single(rules.location, roots)) is None:
             if is_s3(place):
@@ -69,7 +69,7 @@ def list_source(
     return Listing(rules.location, kind, entries, rules.ignored, sorted(rules.passed), mounted, rules.excludes)
 
 
-def _members(archives: list[Row], rules: Rules) -> Iterator[Entries]:
+def _members(archives: list[ListedImage], rules: Rules) -> Iterator[Entries]:
     """The images in each archive. They share its identity, so that replacing the archive is noticed."""
     local = [key for key, *_ in archives if not is_s3(locate(key, rules.roots))]
     files = Entries.of(look_up(local, rules.roots).values())
@@ -79,7 +79,7 @@ def _members(archives: list[Row], rules: Rules) -> Iterator[Entries]:
         yield members
 
 
-def _single(key: str, roots: Roots) -> Row | ListedFile | None:
+def _single(key: str, roots: Roots) -> ListedImage | ListedFile | None:
     """The entry of a source that is one file, or None for a folder or a prefix."""
     place = locate(key, roots)
     if archives_of(key) and (row := look_up([key], roots).get(key)) and row[3] >= 0:
@@ -96,7 +96,7 @@ def _single(key: str, roots: Roots) -> Row | ListedFile | None:
     return row if row and (row[1] or extension(place.rpartition("/")[2])) else None  # Some tools mark folders so.
 
 
-def _list_prefix(rules: Rules, archives: list[Row]) -> Entries:
+def _list_prefix(rules: Rules, archives: list[ListedImage]) -> Entries:
     """The images below a prefix. Its archives are added to `archives`."""
     top, place = rules.location, locate(rules.location, rules.roots)
     found = objects.list_objects(place)
@@ -109,7 +109,7 @@ def _list_prefix(rules: Rules, archives: list[Row]) -> Entries:
         return Entries.of([])
     # Some tools mark a folder by an empty object that has the folder's name.
     folders = {url.rpartition("/")[0] for url, *_ in found} | {place}
-    images: list[Row] = []
+    images: list[ListedImage] = []
     for url, size, stamp, _ in found:
         key = top + url[len(place) :]
         folder, _, name = key.rpartition("/")

@@ -8,13 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 from regionmatch.index.sources import objects
 from regionmatch.index.sources.archives import archives_of, member_stamp, members
 from regionmatch.index.sources.disk import entry_of
-from regionmatch.index.sources.entries import ListedFile, Row
+from regionmatch.index.sources.entries import ListedFile, ListedImage
 from regionmatch.index.sources.locations import Roots, is_s3, locate
 
 LIST_FROM = 200  # With this many keys in one S3 folder, listing it is cheaper than asking for each.
 
 
-def stat_key(key: str, roots: Roots) -> Row | ListedFile:
+def stat_key(key: str, roots: Roots) -> ListedImage | ListedFile:
     """The entry of a file or an object. Raises `OSError`."""
     place = locate(key, roots)
     if is_s3(place):
@@ -22,14 +22,14 @@ def stat_key(key: str, roots: Roots) -> Row | ListedFile:
     return entry_of(key, os.stat(place))
 
 
-def look_up(keys: Iterable[str], roots: Roots) -> dict[str, Row | ListedFile]:
+def look_up(keys: Iterable[str], roots: Roots) -> dict[str, ListedImage | ListedFile]:
     """The entries of the files, objects and archive members that exist, by key.
 
     An absent or forbidden object is left out. Any other fault of S3 raises `OSError`, since every key would meet it.
     """
-    rows: dict[str, Row | ListedFile] = {}
+    rows: dict[str, ListedImage | ListedFile] = {}
     folders, archived = defaultdict(list), defaultdict(list)
-    is_archive: dict[str, Row | ListedFile | None] = {}
+    is_archive: dict[str, ListedImage | ListedFile | None] = {}
     for key in keys:
         for archive in archives_of(key):
             if archive not in is_archive:
@@ -60,7 +60,7 @@ def look_up(keys: Iterable[str], roots: Roots) -> dict[str, Row | ListedFile]:
     return rows
 
 
-def _listed(folder: str, keys: list[str], roots: Roots) -> dict[str, Row] | None:
+def _listed(folder: str, keys: list[str], roots: Roots) -> dict[str, ListedImage] | None:
     """The keys' entries, from a listing of their folder. None if listing is forbidden, or the folder is too large."""
     wanted = {locate(key, roots): key for key in keys}
     most = 50 * len(keys)
@@ -72,7 +72,7 @@ def _listed(folder: str, keys: list[str], roots: Roots) -> dict[str, Row] | None
     return rows if len(found) < most else None
 
 
-def _row(key: str, roots: Roots) -> Row | ListedFile | None:
+def _row(key: str, roots: Roots) -> ListedImage | ListedFile | None:
     try:
         return stat_key(key, roots)
     except OSError as error:

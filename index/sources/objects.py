@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from regionmatch.index.errors import UsageError
 from regionmatch.index.io import s3
-from regionmatch.index.sources.entries import Row, text_stamp
+from regionmatch.index.sources.entries import ListedImage, text_stamp
 
 if TYPE_CHECKING:
     from regionmatch.index.io import S3Client
@@ -23,20 +23,20 @@ def _client(name: str) -> "S3Client":
         raise OSError(errno.EIO, str(error)) from None
 
 
-def list_objects(url: str, most: int | None = None) -> list[Row]:
+def list_objects(url: str, most: int | None = None) -> list[ListedImage]:
     """The objects below a prefix: all, or the first `most`."""
     name, path = s3.split(url)
     found = islice(_client(name).objects(path), most)
     return [(f"s3://{name}/{key}", size, text_stamp(tag), -1) for key, size, tag, _ in found]
 
 
-def stat_object(url: str) -> Row:
+def stat_object(url: str) -> ListedImage:
     name, path = s3.split(url)
     _, size, tag = _client(name).head(path)
     return url, size, text_stamp(tag), -1
 
 
-def fetch(url: str, limit: int, start: int | None = None) -> tuple[bytes | None, Row]:
+def fetch(url: str, limit: int, start: int | None = None) -> tuple[bytes | None, ListedImage]:
     """An object's bytes (None if more than `limit`) and its row. With `start`, the `limit` bytes from there."""
     name, path = s3.split(url)
     data, size, tag = _client(name).get(path, limit, start)

@@ -14,7 +14,7 @@ from regionmatch.index.io import s3
 from regionmatch.index.sources import objects, tar
 from regionmatch.index.sources.archives import archives_of, member_stamp
 from regionmatch.index.sources.disk import cause, open_file, read_soon
-from regionmatch.index.sources.entries import Entries, Row
+from regionmatch.index.sources.entries import Entries, ListedImage
 from regionmatch.index.sources.locations import Roots, is_s3, locate, normalise, not_utf8
 from regionmatch.index.sources.lookup import look_up
 
@@ -34,7 +34,7 @@ class _Request:
     place: str
     start: int
     end: int
-    members: list[Row]
+    members: list[ListedImage]
 
 
 def read_many(entries: Entries, roots: Roots = ()) -> Iterator[bytes | Error]:
@@ -161,7 +161,7 @@ def _member(header: bytes, body: bytes, name: str | None) -> bytes | Error:
     return _too_large(MAX_BYTES) if data is None else data
 
 
-def _fetch(place: str, limit: int, start: int | None = None) -> tuple[bytes | None, Row]:
+def _fetch(place: str, limit: int, start: int | None = None) -> tuple[bytes | None, ListedImage]:
     """A file's bytes, or None if it has more than `limit`, and its row. With `start`, the `limit` bytes from there."""
     if is_s3(place):
         return objects.fetch(place, limit, start)

@@ -12,6 +12,7 @@ import numpy as np
 import xxhash
 
 from regionmatch.index.encode import grey_thumbnail
+from regionmatch.index.errors import UsageError
 from regionmatch.index.images import DECODER_REVISION, Header, Picture
 from regionmatch.index.profiles import Profile
 from regionmatch.index.sources import Entries
@@ -80,6 +81,8 @@ COLUMNS = {
 @cache
 def columns_of(profile: Profile) -> Mapping[str, Column]:
     """Every column of a store with this profile: those of the table, and the profile's extras."""
+    if taken := profile.extras.keys() & {*COLUMNS, "regions", "offsets", "checks"}:
+        raise UsageError(f"profile {profile.name} has an extra named {min(taken)!r}, which the store uses; rename it")
     return COLUMNS | {name: Column(extra.dtype, (extra.width,)) for name, extra in profile.extras.items()}
 
 

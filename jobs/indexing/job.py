@@ -10,7 +10,7 @@ from regionmatch.index.errors import Keyword, SourceError, StoreError, UsageErro
 from regionmatch.index.profiles import AnyParameters, Profile, get_profile, recorded_profile
 from regionmatch.index.runtime import spelled_out
 from regionmatch.index.sources import is_s3, locate, normalise, parse_roots, under
-from regionmatch.index.store import Location, Manifest
+from regionmatch.index.store import Location, Manifest, columns_of
 from regionmatch.jobs.core import Job, JobOptions, publish, sweep_if_possible
 from regionmatch.jobs.indexing.update import Update
 
@@ -63,6 +63,7 @@ def _profile(base: Manifest | None, name: str | Profile | None, parameters: AnyP
     if held and asked != held:
         has = f"{held.told_from(asked)}, not {asked.told_from(held)}"
         raise StoreError(f"the store has profile {has}, and can have only one; index into a new store")
+    columns_of(asked)  # This refuses, before any work, an extra that is named like one of the store's columns.
     return asked
 
 

@@ -73,6 +73,14 @@ def _found(listings: Sequence[Listing]) -> Inventory:
     return found if len(first) == found.number else found.take(np.sort(np.fromiter(first.values(), np.int64)))
 
 
+def _places(keys: list[str], among: list[str]) -> np.ndarray:
+    """Each key's place in `among`, or −1."""
+    if keys == among:  # Often so when nothing has changed, and far quicker to find.
+        return np.arange(len(keys))
+    places = dict(zip(among, range(len(among)), strict=True))
+    return np.fromiter(map(places.get, keys, repeat(-1)), np.int64, len(keys))
+
+
 def make_plan(
     listings: Sequence[Listing],
     stored: Inventory,
@@ -87,9 +95,7 @@ def make_plan(
     rewrite:  (stored,) bool: the images to write again even if they have not changed.
     """
     scope, found = Scope(listings, known), _found(listings)
-    places = dict(zip(stored.entries.keys, range(stored.number), strict=True))
-    at = np.fromiter(map(places.get, found.entries.keys, repeat(-1)), np.int64, found.number)
-    del places
+    at = _places(found.entries.keys, stored.entries.keys)
     held = np.flatnonzero(at >= 0)
     found.rows[held] = stored.rows[at[held]]
     same = np.zeros(found.number, bool)

@@ -1,9 +1,11 @@
 """What the commands that change a store print, and their exit statuses."""
 
 import json
+import shutil
 
 import pytest
 
+import regionmatch as rm
 from regionmatch.cli import run
 from tests.support.world import put, tree
 
@@ -41,7 +43,7 @@ def test_each_command_prints_only_its_json(command, photos, tmp_path):
     )
     assert {"ok": True, "damaged": []}.items() <= answer("verify")
     assert {"version": 2, "shards": 1}.items() <= answer("compact")
-    assert {"version": 3, "moved": 4}.items() <= answer("relocate", photos, tmp_path / "new")
+    assert {"version": 3, "moved": 4}.items() <= answer("relocate", photos, photos.rename(tmp_path / "new"))
     assert {"version": 4, "images": 0, "removed": 4}.items() <= answer("forget", tmp_path / "new")
 
 
@@ -89,7 +91,7 @@ def test_verify_fails_on_damage_and_a_repair_lists_the_keys(command, photos, sto
         ("compact --grace-days nan", 2, "from 0 up"),
     ],
 )
-def test_a_mistake_gets_one_line_and_nothing_is_touched(
+def test_a_mistake_gets_one_line_and_leaves_at_most_a_record(
     command, photos, tmp_path, monkeypatch, arguments, status, words
 ):
     monkeypatch.chdir(put(tmp_path, {"notes/a.txt": b"mine"}))
@@ -97,4 +99,7 @@ def test_a_mistake_gets_one_line_and_nothing_is_touched(
     before = sorted(tmp_path.rglob("*"))
     given, out, [line] = command(*arguments.split())
     assert (given, out, words in line) == (status, [], True), line
+    if words in ("there are no images in", "does not exist"):  # A run that cannot list its source is recorded.
+        assert (rm.status("store").last_run["state"], rm.status("store").version) == ("failed", 0)
+        shutil.rmtree("store")
     assert sorted(tmp_path.rglob("*")) == before

@@ -5,6 +5,7 @@ import io
 import os
 from dataclasses import replace
 from datetime import datetime
+from types import MappingProxyType
 from unittest import mock
 
 import numpy as np
@@ -15,6 +16,7 @@ from PIL import Image
 import regionmatch as rm
 from regionmatch.index.images.header import DECODER_REVISION
 from regionmatch.index.profiles.default import DefaultProfile
+from regionmatch.index.profiles.profile import Extra
 from regionmatch.index.sources import reading
 from regionmatch.index.store import columns, manifest, shard, writer
 from regionmatch.index.store.checksums import File
@@ -192,3 +194,13 @@ def test_a_prefilter_of_another_revision_is_built_again_though_nothing_changed(p
     with mock.patch.object(publishing, "with_prefilter", wraps=publishing.with_prefilter) as rebuild:
         assert rm.build(photos, store).version == 3
     assert rebuild.call_args.args[1].prefilter is None
+
+
+def test_an_extra_that_is_named_like_a_column_of_the_store_is_refused(photos, store):
+    class Clashing(DefaultProfile):
+        name = "clashing"
+        extras = MappingProxyType({"width": Extra("<f4", 1)})
+
+    with pytest.raises(rm.UsageError, match="extra named 'width'"):
+        rm.build(photos, store, profile=Clashing())
+    assert not store.exists()

@@ -1,6 +1,7 @@
 """One file is one image, whatever links lead to it, and a file is more than its path, size and time."""
 
 import io
+import itertools
 import os
 import random
 import shutil
@@ -185,14 +186,16 @@ def test_a_new_identity_costs_one_hash_and_no_version(photos, store, tmp_path, r
 @pytest.mark.parametrize(("field", "hashed"), [(0, 0), (1, 4), (2, 4)], ids=["device", "inode", "change time"])
 def test_an_identity_that_differs_on_every_run_costs_a_hash_and_never_a_decode(photos, store, reads, field, hashed):
     rm.build(photos, store)
-    identity_of = folders.identity_of
-    for run in 1, 2:
+    walk, runs = folders.Walk.run, itertools.count(1)
+
+    def unstable(self):
+        entries = walk(self)
+        entries.identities[:, field] += next(runs)
+        return entries
+
+    for _ in range(2):
         reads.reset_mock()
-        with mock.patch.object(
-            folders,
-            "identity_of",
-            lambda it, run=run: [n + run * (at == field) for at, n in enumerate(identity_of(it))],
-        ):
+        with mock.patch.object(folders.Walk, "run", unstable):
             report = rm.build(photos, store)
         assert (report.version, counts(report), reads.call_count) == (1, {"unchanged": 4}, hashed)
 
