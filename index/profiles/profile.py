@@ -30,15 +30,15 @@ class Profile(ABC):
 
     name: ClassVar[str]
     settings: ClassVar[Mapping[str, Parameter]]
-    """The parameters that users may set. Every profile has `size`."""
+    """The parameters that users may set, with their defaults and ranges. Every profile has `size`."""
     dtype: ClassVar[str] = "float32"
-    """That of the regions."""
+    """The NumPy dtype in which regions are stored."""
     columns: tuple[str, ...]
     """The names of a region's values. The first three are its mean colour, in a space of the profile's choice."""
     placed: ClassVar[tuple[str, ...]] = ()
     """The values that depend on a region's place or size in the frame. A search for a part ignores them."""
     extras: Mapping[str, Extra] = {"moments": Extra("<f2", 6)}
-    """What `describe` gives. The store keeps each one as a column."""
+    """The vectors that `describe` gives. Each is stored as a column, so no other column may have its name."""
     distances: ClassVar[Mapping[str, Distance]]
     """The distances between regions, by name. The first is the default."""
     with_argument: ClassVar[tuple[str, ...]] = ()
@@ -46,7 +46,7 @@ class Profile(ABC):
     has_regions: ClassVar[bool] = True
     """False if a whole image is one region, so that there is nothing in which to find a part or a palette."""
     knee: ClassVar[float] = 24.0
-    """The distance between two of `points` at which their regions count as half alike."""
+    """For the prefilter: two regions whose `points` are this far apart count as half alike."""
     batch: ClassVar[int] = 1
     """How many pictures `encode` should be given at a time."""
 
@@ -72,7 +72,7 @@ class Profile(ABC):
         return {"name": self.name, "parameters": dict(self.parameters)}
 
     def told_from(self, other: "Profile") -> str:
-        """This profile in the fewest words that tell it from another."""
+        """This profile's name, for an error. If the other has the same name, add the parameters that differ."""
         differing = [f"{key}={value}" for key, value in self.parameters.items() if other.parameters.get(key) != value]
         return f"{self.name} with {', '.join(differing)}" if self.name == other.name else self.name
 
@@ -92,9 +92,13 @@ class Profile(ABC):
         return {"moments": np.array([colour_moments(picture) for picture in pictures])}
 
     def encode(self, pictures: Sequence[Picture]) -> tuple[Sequence[np.ndarray], Signatures]:
-        """Each picture's labels, and the signatures, rounded just as a store keeps them."""
+        """Each picture's labels, and all their signatures. These are rounded just as a store keeps them."""
         labels, regions = zip(*map(self.segment, pictures), strict=True)
-        extras = {name: np.asarray(rows, self.extras[name].dtype) for name, rows in self.describe(pictures).items()}
+        described = self.describe(pictures)
+        shapes = {name: (len(pictures), extra.width) for name, extra in self.extras.items()}
+        if (given := {name: np.shape(rows) for name, rows in described.items()}) != shapes:
+            raise UsageError(f"profile {self.name} declares extras of shapes {shapes}, but `describe` gives {given}")
+        extras = {name: np.asarray(rows, self.extras[name].dtype) for name, rows in described.items()}
         return labels, Signatures.of(regions, extras)
 
     # Scoring
@@ -120,7 +124,7 @@ class Profile(ABC):
     # The prefilter
 
     def is_usual(self, rule: Rule) -> bool:
-        """Whether a rule is the default one, which is the one that the prefilter is trained and calibrated for."""
+        """Whether a rule is the default one. The prefilter is trained and calibrated only for that rule."""
         if callable(rule.distance) or rule.weights or rule.part:
             return False
         return self.distance_name(rule.distance) == self.distance_name(None)
@@ -130,7 +134,7 @@ class Profile(ABC):
         return values.astype(np.float32)
 
     def features(self, signatures: Signatures) -> np.ndarray:
-        """(images, any): what the prefilter should know of whole images, beside their regions' `points`."""
+        """(images, any width): a vector for each whole image. The prefilter uses it beside the regions' `points`."""
         return signatures.extras["moments"]
 
     # Colours

@@ -82,3 +82,15 @@ def test_without_the_package_the_store_is_refused_and_left_whole(store, monkeypa
         with pytest.raises(rm.StoreError, match=r"needs profile edges.*install the package"):
             use(store)
     assert rm.status(store).version == version
+
+
+@pytest.mark.parametrize("described", [{}, {"edges": np.zeros((1, 4))}, {"edges": np.zeros(8)}])
+def test_extras_that_are_not_as_declared_are_refused(described):
+    class Careless(rm.DefaultProfile):
+        extras = rm.DefaultProfile.extras | {"edges": rm.Extra("<f2", 8)}
+
+        def describe(self, pictures):
+            return super().describe(pictures) | described
+
+    with pytest.raises(rm.UsageError, match=r"declares extras.*'edges': \(1, 8\)"):
+        rm.segment(stripes(0), profile=Careless())

@@ -32,7 +32,7 @@ class EdgeScorer:
         return self.weight * np.linalg.norm(block.extras["edges"] - self.vector, axis=1)
 
     def distances(self, block, best=None):
-        return self.regions.distances(block) + self.apart(block)
+        return self.regions.distances(block) + self.apart(block)  # Given `best`, the regions would prune true hits.
 
     def flows(self, image):
         flows = self.regions.flows(image)
@@ -48,6 +48,7 @@ class EdgeProfile(rm.DefaultProfile):
         return super().describe(pictures) | {"edges": np.array([directions(picture) for picture in pictures])}
 
     def scorer(self, query, rule=USUAL):
+        """A search for a part uses only the regions, since the vector describes the whole picture."""
         regions = super().scorer(query, rule)
         return regions if rule.part else EdgeScorer(regions, query, self.parameters["edge_weight"])
 
