@@ -24,9 +24,7 @@ def match(values: np.ndarray, weights: np.ndarray, pairs: np.ndarray, one_way: b
         fill_euclidean(queries[a], columns, values[b], np.float32(1), costs)
         offsets, supply, flows = np.array([0, np.count_nonzero(weights[b])]), weights[b], np.zeros_like(costs)
         out = distances[pair : pair + 1]
-        match_block(
-            costs.copy(), offsets, supply.reshape(-1, 1), weights[a], 0, capacity, one_way, unpruned, flows, out
-        )
+        match_block(costs.copy(), offsets, supply.reshape(-1, 1), weights[a], 0, capacity, unpruned, flows, out)
         found = 0
         for j in range(LANES):
             for i in range(LANES):

@@ -16,7 +16,7 @@ f32 = np.float32
 
 @inline
 def _response(t: np.float32) -> np.float32:
-    """Lab's f(t): ∛t, and a line near 0. A guess from the bits and two Halley steps vectorise, unlike cbrt."""
+    """Lab's f(t): ∛t, or a line near 0. `cbrt` does not vectorise, so guess from the bits and take two Halley steps."""
     root = np.int32(f32(f32(t).view(np.int32)) * f32(1 / 3) + f32(709921077)).view(np.float32)
     for _ in range(2):
         cube = root * root * root
@@ -62,7 +62,7 @@ def warp(planes: np.ndarray) -> None:
 
 @kernel
 def warped_planes(pixels: np.ndarray) -> np.ndarray:
-    """As `lab_planes`, after `warp`."""
+    """`lab_planes`, followed by `warp`."""
     planes = lab_planes(pixels)
     warp(planes)
     return planes
@@ -70,7 +70,7 @@ def warped_planes(pixels: np.ndarray) -> np.ndarray:
 
 @kernel
 def unwarped_planes(values: np.ndarray, first: int, shift: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    """float32 Lab (3, n), which `warped_planes` would turn into shift + scale · values[:, first : first + 3]."""
+    """The inverse of `warp`: float32 Lab (3, n) from the warped colours shift + scale · values[:, first:first + 3]."""
     planes = np.empty((3, len(values)), np.float32)
     for axis, at in np.ndindex(planes.shape):
         planes[axis, at] = shift[axis] + scale[axis] * f32(values[at, first + axis])

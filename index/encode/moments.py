@@ -5,7 +5,7 @@ import numpy as np
 from regionmatch.index.images import Picture
 from regionmatch.index.runtime import kernel
 
-_ONE = 255 * 6 * 128  # Fixed point: whole numbers add up alike in any order, so the loop can be vectorised.
+_ONE = 255 * 6 * 128  # 1 in fixed point. Integers give the same sum in any order, so the loop can be vectorised.
 
 
 @kernel

@@ -17,7 +17,7 @@ from regionmatch.index.images.png import open_png
 
 CUT_OFF = "the file is cut off or damaged"
 NO_MEMORY = "there is not enough memory to decode it"
-REVISION = 2  # rises when files that could not be decoded now can
+_RETRY = 2  # Raise this when files that could not be decoded now can, so that `index` tries them again.
 
 # How each format starts. Pillow reads others too, but some of those run outside programs.
 _STARTS = {
@@ -114,4 +114,4 @@ def decoder_versions() -> str:
     """Text that changes when the decoders do, so that files which they refused are tried again."""
     installed = filter(importlib.util.find_spec, ("simplejpeg", "pillow_heif", "tifffile", "imagecodecs"))
     others = (f"{name} {importlib.metadata.version(name)}" for name in installed)
-    return ", ".join([f"revision {REVISION}", f"pillow {Image.__version__}", *others])
+    return ", ".join([f"revision {_RETRY}", f"pillow {Image.__version__}", *others])

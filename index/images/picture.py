@@ -32,7 +32,7 @@ from regionmatch.index.images.limits import MAX_BYTES, OutOfMemoryError, check_s
 from regionmatch.index.images.loading import fast_jpeg, load
 from regionmatch.index.images.marks import Mark, mark_of
 from regionmatch.index.images.memory import opened
-from regionmatch.index.images.opening import FORMATS, NO_MEMORY, count_frames, frame_order, reasons
+from regionmatch.index.images.opening import FORMATS, NO_MEMORY, count_frames, reasons
 from regionmatch.index.images.pillow import Image, adopted
 from regionmatch.index.images.resample import resample, weighted_boxes
 from regionmatch.index.images.samples import Convert
@@ -66,19 +66,14 @@ class _Coarse(NamedTuple):
     turn: int
 
 
-def decode(image: Decodable, side: int, window: Window | None = None, *, frame: int = 0) -> Picture:
-    """Decode an image, or a window of it, so that its longest side is at most `side` pixels. Raises `ImageError`.
-
-    `frame` picks a frame or page of a file's bytes, counting from 0.
-    """
+def decode(image: Decodable, side: int, window: Window | None = None) -> Picture:
+    """Decode an image, or a window of it, so that its longest side is at most `side` pixels. Raises `ImageError`."""
     if isinstance(image, PIL.Image.Image):
         with reasons():
             image = _file_of(image) or image
     if isinstance(image, bytes | bytearray | memoryview):
         data = bytes(image)
         with opened(data, side, window) as file:
-            if frame:
-                _seek(file, frame)
             mark = mark_of(file, data)
             coarse = _coarse(file, data, mark, side, window)
     elif isinstance(image, PIL.Image.Image | np.ndarray):
@@ -99,14 +94,6 @@ def decode_file(data: bytes, side: int) -> tuple[Picture, Header]:
         coarse = _coarse(file, data, mark, side, None)
         header = header._replace(frames=count_frames(file))
     return _picture(coarse, mark, side, None), header
-
-
-def _seek(file: Image.Image, frame: int) -> None:
-    order = frame_order(file)
-    if not 0 <= frame < len(order):
-        raise ImageError(f"there is no frame {frame}: the file has {len(order)}, counted from 0")
-    file.seek(order[frame])
-    check_size(file.size)
 
 
 def _file_of(image: PIL.Image.Image) -> bytes | None:

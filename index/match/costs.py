@@ -1,4 +1,4 @@
-"""The shape that every distance has.
+"""What a distance between regions takes and returns.
 
 A distance looks at a query once, and returns a function that fills blocks of cost matrices for it.
 """

@@ -27,7 +27,7 @@ _NEVER = np.float32(np.inf)
 _FAR = np.float32(1e30)  # Keeps the padding out of a minimum, and still gives 0 when multiplied by its weight.
 _SLACK = 1.0001  # More than float32 rounding can lift a bound above the distance that it bounds.
 
-_BATCH = 32  # Images matched in turns. Each step of the greedy loop waits on the last, and other images fill the wait.
+_BATCH = 32  # Images matched in turns. While one image's step waits on its last, the processor works on another's.
 
 _NEAREST, _PADDING = range(2)  # Rows of the bounds' scratch array, each with a value for every query region.
 
@@ -35,8 +35,10 @@ _NEAREST, _PADDING = range(2)  # Rows of the bounds' scratch array, each with a 
 class _Batch(NamedTuple):
     """The matches in progress, each in a slot.
 
-    (slots,): the image, its first row of costs, its number of rows, and its regions' weights, (slots, most regions).
-    (slots, query regions), flat: each query region's weight left, its nearest open partner, and that one's cost.
+    images, starts, counts:  (slots,): each image's place in the block, its first row of costs, and its number of rows.
+    supply:                  (slots, most regions): the weight that each stored region has left.
+    left, partners, nearest: flat (slots, query regions): the weight that each query region has left, the nearest stored
+                             region that has weight left too, and the cost between the two.
     """
 
     images: np.ndarray
@@ -50,7 +52,7 @@ class _Batch(NamedTuple):
 
 @kernel
 def aligned(size: int) -> np.ndarray:
-    """float32 room that starts on a cache line. A vector that straddles two takes twice as long to load."""
+    """An empty float32 array that starts on a cache line. A vector that lies across two takes twice as long to load."""
     spare = np.empty(size + LANES, np.float32)
     skip = -np.intp(spare.ctypes.data) % 64 // 4
     return spare[skip : skip + size]
@@ -76,7 +78,7 @@ def _nearest_rows(costs: np.ndarray, at: int, width: int, count: int) -> tuple[A
 
 @inline
 def _find_partners(costs: np.ndarray, width: int, batch: _Batch, slot: int) -> None:
-    """Note each open query region's nearest stored region, the first of them in a tie."""
+    """Note the nearest stored region for each query region that has weight left. A tie goes to the first."""
     start, count = batch.starts[slot] * width, batch.counts[slot]
     for lane in range(0, width, LANES):
         if count == LANES:  # The usual count, for which the loop is unrolled.
@@ -112,7 +114,7 @@ def _greedy(
     flows: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Σ flow · cost, giving the closest pair that has weight left the smaller of its two remainders, again and again.
+    """Σ flow · cost. Each step takes the closest pair of regions that both have weight left, and moves all it can.
 
     Sets `out` for the images in the first `slots` of the batch, and uses up their supply and their rows of `costs`. An
     image is given up once its sum must pass `ceiling`. `flows`, unless it is empty, is shaped like `costs` and receives
@@ -179,7 +181,8 @@ def _one_way_bound(costs: np.ndarray, start: int, count: int, demand: np.ndarray
 def _return_bound(costs: np.ndarray, start: int, count: int, supply: np.ndarray, scratch: np.ndarray) -> float:
     """What the other direction adds: each stored region's weight times its least cost beyond those in `scratch`.
 
-    The two together are a feasible point of the transport problem's dual, so they never pass its cost, nor IRM.
+    The two bounds together are a feasible point of the transport problem's dual. So their sum is at most the cost of
+    optimal transport, which is at most IRM.
     """
     width = costs.shape[1]
     bound = np.float32(0)
@@ -205,10 +208,10 @@ def _weigh(regions: np.ndarray, start: int, count: int, column: int, capacity: f
 
 
 @kernel
-def demand_of(query: np.ndarray, column: int, share: float) -> np.ndarray:
-    """A query's weights, summing to `share` and padded, and rounded just as a stored image's are."""
+def demand_of(query: np.ndarray, column: int) -> np.ndarray:
+    """A query's weights, padded with zeros. They sum to 1, and are rounded just as a stored image's are."""
     demand = np.zeros(-(-len(query) // LANES) * LANES, np.float32)
-    _weigh(query, 0, len(query), column, share, demand)
+    _weigh(query, 0, len(query), column, 1.0, demand)
     return demand
 
 
@@ -220,12 +223,11 @@ def match_block(
     demand: np.ndarray,
     column: int,
     capacity: float,
-    one_way: bool,
     best: np.ndarray,
     flows: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Set `out` (images,) float32 to the IRM distance between a query and each image of a block. Uses up `costs`.
+    """Set `out` (images,) float32 to the IRM distance between a query and each image of a block. Overwrites `costs`.
 
     An image supplies `column` of its regions, scaled to sum to `capacity`.
     `best` (k,) float32 holds the k smallest distances so far, ascending, and is kept up to date. An image that is
@@ -249,7 +251,7 @@ def match_block(
                 continue
             supply = batch.supply[slots]
             _weigh(regions, start, count, column, capacity, supply)
-            if ceiling < _NEVER and not one_way:
+            if ceiling < _NEVER and capacity <= 1:  # This part of the bound holds only in a two-way match.
                 bound += _return_bound(costs, start, count, supply, scratch)
             slots += bound <= ceiling
         if len(demand) == LANES:  # With the width a constant, the compiler drops every loop over it.
@@ -263,12 +265,3 @@ def match_block(
                     best[place] = best[place - 1]
                     place -= 1
                 best[place] = distance
-
-
-@kernel
-def lower_bound(costs: np.ndarray, regions: np.ndarray, demand: np.ndarray, column: int) -> float:
-    """The bound by which `match_block` prunes one image in a two-way match."""
-    scratch, count = _scratch(demand), len(regions)
-    supply = np.empty(count, np.float32)
-    _weigh(regions, 0, count, column, 1.0, supply)
-    return _one_way_bound(costs, 0, count, demand, scratch) + _return_bound(costs, 0, count, supply, scratch)

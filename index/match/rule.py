@@ -33,7 +33,7 @@ class Rule(NamedTuple):
 
     @property
     def weight_column(self) -> int:
-        """Where IRM's weights come from."""
+        """The column of the regions that IRM takes its weights from, or `UNIFORM`."""
         return _WEIGHTS[self.weights]
 
 

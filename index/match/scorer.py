@@ -19,7 +19,7 @@ _NO_FLOWS = np.empty((0, 0), np.float32)
 class Flows(NamedTuple):
     """One match in full: its distance, and each pair's weight and cost, both (query regions, stored regions).
 
-    `extras` gives, by name, what each extra adds to the distance beside Σ weights · costs.
+    `extras` gives, by name, what each extra adds. The distance is Σ weights · costs, plus those.
     """
 
     distance: float
@@ -32,7 +32,7 @@ class Scorer(Protocol):
     """Threads share a scorer, so it must not change once it is made.
 
     width:  how many costs it computes for each stored region. Blocks are sized by that.
-    extras: the extras that it reads. Blocks carry those, and no others.
+    extras: the extras that it reads. A block carries only those.
     """
 
     width: int
@@ -41,8 +41,11 @@ class Scorer(Protocol):
     def distances(self, block: Signatures, best: np.ndarray = UNPRUNED) -> np.ndarray:
         """(images,) float32, not negative.
 
-        `best` holds the k smallest distances so far, ascending. A scorer that keeps it up to date may give infinity
-        for an image that is surely beyond them all. One that does not prune can ignore it.
+        `best` is for pruning, and may be ignored. It holds the k smallest distances so far, ascending. A scorer that
+        keeps it up to date may give infinity for an image that is surely beyond them all.
+
+        A scorer that adds to another's distances must not pass `best` on. The other would fill it with its own,
+        smaller distances, and prune images that are true hits.
         """
 
     def flows(self, image: Signatures) -> Flows:
@@ -55,24 +58,16 @@ class RegionScorer:
     query:    (regions, 2 + values).
     fill:     writes a block's costs.
     column:   where both sides' weights come from: `WEIGHT`, `AREA` or `UNIFORM`.
-    share:    what the query's weights sum to.
-    capacity: what a stored image's weights sum to. Above `share` the match is one-way; when it is so large that no
-              region runs out, each query region goes to its nearest partner.
+    capacity: what a stored image's weights sum to. The query's sum to 1, so above 1 the match is one-way. If it is so
+              large that no region runs out, each query region goes to its nearest partner.
     """
 
     extras: tuple[str, ...] = ()
 
-    def __init__(
-        self,
-        query: np.ndarray,
-        fill: BlockFill,
-        column: int,
-        share: float = 1.0,
-        capacity: float = 1.0,
-    ) -> None:
+    def __init__(self, query: np.ndarray, fill: BlockFill, column: int, capacity: float = 1.0) -> None:
         self._fill = fill
         self._regions = len(query)
-        self._rule = (demand_of(query, column, share), column, capacity, capacity > share)
+        self._rule = (demand_of(query, column), column, capacity)
         self.width = len(self._rule[0])
 
     def _costs(self, block: Signatures) -> np.ndarray:

@@ -27,7 +27,7 @@ CONSTANTS = Path(__file__).with_suffix(".json")
 
 @functools.cache
 def fitted() -> Projection:
-    """The file has a row for each feature: its exponent in the weight, and then its part in each column."""
+    """Read default.json. Each feature has a row: its exponent in the weight, then its coefficient in each value."""
     table = json.loads(CONSTANTS.read_bytes())
     rows = np.array([table[name] for name in FEATURES], np.float64)
     return Projection(rows[:, 1:].copy(), np.array(table["offsets"], np.float64), rows[:, 0].copy())

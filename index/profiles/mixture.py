@@ -24,7 +24,7 @@ class MixtureProfile(GaussianProfile):
             raise UsageError(f"k_min ({least}) must not be above k_max ({most}); set both")
 
     def label(self, picture: Picture, image: np.ndarray) -> np.ndarray:
-        """Fit each different colour once, weighed by its pixels: the same mixture for a fraction of the work."""
+        """Fit each distinct colour once, weighted by its count of pixels. That gives the same mixture sooner."""
         visible = np.flatnonzero(picture.mask)
         codes = picture.pixels.reshape(-1, 3)[visible] @ np.array([1 << 16, 1 << 8, 1], np.int32)
         _, inverse, counts = np.unique(codes, return_inverse=True, return_counts=True)

@@ -27,12 +27,12 @@ def _square(picture: Picture, side: int) -> Picture:
     shown = picture.mask.astype(np.float32)
     cover = _resize(shown, side)
     sums = np.dstack([_resize(picture.pixels[..., channel] * shown, side) for channel in range(3)])
-    pixels = np.rint(sums / np.maximum(cover, 1e-9)[..., None]).astype(np.uint8)  # Hidden colours have no part in it.
+    pixels = np.rint(sums / np.maximum(cover, 1e-9)[..., None]).astype(np.uint8)  # Masked pixels add no colour.
     return Picture(pixels, cover >= cover.max() / 2, picture.size)
 
 
 def _moments(picture: Picture, space: str) -> np.ndarray:
-    """Every axis is put within [0, 1], since chi-square and cosine take no negative values."""
+    """The three means, then the three spreads. Axes are scaled to [0, 1], since chi-square needs values ≥ 0."""
     if space == "hsv":
         return colour_moments(picture)
     pixels = picture.pixels[picture.mask]
@@ -57,7 +57,7 @@ class MomentsProfile(Profile):
 
     @property
     def size(self) -> int:
-        """Larger than the square, or the short side would be stretched and its colours blurred together."""
+        """Images are decoded larger than the square, so that their short side need not be stretched to fill it."""
         return 4 * super().size
 
     def segment(self, picture: Picture) -> tuple[np.ndarray, np.ndarray]:

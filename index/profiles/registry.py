@@ -43,7 +43,7 @@ def get_profile(
 ) -> Profile:
     """The profile given or named, with any of its parameters set.
 
-    `held` is one already in use. Its parameters stay, unless another profile is named.
+    `held` is the profile already in use, such as a store's. Its parameters are kept, unless another profile is named.
     """
     profile = name or held or "default"
     if not isinstance(profile, Profile):

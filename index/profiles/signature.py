@@ -25,7 +25,7 @@ class Signature:
         return cls(profile, image.regions, {name: np.array(rows[0]) for name, rows in image.extras.items()})
 
     def arrays(self, profile: Profile) -> Signatures:
-        """This signature as scorers take it. Raises `UsageError` unless it has that profile."""
+        """This signature as scorers take it. Raises `UsageError` if it was made by another profile."""
         if self.profile != profile:
             theirs, ours = self.profile.told_from(profile), profile.told_from(self.profile)
             raise UsageError(f"a signature of profile {theirs} cannot be compared with those of {ours}; make it again")

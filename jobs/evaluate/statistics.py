@@ -30,7 +30,7 @@ class Anova(NamedTuple):
 
 
 class Difference(NamedTuple):
-    """Tukey's test of two groups: the first's mean less the second's, its simultaneous interval, and p."""
+    """Tukey's test of two groups: the first mean minus the second, the confidence interval of that, and p."""
 
     first: str
     second: str

@@ -1,4 +1,4 @@
-"""What both reproductions share: ordinary jobs on a store that lasts as long as the run."""
+"""What both reproductions share: running `index` and `evaluate` on temporary stores."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field

@@ -49,8 +49,8 @@ def reproduce(
 
     paper: "regions" (Vergés-Llahí and Sanfeliu, 2005), on COIL-100, or "moments" (Khidher and Ismail, 2007), on a
            folder of class folders.
-    out:   the report's folder, `reproduce-PAPER` by default. Workers elsewhere must see it: the stores lie there for
-           as long as the run lasts.
+    out:   the report's folder, `reproduce-PAPER` by default. The temporary stores go there too, so workers on other
+           machines must be able to reach it.
     seed:  chooses the images for "moments".
     """
     start, name = time.monotonic(), str(paper).strip().lower()

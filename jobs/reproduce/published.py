@@ -1,6 +1,5 @@
 """The figures that the two papers print."""
 
-import csv
 from importlib import resources
 
 import numpy as np
@@ -30,7 +29,6 @@ RECOGNITION = {
 
 def error_rates() -> dict[str, np.ndarray]:
     """Table 1 of Khidher and Ismail (2007): each measure's error rate, in per cent, for 30 queries."""
-    rows = list(
-        csv.DictReader(resources.files(__package__).joinpath("khidher-ismail-2007.csv").read_text().splitlines())
-    )
-    return {name: np.array([float(row[name]) for row in rows]) for name in ("euclidean", "chi-square", "wmv", "cosine")}
+    lines = resources.files(__package__).joinpath("khidher-ismail-2007.csv").read_text().splitlines()
+    table = np.genfromtxt(lines, delimiter=",", names=True, deletechars="")
+    return {name: table[name] for name in ("euclidean", "chi-square", "wmv", "cosine")}

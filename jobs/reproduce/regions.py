@@ -73,7 +73,7 @@ def _plot_recognition(experiment: Experiment, tables: Mapping[str, list[Recognit
 
 
 def _plot_segmentations(experiment: Experiment, labels: Mapping[str, str]) -> bytes:
-    """The first view of objects spread over the set, and under it each segmenter's regions in their mean colours."""
+    """Draw the first view of some objects. Under each, draw every segmenter's regions in their mean colours."""
     firsts = list({label: key for key, label in reversed(list(labels.items()))}.items())[::-1]
     shown = firsts[:: -(-len(firsts) // _SHOWN)]
     with plots.drawing(11, 4.7) as figure:

@@ -43,7 +43,7 @@ def coil_views(keys: Iterable[str], source: str) -> dict[str, Pose]:
 
 
 def class_sample(keys: Iterable[str], source: str, seed: int) -> dict[str, str]:
-    """10 images from each of 5 folders, with the folder's name in the source as their label, by key."""
+    """Choose 10 images from each of 5 folders. Returns each key's label: its folder's path within the source."""
     folders = defaultdict(list)
     for key in sorted(keys):
         folders[key.rpartition("/")[0]].append(key)

@@ -11,7 +11,7 @@ _MASS = 3  # The row of the table that follows the three axes.
 
 @inline
 def _nearest(table: np.ndarray, count: int, one: int) -> tuple[int, np.float32]:
-    """The first of `count` clusters that `one` joins most cheaply, and the cost. The others lie at infinity."""
+    """The cluster that `one` joins most cheaply, and the cost. Clusters that no longer exist lie at infinity."""
     width = table.shape[1]
     x, y, z, mass = splat(table[0, one]), splat(table[1, one]), splat(table[2, one]), splat(table[_MASS, one])
     least, partner, number = splat(_NEVER), splat(0.0), load(_NUMBERS, 0)
@@ -32,8 +32,8 @@ def ward(points: np.ndarray, masses: np.ndarray, most: int) -> tuple[np.ndarray,
     """Each point's cluster, int32 (n,) and numbered by first point, and the clusters' means, float32 (3, clusters).
 
     points is float32 (3, n) and masses (n,). Joining two clusters costs m₁m₂/(m₁ + m₂)·‖μ₁ − μ₂‖², and the cheapest
-    pair joins until `most` are left. A join never makes another one cheaper, so a cost that is out of date is a lower
-    bound, and is found again only when it is the least.
+    pair joins until `most` are left. A join never makes another join cheaper, so an out-of-date cost is a lower bound.
+    It is computed again only when it is the least.
     """
     count = len(masses)
     width = -(-count // LANES) * LANES
@@ -42,7 +42,7 @@ def ward(points: np.ndarray, masses: np.ndarray, most: int) -> tuple[np.ndarray,
         table[0, one], table[1, one], table[2, one] = points[0, one], points[1, one], points[2, one]
         table[_MASS, one], least[one] = masses[one], 0
     parents, partners = np.arange(count), np.arange(count)
-    changed, checked = np.zeros(count, np.int32), np.full(count, -1, np.int32)  # When, counted in joins.
+    changed, checked = np.zeros(count, np.int32), np.full(count, -1, np.int32)  # Times, counted in joins.
     joins = 0
     while count - joins > most:
         low, place, number = splat(_NEVER), splat(0.0), load(_NUMBERS, 0)

@@ -9,14 +9,14 @@ f32 = np.float32
 
 LIGHTNESS = f32(0.4)  # What a step in L counts for, beside one in the warped a or b.
 CELL = (10, 6, 6)  # The sides of a cell of the colour histogram, in L, a and b. Grey lies mid-cell.
-SOFTNESS = f32(20)  # The squared distance from a cluster's mean at which its claim on a pixel has fallen to 1/16.
+SOFTNESS = f32(20)  # At this squared distance from a cluster's mean, its claim on a pixel has fallen to 1/16.
 _SIDE = 20  # Cells along each axis, which is more than sRGB fills.
 _HIDDEN = (100 // CELL[0] + 1) * _SIDE**2  # The cell after the last.
 
 
 @kernel
 def cluster_colours(colours: np.ndarray, attention: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """int32 labels (n,), each cluster's count of pixels, and their means, float32 (3, clusters), of at most `LANES`.
+    """Make at most `LANES` clusters. Returns int32 labels (n,), their pixel counts, and float32 means (3, clusters).
 
     colours is warped Lab, float32 (3, n). attention (n,) is what each pixel counts for; at 0 its label is −1. Ward's
     criterion joins the cells of a histogram. A cell of mass m weighs m/√(m + 2), so that a small object of a colour of
@@ -47,7 +47,7 @@ def cluster_colours(colours: np.ndarray, attention: np.ndarray) -> tuple[np.ndar
     cluster_of, labels = np.full(_HIDDEN + 1, -1, np.int32), np.empty(len(keys), np.int32)
     for cell, key in enumerate(cells):
         cluster_of[key] = clusters[cell]
-    counts = np.zeros((LANES + 1, 4), np.int32)  # Four tallies, so that like neighbours do not wait for each other.
+    counts = np.zeros((LANES + 1, 4), np.int32)  # Four tallies each, so that adjacent pixels never add to the same one.
     for at, key in enumerate(keys):
         labels[at] = cluster_of[key]
         counts[np.uint32(labels[at] + 1), at & 3] += 1

@@ -87,7 +87,8 @@ def _region_features(pixels: np.ndarray, mask: np.ndarray, edge: float) -> tuple
     stride = width + MARGIN
     count = height * stride
     start = MARGIN * stride + LANES
-    # One block: glibc keeps up to twice its largest, and pages that it hands back double the next picture's time.
+    # Allocate one block, because glibc then keeps it for the next picture. It would return several smaller ones to the
+    # system, and getting those pages again doubles the time.
     block = np.empty((LANES + 3 + PLANES) * count + PLANES * 2 * start, np.float32)
     block[LANES * count :] = 0
     shares = block[: LANES * count].reshape(count, LANES)

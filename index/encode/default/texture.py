@@ -1,7 +1,7 @@
 """Measures of texture at four scales, summed over regions.
 
-A picture is held in flat float32 planes, each row followed by `MARGIN` hidden pixels and the whole framed by hidden
-rows, so that the edge of the picture needs no code of its own. A hidden neighbour counts as the pixel itself.
+A picture is held in flat float32 planes. Each row is followed by `MARGIN` hidden pixels, and hidden rows lie above
+and below. A hidden neighbour counts as equal to the pixel itself, so the edge of the picture needs no code of its own.
 """
 
 from typing import Any
@@ -27,7 +27,7 @@ def _size(a: Any) -> Any:
 
 @inline
 def _rises(planes: np.ndarray, plane: int, at: int, step: int) -> tuple[Any, Any]:
-    """How much a plane is higher one step back, and one step on."""
+    """How much higher a plane is one step before `at`, and one step after, than at `at`."""
     here, seen = plane * planes.shape[1] + at, VISIBLE * planes.shape[1] + at
     own = load(planes, here)
     back = (load(planes, here - step) - own) * load(planes, seen - step)

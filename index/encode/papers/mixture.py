@@ -95,7 +95,7 @@ def _anchor(table: np.ndarray, at: int, shapes: np.ndarray) -> None:
 
 @inline
 def _mixed(table: np.ndarray, at: int, shapes: np.ndarray, shares: np.ndarray) -> Any:
-    """Σ weight · density for a block, which is anchored anew if that has drifted."""
+    """Σ weight · density for a block, of points. If that has drifted too far from the anchor, anchor them again."""
     for again in range(2):
         mixed = splat(0.0)
         for m in range(len(shares)):
@@ -148,7 +148,7 @@ def _reweigh(shares: np.ndarray, m: int, share: float) -> None:
 
 @kernel
 def _drop(table: np.ndarray, shapes: np.ndarray, shares: np.ndarray, covariances: np.ndarray, m: int) -> None:
-    """Close the gap that component m leaves. The caller forgets the last place."""
+    """Remove component m by moving the later ones down. The caller must then shorten its arrays by one."""
     _reweigh(shares, m, 0.0)
     for later in range(m, len(shares) - 1):
         shares[later] = shares[later + 1]

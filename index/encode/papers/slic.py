@@ -4,7 +4,7 @@ import numpy as np
 
 
 def _extended(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """The image with each hidden pixel in the colour of the nearest visible one, so that its own never counts."""
+    """The image with each masked pixel replaced by the nearest visible one, so that masked colours never count."""
     from scipy.ndimage import distance_transform_edt
 
     if mask.all():
@@ -30,7 +30,8 @@ def superpixels(image: np.ndarray, mask: np.ndarray, segments: int, compactness:
 
     rows, columns = np.nonzero(mask)
     box = np.s_[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
-    # SLIC's own `mask` leaves pixels of thin masks unlabelled. It also stretches the values to span 1.
+    # SLIC's own `mask` is not used, since it leaves pixels of thin masks unlabelled. SLIC scales the values to span 1,
+    # so `compactness` is scaled to match.
     part = _extended(image[box], mask[box]).astype(np.float64)
     wanted = round(segments / mask[box].mean())
     labels = np.full(mask.shape, -1)

@@ -133,8 +133,8 @@ def frechet(x: Gaussian, tile: np.ndarray, rough: np.ndarray, exact: np.ndarray,
 
     t² = I₁ + 2u and u² = I₂ + 2t√I₃, where I₁, I₂ and I₃ are the invariants of ΣxΣy. Two Newton steps solve that. They
     start from an upper bound whose error is at most D²/2, so a small distance keeps its relative accuracy. Roots and
-    quotients are taken in float32, and the second step's residual in float64. In three short loops, unlike one long
-    one, the processor can work on several regions while it waits for a root.
+    quotients are taken in float32, and the second step's residual in float64. The work is split into three short
+    loops, so that the processor can work on other regions while it waits for a root.
     """
     for row in range(len(out)):
         y = _gaussian(tile, row)
@@ -173,7 +173,7 @@ def _write_roots(squares: np.ndarray, out: np.ndarray) -> None:
 
 
 def _between(square: Callable[..., float | None], by_tile: bool = False) -> Distance:
-    """The distance whose square is given, for two `Gaussian`s or, as `frechet` is, for a whole tile.
+    """Make a distance from its square. `square` takes two `Gaussian`s or, with `by_tile`, the arguments of `frechet`.
 
     A query that has only mean colours, as a palette has, is matched on those.
     """
@@ -198,7 +198,7 @@ def _between(square: Callable[..., float | None], by_tile: bool = False) -> Dist
                         costs[column, row] = square(x, _gaussian(tile, row))
             _write_roots(costs.reshape(-1), out[first : first + _TILE])
 
-    # Numba's disk cache knows a closure over a plain function again, and names its files after this.
+    # Numba names its cache files after `__qualname__`, so each distance needs its own.
     fill.__qualname__ = f"fill_{square.__name__}"
     compiled = kernel(fill)
 

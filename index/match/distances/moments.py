@@ -38,7 +38,7 @@ def weighted_mean_variance(context: CostContext) -> Measure:
 
 
 def cosine(_: CostContext) -> Measure:
-    """1 − Q·T/(‖Q‖‖T‖), as half the squared distance of the unit vectors. Black has no direction: 1 from the rest."""
+    """1 − Q·T/(‖Q‖‖T‖), as half the squared distance of the unit vectors. Black is at 1 from any other colour."""
 
     def measure(q: np.ndarray, t: np.ndarray) -> np.ndarray:
         q_length, t_length = np.sqrt(sum(q * q)), np.sqrt(sum(t * t))  # Row by row, so both round alike.

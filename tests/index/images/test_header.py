@@ -44,9 +44,9 @@ def test_frames_are_counted_and_each_can_be_decoded(kind):
     frames = [photo(seed=seed) for seed in range(3)]
     data = saved(frames[0], kind, save_all=True, append_images=frames[1:])
     assert read_header(data, len(data)).frames == decode_file(data, 32)[1].frames == 3
-    for number, (frame, whole) in enumerate(zip(frames, whole_frames(data), strict=True)):
-        assert (whole.pixels == decode(data, 128, frame=number).pixels).all()
-        assert abs(decode(data, 128, frame=number).pixels.astype(int) - frame).mean() < 5
+    assert (next(whole_frames(data)).pixels == decode(data, 128).pixels).all()
+    for frame, whole in zip(frames, whole_frames(data), strict=True):
+        assert abs(whole.pixels.astype(int) - frame).mean() < 5
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "AVIF"])

@@ -72,10 +72,10 @@ def test_planar_and_interleaved_pages_give_the_same_upright_pixels(turn):
     first = np.rot90(COLOUR, -1) if turn == 6 else COLOUR if turn == 1 else None
     assert first is None or np.abs(decode(planar, 128).pixels - 255 * first).max() < 2
     assert read_header(planar, len(planar))[:4] == (*decode(plain, 128).size, None, 2)
-    for number, (one, other) in enumerate(zip(whole_frames(planar), whole_frames(plain), strict=True)):
+    assert np.array_equal(next(whole_frames(planar)).pixels, decode(planar, 128).pixels)
+    assert np.array_equal(*(decode(data, 128, (0.1, 0.2, 0.5, 1)).pixels for data in (planar, plain)))
+    for one, other in zip(whole_frames(planar), whole_frames(plain), strict=True):
         assert np.array_equal(one.pixels, other.pixels)
-        assert np.array_equal(one.pixels, decode(planar, 128, frame=number).pixels)
-        assert np.array_equal(*(decode(data, 128, (0.1, 0.2, 0.5, 1), frame=number).pixels for data in (planar, plain)))
 
 
 def test_a_planar_tiff_that_is_cut_off_is_refused():

@@ -5,7 +5,7 @@ from hypothesis import given, strategies as st
 
 from regionmatch.index.match.costs import CostContext
 from regionmatch.index.match.distances.euclidean import saturating
-from regionmatch.index.match.irm import demand_of, lower_bound
+from regionmatch.index.match.irm import _one_way_bound, _return_bound, _scratch, demand_of
 from regionmatch.index.match.scorer import UNIFORM, RegionScorer
 from regionmatch.index.match.signatures import AREA, WEIGHT, Signatures
 from tests.support.plain import plain_costs, plain_irm, shares
@@ -49,10 +49,13 @@ def test_the_bound_is_under_the_transport_cost_which_is_under_irm(pair):
     query, other = pair
     flows, a, b = scorer(query).flows(Signatures.of([other])), shares(query), shares(other)
     costs = flows.costs.astype(float)
-    demand = demand_of(query, WEIGHT, 1.0)
+    demand = demand_of(query, WEIGHT)
     block = np.zeros((len(other), len(demand)), np.float32)
     block[:, : len(query)] = costs.T
-    bound, transport = lower_bound(block, other, demand, WEIGHT), ot.emd2(a, b, np.ascontiguousarray(costs))
+    scratch = _scratch(demand)
+    bound = _one_way_bound(block, 0, len(other), demand, scratch)
+    bound += _return_bound(block, 0, len(other), b.astype(np.float32), scratch)
+    transport = ot.emd2(a, b, np.ascontiguousarray(costs))
     relaxed = max(a @ costs.min(axis=1), b @ costs.min(axis=0))
     assert a @ costs.min(axis=1) <= bound + 1e-6
     assert max(relaxed, bound) <= transport + 1e-6
@@ -67,7 +70,7 @@ def test_the_flows_use_all_the_weight_and_add_up_to_the_distance(pair):
     assert (flows.weights * flows.costs).sum() == pytest.approx(flows.distance, abs=1e-6)
 
 
-@given(images(150), st.integers(1, 20), st.sampled_from([{}, {"share": 0.6}, {"capacity": 1e6}]))
+@given(images(150), st.integers(1, 20), st.sampled_from([{}, {"capacity": 1.7}, {"capacity": 1e6}]))
 def test_pruning_loses_none_of_the_nearest(batch, k, rule):
     block, match = Signatures.of(batch), scorer(batch[0], **rule)
     whole, pruned = match.distances(block), match.distances(block, np.full(k, np.inf, np.float32))
