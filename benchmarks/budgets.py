@@ -25,6 +25,7 @@ import uvloop
 from PIL import Image
 
 import regionmatch as rm
+from tests.support.hosts import until
 from tests.support.serving import serving, upload_head
 
 CAP = 2_000_000_000
@@ -177,6 +178,8 @@ def main(seconds: float = 45) -> bool:
             statuses, latencies, made = uvloop.run(load(port, heavy, ordinary, stalled, seconds))
             if server.process.poll() is not None:
                 sys.exit("the service died")
+            until(lambda: "queries_in_progress 0.0" in server.get("/metrics").text, 300)
+            drained = uvloop.run(ask(port, heavy["thumbnail of a 196 MP PNG"]))  # It waits for the decodes under way.
             peak = int(Path(f"/proc/{server.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
 
     print(f"{seconds:g} s, {made:,} stalled connections made; peak resident {peak / 1e6:,.0f} MB of {CAP / 1e6:,.0f}")
@@ -186,7 +189,7 @@ def main(seconds: float = 45) -> bool:
         print(f"{name:<34} median {median:6.2f} s, slowest {slowest:6.2f} s  {dict(+statuses[name])}")
     answered = set().union(*(+statuses[name] for name in heavy)) - {"unanswered"}
     met = [
-        refused == "413" and set(alone.values()) == {"200"},
+        refused == "413" and {drained, *alone.values()} == {"200"},
         "200" in answered and answered <= {"200", "429", "503"},
         all((+statuses[name]).keys() - {"unanswered"} == {"200"} for name in ordinary),
         all(max(latencies[name], default=np.inf) < SLOWEST_SEARCH_SECONDS for name in ordinary),
