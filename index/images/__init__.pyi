@@ -1,5 +1,6 @@
 from .allowance import (
     AllowanceExceeded as AllowanceExceeded,
+    is_limited as is_limited,
     memory_allowance as memory_allowance,
     require_memory as require_memory,
 )

@@ -10,6 +10,7 @@ from .image import (
 )
 from .options import (
     DEFAULT_HITS as DEFAULT_HITS,
+    FilterOptions as FilterOptions,
     MatchOptions as MatchOptions,
     OwnDistance as OwnDistance,
     SearchOptions as SearchOptions,

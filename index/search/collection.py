@@ -8,9 +8,11 @@ from typing import Any, Unpack
 import numpy as np
 
 from regionmatch.index.errors import Error, UnknownKeyError, UsageError
+from regionmatch.index.images import decode
 from regionmatch.index.profiles import Profile, Signature
 from regionmatch.index.query import (
     Colours,
+    FilterOptions,
     Query,
     SearchOptions,
     Terms,
@@ -20,13 +22,14 @@ from regionmatch.index.query import (
     palette_query,
 )
 from regionmatch.index.render import LARGEST_SIDE, collected, jpeg
-from regionmatch.index.runtime import across, cores, spelled_out, whole_number
+from regionmatch.index.runtime import across, checked, cores, spelled_out, whole_number
+from regionmatch.index.search.copies import MOST_COPIES, Copies, find_copies
 from regionmatch.index.search.explanation import Explanation
 from regionmatch.index.search.follow import Follower
 from regionmatch.index.search.ranking import rank
 from regionmatch.index.search.results import Hit, Hits, hits_of, unanswered
-from regionmatch.index.sources import AnyImage, AnyRoots, load_picture, name_of, parse_roots
-from regionmatch.index.store import Location, Snapshot, Store
+from regionmatch.index.sources import AnyImage, AnyRoots, name_of, parse_roots
+from regionmatch.index.store import Location, Snapshot, Store, original_of
 
 Key = str | os.PathLike[str] | Hit
 
@@ -44,7 +47,7 @@ class Collection:
     ):
         """Open the newest version, and with `refresh` look for a newer one every so many seconds."""
         self.store, self.threads = Store(store), cores() if threads is None else whole_number("threads", threads)
-        self._follower: Follower | None = Follower(self.store, parse_roots(root), refresh)
+        self._follower: Follower[Snapshot] | None = Follower(self.store, parse_roots(root), refresh)
 
     def __enter__(self) -> "Collection":
         return self
@@ -101,7 +104,7 @@ class Collection:
         if not 1 <= side <= LARGEST_SIDE:
             raise UsageError(f"a preview's side must be from 1 to {LARGEST_SIDE} pixels, not {side!r}")
         snapshot = self.snapshot
-        return jpeg(load_picture(snapshot.key(snapshot.find(key)), side, snapshot.roots))
+        return jpeg(decode(original_of(snapshot, snapshot.find(key)).read(), side))
 
     def _search(self, make: Callable[[Terms, Any], Query], what: Any, k: int | None, options: SearchOptions) -> Hits:
         terms = Terms(self.snapshot, k, **options)
@@ -166,6 +169,15 @@ class Collection:
                         on_error(image, found)
                     answers.append(found if isinstance(found, Hits) else unanswered(terms, name_of(image), found))
         return answers
+
+    @spelled_out
+    def copies(self, image: AnyImage, k: int | None = None, **options: Unpack[FilterOptions]) -> Copies:
+        """The stored images that are copies or edits of an image, each confirmed on its file's pixels.
+
+        It gives at most `k`, or 100. It raises `ReadError` if there were candidates and none of them could be read.
+        """
+        terms = Terms(self.snapshot, MOST_COPIES if k is None else k, **checked(FilterOptions, options))
+        return find_copies(terms, image, self.threads)
 
     def _explain(self, make: Callable[[Terms, Any], Query], what: Any, key: Key, options: SearchOptions) -> Explanation:
         terms = Terms(self.snapshot, **options)

@@ -113,7 +113,7 @@ def _groups(job: Job, stores: Stores, checked: Checked, distinct: Distinct) -> l
 
 
 def _edits(job: Job, stores: Stores, checked: Checked, groups: list[list[Member]], distinct: Distinct) -> list[Edited]:
-    from regionmatch.jobs.duplicates.edits import find_edits  # type: ignore[import-not-found]
+    from regionmatch.jobs.duplicates.edits import find_edits
 
     # A link shows nothing new, so it takes no part, like any other member behind a keeper.
     sets = [[stores.place(member.number) for member in members] for members in (*groups, *checked.links)]
