@@ -17,16 +17,17 @@ from .index.profiles.default import DefaultProfile as DefaultProfile
 from .index.profiles.parameters import Parameter as Parameter
 from .index.profiles.profile import Extra as Extra, Profile as Profile
 from .index.profiles.signature import Segmentation as Segmentation, Signature as Signature
-from .index.query.options import SearchOptions as SearchOptions
+from .index.query.options import FilterOptions as FilterOptions, SearchOptions as SearchOptions
 from .index.render.drawing import Pair as Pair
 from .index.search.collection import Collection as Collection, open as open
+from .index.search.copies import Copies as Copies, Copy as Copy
 from .index.search.explanation import Explanation as Explanation
 from .index.search.results import Hit as Hit, Hits as Hits
 from .index.search.standalone import distance as distance, segment as segment
 from .index.store.summary import Status as Status, status as status
 from .index.version import __version__ as __version__
 from .jobs.core.options import JobOptions as JobOptions
-from .jobs.duplicates.job import Duplicates as Duplicates, duplicates as duplicates
+from .jobs.duplicates.job import Duplicates as Duplicates, EditedPair as EditedPair, duplicates as duplicates
 from .jobs.evaluate.job import evaluate as evaluate
 from .jobs.evaluate.results import Evaluation as Evaluation, Scores as Scores
 from .jobs.indexing.job import (

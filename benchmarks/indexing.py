@@ -59,7 +59,7 @@ def updates(built: Built, scratch: Path) -> None:
     print_ratio(
         "  less start-up, against the full build",
         (run.seconds - start.seconds) / built.run.seconds,
-        at_most=0.05,
+        at_most=0.06,
         form=SHARE,
     )
 

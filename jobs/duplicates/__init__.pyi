@@ -1,1 +1,1 @@
-from .job import Duplicates as Duplicates, duplicates as duplicates
+from .job import Duplicates as Duplicates, EditedPair as EditedPair, duplicates as duplicates

@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 import regionmatch as rm
-from regionmatch.index.store import Store
+from regionmatch.index.store.store import Store
 from regionmatch.service.history import History
 from regionmatch.service.metrics import Metrics
 from regionmatch.service.versions import Versions

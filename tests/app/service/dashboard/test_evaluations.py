@@ -5,7 +5,8 @@ import re
 import numpy as np
 from playwright.sync_api import expect
 
-from regionmatch.index.store import Run, Store
+from regionmatch.index.store.runs import Run
+from regionmatch.index.store.store import Store
 from tests.app.service.dashboard.steps import run
 
 
