@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 from playwright.sync_api import expect, sync_playwright
 
 import regionmatch as rm
@@ -101,3 +101,19 @@ def test_later_pages_load_their_pictures_from_the_folder(here, page, tmp_path, m
     page.get_by_role("button", name="Next").click()
     expect(page.locator("figure").first).to_contain_text("duplicates-pictures is missing")
     assert len(listed(page)) == 13 + 5
+
+
+def test_an_edit_is_reported_apart_from_the_groups_with_its_change_marked(here, page, tmp_path):
+    edited = sample("astronaut.png").resize((480, 400)).crop((40, 30, 440, 360))
+    ImageDraw.Draw(edited).rectangle((0, 290, 400, 330), "blue")
+    files = {"whole.png": saved(sample("astronaut.png").resize((480, 400))), "part.jpg": saved(edited, "JPEG")}
+    found = review(page, tmp_path, files, edits=True)
+    [edit] = found.json()["edits"]
+    assert (found.groups, Path(edit["first"]).name, Path(edit["second"]).name) == ([], "whole.png", "part.jpg")
+    assert "cropped" in edit["changes"]
+    expect(page.locator("h2")).to_contain_text("cropped")
+    assert 0.1 < page.locator("#file-0-1 canvas").evaluate(MARKED) < 0.25
+    assert listed(page) == []
+    page.get_by_role("button", name="Not an edit").click()
+    (tmp_path / "distinct.csv").write_bytes(download(page, "d"))
+    assert rm.duplicates(tmp_path / "s.rm", edits=True, distinct=tmp_path / "distinct.csv").edits == []
