@@ -185,7 +185,7 @@ def main(seconds: float = 45) -> bool:
     print(f"{seconds:g} s, {made:,} stalled connections made; peak resident {peak / 1e6:,.0f} MB of {CAP / 1e6:,.0f}")
     print(f"a 253 MP progressive CMYK JPEG gets {refused}; each large request alone gets {', '.join(alone.values())}")
     for name in (*heavy, *ordinary):
-        median, slowest = np.percentile(latencies[name] or [np.inf], [50, 100])
+        median, slowest = np.median(seen := latencies[name] or [np.inf]), max(seen)
         print(f"{name:<34} median {median:6.2f} s, slowest {slowest:6.2f} s  {dict(+statuses[name])}")
     answered = set().union(*(+statuses[name] for name in heavy)) - {"unanswered"}
     met = [

@@ -8,7 +8,7 @@ from PIL import Image
 
 from regionmatch.index.errors import Error
 from regionmatch.index.images import Picture, decode
-from regionmatch.index.sources import Roots, load_picture, named
+from regionmatch.index.sources import named
 from regionmatch.index.store import Original
 
 BACKDROP = (238, 238, 238)  # Stands in for transparent pixels.
@@ -44,10 +44,10 @@ def stored_picture(original: Original, side: int) -> Picture:
         return decode(original.read(), side)
 
 
-def thumbnail_uri(original: Original | str, side: int, roots: Roots = ()) -> str | None:
+def thumbnail_uri(original: Original, side: int) -> str | None:
     """A stored image for an `img` element, or None if it cannot be shown."""
     try:
-        picture = load_picture(original, side, roots) if isinstance(original, str) else stored_picture(original, side)
+        picture = stored_picture(original, side)
     except Error:
         return None
     return data_uri(jpeg(picture))
