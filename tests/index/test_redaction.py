@@ -30,6 +30,13 @@ SIGNED = "X-Amz-Algorithm=AWS4-HMAC-SHA256&X-Amz-Credential=AKIA%2Fwalr&X-Amz-Da
         ("https://h/a?sv=2020&se=2027-01-01T00:00:00Z&sp=r&sig=abc%3D&size=2", "https://h/a?size=2"),
         ("https://h/a?Expires=1&Signature=x~y&Key-Pair-Id=K", "https://h/a"),
         ("https://h/a?access_token=x&API_KEY=y&se=2", "https://h/a?se=2"),
+        (f"/home/ann/s3:/AKIA:{SECRET}@bucket/x", "/home/ann/s3:/bucket/x"),
+        ("https://ann:1234@h/a?to=bob@work", "https://h/a?to=bob@work"),
+        ("https://ann:p@ss#1@h/a", "https://h/a"),
+        ("https://proxy/i?url=https://h/a?Signature=x", "https://proxy/i?url=https://h/a"),
+        ("https://proxy/i?url=a%3Fsig%3Dx%252B%26v%3D2&w=9", "https://proxy/i?url=a%3Fv%3D2&w=9"),
+        ("https://h/a?v=1#access_token=x", "https://h/a?v=1"),
+        ("it failed (https://h/a?v=1&password=x?y.z). Try again", "it failed (https://h/a?v=1). Try again"),
     ],
 )
 def test_logins_and_signatures_go_and_the_rest_stays(text, expected):
@@ -44,10 +51,18 @@ def test_logins_and_signatures_go_and_the_rest_stays(text, expected):
         "s3://b/ann@work/a:b@c",
         "http://[::1]:80/a@b?expires=3&key=k",
         "ok? no",
+        "https://h?at=10:30pm&to=ann@work",
+        "https://h/a?pageToken=3&next_token=4#t=5",
     ],
 )
 def test_text_without_a_secret_is_unchanged(text):
     assert redact(text) == text
+
+
+@pytest.mark.timeout(120)  # Each takes under a second, and would take far longer if its time grew with the square.
+@pytest.mark.parametrize("piece", ["s3://a:", "://a:b", "?a=", "?a", "&a=1&sig=1", "token_", "%3Fa", ".", "a@"])
+def test_long_text_is_redacted_in_one_pass(piece):
+    assert redact(f"https://h/a?{piece * 100_000} s3://k:s@b?sig=x").endswith(" s3://b")
 
 
 @given(
