@@ -51,6 +51,10 @@ def _start(
     compiles = context.invoked_subcommand in _COMPILING and "--help" not in sys.argv
     if compiles and sys.stderr.isatty() and not any(cache_folder("kernels").rglob("*.nbi")):
         warn("regionmatch: the first run on a machine compiles its kernels, and starts slowly")
+    if compiles:  # These are also the commands that decode images.
+        from regionmatch.index.images import quieten_libtiff
+
+        quieten_libtiff()
 
 
 class _Stopped(BaseException):
