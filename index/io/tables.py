@@ -9,8 +9,12 @@ from functools import partial
 from itertools import count, islice
 
 from regionmatch.index.errors import UsageError
+from regionmatch.index.redaction import redact
 
 TITLE_ROWS = 50  # The header is among this many rows that are not empty.
+
+# What a spreadsheet writes in place of a long number, such as a barcode, and of a formula that failed.
+_SPOILT = re.compile(r"\d([.,]\d+)?E\+\d\d|#(N/A|NAME\?|(REF|VALUE|DIV/0|NUM|NULL|SPILL)!)")
 
 Headers = Mapping[str, Sequence[str]]
 TableRow = tuple[int, dict[str, str]]
@@ -48,21 +52,36 @@ def _plain(header: str) -> str:
     return re.sub(r"[\W_]", "", header).casefold()
 
 
-def _places(name: str, header: Sequence[str], columns: Headers) -> dict[str, int]:
+def _places(header: Sequence[str], columns: Headers) -> dict[str, int]:
     """Where each column that the header has stands in it."""
     cells, places = [_plain(cell) for cell in header], {}
     for column, accepted in columns.items():
         if found := next((plain for plain in map(_plain, accepted) if plain in cells), None):
-            if cells.count(found) > 1:
-                raise UsageError(f"{name} has two columns headed {header[cells.index(found)]!r}; rename one")
             places[column] = cells.index(found)
     return places
+
+
+def _check_unique(name: str, header: Sequence[str], places: Mapping[str, int]) -> None:
+    cells = [_plain(cell) for cell in header]
+    for place in places.values():
+        if cells.count(cells[place]) > 1:
+            raise UsageError(f"{name} has two columns headed {header[place]!r}; rename one")
+
+
+def _check_cell(name: str, line: int, cell: str) -> None:
+    if "\n" in cell or "\r" in cell:
+        raise csv.Error("a cell runs over several lines")
+    if _SPOILT.fullmatch(cell):
+        raise UsageError(
+            f"{name}, line {line}: a spreadsheet has put {cell} in place of the value; "
+            "format the column as text, and fill it in again"
+        )
 
 
 def _no_header(name: str, columns: Headers, optional: Collection[str], first: str) -> UsageError:
     wanted = " and ".join(f"a column {' or '.join(columns[c][:4])}" for c in columns if c not in optional)
     return UsageError(
-        f"{name} needs a header with {wanted}; " + (f"it begins {first[:80]!r}" if first else "it is empty")
+        f"{name} needs a header with {wanted}; " + (f"it begins {redact(first)[:80]!r}" if first else "it is empty")
     )
 
 
@@ -77,15 +96,17 @@ def _csv(name: str, data: bytes, columns: Headers, optional: Collection[str], he
     for number, words in top:
         for separator in stated[1] if stated else ",;\t|":
             header = next(csv.reader([words[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
-            places = _places(name, header, columns)
+            places = _places(header, columns)
             if places and all(column in places or column in optional for column in columns):
                 headers.append((number, separator, header, places))
             elif headless and number == top[-1][0] and len(columns) == len(header) and not headers:
                 headers.append((top[0][0] if stated else 0, separator, [*columns], dict(zip(columns, count()))))
     if not headers:
         raise _no_header(name, columns, optional, top[0][1].strip() if top else "")
-    # A title such as "Images" can pass for a header, but the real one names more columns.
-    start, separator, header, places = max(headers, key=lambda found: len(found[3]))
+    # A title such as "Images" can pass for a header, but the real one names more columns. Of equal lines the first
+    # counts. `url;;` names its column under any separator, so a line's own is the one that gives it the most cells.
+    start, separator, header, places = max(headers, key=lambda found: (len(found[3]), -found[0], len(found[2])))
+    _check_unique(name, header, places)
     text.seek(0)
     reader = csv.reader(islice(text, start, None), delimiter=separator, skipinitialspace=True, strict=True)
     line = start + 1
@@ -98,9 +119,10 @@ def _csv(name: str, data: bytes, columns: Headers, optional: Collection[str], he
                     )
                 cells = [separator.join(cells)]  # With one column, a spreadsheet that uses ";" does not quote ",".
             row = {column: cells[place].strip() for column, place in places.items() if place < len(cells)}
-            if any("\n" in cell or "\r" in cell for cell in row.values()):
-                raise csv.Error("a cell runs over several lines")
-            if any(cell != header[places[column]].strip() for column, cell in row.items()):  # Joined files repeat it.
+            for cell in row.values():
+                _check_cell(name, line, cell)
+            # Files that were joined repeat the header, each with its byte order mark.
+            if any(cell.lstrip("\ufeff") != header[places[column]].strip() for column, cell in row.items()):
                 yield line, row
             line = start + reader.line_num + 1
     except csv.Error as error:
@@ -116,7 +138,8 @@ def _parquet(name: str, data: bytes, columns: Headers, optional: Collection[str]
     try:
         file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data))
         header = file.schema_arrow.names
-        places = _places(name, header, columns)
+        places = _places(header, columns)
+        _check_unique(name, header, places)
         if any(column not in places and column not in optional for column in columns):
             raise _no_header(name, columns, optional, ",".join(header))
         batches = file.iter_batches(columns=[header[place] for place in places.values()])

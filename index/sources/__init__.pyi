@@ -17,6 +17,7 @@ from .locations import (
     is_s3 as is_s3,
     locate as locate,
     normalise as normalise,
+    not_utf8 as not_utf8,
     parse_roots as parse_roots,
     under as under,
 )

@@ -56,7 +56,7 @@ def _ids(rules: Rules) -> dict[str, str]:
     ids: dict[str, str] = {}
     owners: dict[str, str] = {}
     for line, row in read_table(rules.location, COLUMNS, ["id"], paths=["url"], roots=rules.roots):
-        url, name = row["url"], row["id"]
+        url, name = row["url"], redact(row["id"])
         try:
             if not url or "\0" in url:
                 raise UsageError("the row has no url; fill it in, or delete the row")

@@ -14,10 +14,11 @@ import numpy as np
 from regionmatch.cluster import clock
 from regionmatch.index.errors import Keyword, UsageError
 from regionmatch.index.query import OwnDistance, make_rule, search_options
+from regionmatch.index.redaction import redact
 from regionmatch.index.runtime import spelled_out, whole_number
 from regionmatch.index.store import Location, Snapshot
 from regionmatch.jobs.core import Job, JobOptions
-from regionmatch.jobs.evaluate.labels import GallerySource, Labels, LabelSource, read_gallery, read_labels
+from regionmatch.jobs.evaluate.labels import GallerySource, Labels, LabelSource, is_rule, read_gallery, read_labels
 from regionmatch.jobs.evaluate.names import NamedImages
 from regionmatch.jobs.evaluate.results import Evaluation, Scores
 from regionmatch.jobs.evaluate.scoring import WHOLE, Block, Gallery, Protocol, curve_depths, release, score
@@ -76,10 +77,11 @@ def _queries(labels: Labels, asking: np.ndarray, ranked: np.ndarray, own_hit: bo
 
 
 def _described(given: object, kind: str, contents: Iterable[object]) -> str:
-    """Labels or a gallery in a few words: a rule or a file by its text, and anything else by a digest of it."""
-    if isinstance(given, str | os.PathLike):
-        return str(os.fspath(given))[-200:]
-    return f"{kind} {hashlib.sha256(ascii(list(contents)).encode()).hexdigest()[:6]}"
+    """Labels or a gallery in a few words: a rule by its text, and anything else by its name and a digest of it."""
+    name = redact(os.fsdecode(given))[-200:] if isinstance(given, str | os.PathLike) else kind
+    if is_rule(given):
+        return name
+    return f"{name} {hashlib.sha256(ascii(list(contents)).encode()).hexdigest()[:6]}"
 
 
 def _rank_all(job: Job, protocol: Protocol, everyone: Block, classes: list[str]) -> dict[str, Scores]:

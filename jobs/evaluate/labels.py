@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regionmatch.index.errors import Keyword, ReadError, UsageError
-from regionmatch.index.sources import composed, read_table
+from regionmatch.index.sources import composed, not_utf8, read_table
 from regionmatch.jobs.evaluate.names import IMAGE_HEADERS, Miss, Name, NamedImages, find_images, folded
 
 LabelSource = str | os.PathLike[str] | Mapping[Any, Any]
@@ -63,8 +63,11 @@ def _table(images: NamedImages, file: str) -> list[tuple[Name, str]]:
         named = [(Name(row["image"], line), row["label"]) for line, row in rows]
     except ReadError as error:
         raise UsageError(Keyword("labels"), " takes folder, regex:PATTERN or a CSV file; ", error) from None
+    for name, label in named:
+        if not_utf8(label):
+            raise UsageError(f"{file}, line {name.line}: the label is not UTF-8; save the table as CSV UTF-8")
     # People type a label in many ways. Those that differ only in case or spacing are one, in the commonest spelling.
-    spellings: dict[str, str] = {}
+    spellings = {"": ""}  # A full stop alone, which statistics programs write for a gap, is no label either.
     for label, _ in Counter(label for _, label in named).most_common():
         spellings.setdefault(folded(label), label)
     return [(name, spellings[folded(label)]) for name, label in named]
@@ -79,6 +82,11 @@ def _alike(classes: list[str]) -> list[str]:
     ]
 
 
+def is_rule(source: object) -> bool:
+    """Whether labels come from the images' paths, by `folder` or `regex:PATTERN`."""
+    return isinstance(source, str) and bool(re.match(r"\s*folders?\s*$|regex:", source, re.IGNORECASE))
+
+
 def read_labels(images: NamedImages, source: LabelSource) -> Labels:
     """The classes by `folder`, by `regex:PATTERN`, from a table's file, or from a mapping of images to labels."""
     misses: list[Miss] = []
@@ -87,12 +95,12 @@ def read_labels(images: NamedImages, source: LabelSource) -> Labels:
         texts, misses = _from_rows(images, [(Name(str(name)), label) for name, label in pairs], "labels")
     elif not isinstance(source, str | os.PathLike):
         raise UsageError("labels must be folder, regex:PATTERN, a CSV file or a mapping from images to labels")
-    elif isinstance(source, str) and source.strip().lower() in ("folder", "folders"):
-        texts = [key.rsplit("/", 2)[-2] for key in images.keys]
-    elif isinstance(source, str) and source.lower().startswith("regex:"):
-        texts = _from_pattern(images, composed(source.partition(":")[2]))
-    else:
+    elif not is_rule(source):
         texts, misses = _from_rows(images, _table(images, os.fspath(source)), os.fspath(source))
+    elif ":" in str(source):
+        texts = _from_pattern(images, composed(str(source).partition(":")[2]))
+    else:
+        texts = [key.rsplit("/", 2)[-2] for key in images.keys]
     spellings = {text: composed(text) for text in set(texts) - {""}}
     classes = sorted(set(spellings.values()))
     numbers = {name: number for number, name in enumerate(classes)}

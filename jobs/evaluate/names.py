@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from regionmatch.index.errors import UsageError
 from regionmatch.index.redaction import redact
-from regionmatch.index.sources import Roots, composed, normalise
+from regionmatch.index.sources import Roots, composed, normalise, not_utf8
 
 IMAGE_HEADERS = ["image", "key", "path", "file", "file name", "file path", "image path", "image name", "image file"]
 IMAGE_HEADERS += ["url", "image url", "photo", "picture", "img", "images", "files", "name", "image id", "id"]
@@ -43,7 +43,8 @@ class Miss(NamedTuple):
     def __str__(self) -> str:
         place = f"{self.file}, line {self.line}" if self.line else self.file
         found = f"{self.matches:,} images; give more of its path" if self.matches else "no image"
-        return f"{place}: {self.image!r} matches {found}"
+        cause = "; it is not UTF-8, so save the table as CSV UTF-8" if not_utf8(self.image) and not self.matches else ""
+        return f"{place}: {self.image!r} matches {found}{cause}"
 
 
 def folded(text: str) -> str:

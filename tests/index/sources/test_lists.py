@@ -27,6 +27,8 @@ def listed(folder, text, **options):
         'My images\t\t\n\n\t" Id "\turl\n\t007\tphotos/a,b.jpg\n\tx \t photos/é.png\n',
         'Image,\nurl, id,,\r"photos/a,b.jpg", "007",,\rphotos/é.png, x\r',
         'url,id,note\n"photos/a,b.jpg",007,"two\nlines"\nurl,id,note\nphotos/é.png,x\nphotos//é.png,\n',
+        '\ufeffurl,id\n"photos/a,b.jpg",007\n\ufeffurl,id\nphotos/é.png,x\n',
+        'url,id,type,kind\n"photos/a,b.jpg",007,image,image\nphotos/é.png,x,image,image\n',
     ],
 )
 def test_a_list_reads_the_same_however_it_was_saved(tmp_path, text):
@@ -35,6 +37,19 @@ def test_a_list_reads_the_same_however_it_was_saved(tmp_path, text):
 
 def test_one_column_needs_no_quotes(tmp_path):
     assert listed(tmp_path, "url\nphotos/a,b.jpg\nc;d.jpg\n") == {"c;d.jpg": "", "photos/a,b.jpg": ""}
+
+
+@pytest.mark.parametrize(
+    "text", ["url;;\r\na.jpg;;\r\n", ";url\n;a.jpg\n", "url;#\na.jpg;1\n", "file;name\na.jpg;Ann\n"]
+)
+def test_a_separator_is_never_taken_for_a_part_of_the_header(tmp_path, text):
+    assert listed(tmp_path, text) == {"a.jpg": ""}
+
+
+def test_neither_an_id_nor_a_quoted_first_line_keeps_a_secret(tmp_path):
+    assert listed(tmp_path, "url,id\na.jpg,https://h/a?v=1&sig=x\n") == {"a.jpg": "https://h/a?v=1"}
+    with pytest.raises(SourceError, match=r"it begins 's3://b/a\.jpg'"):
+        listed(tmp_path, f"s3://key:{'x' * 80}@b/a.jpg\n")
 
 
 def test_keys_are_spelled_as_the_folder_spells_them(tmp_path):
@@ -84,6 +99,8 @@ def test_exclude_applies_to_a_lists_rows(tmp_path):
         ("url\nC:\\photos\\a.jpg\n", "Windows drive"),
         ("url\na.jpg\n".encode("utf-16"), "save it as CSV UTF-8"),
         ("url,id\na.jpg,é\n".encode("cp1252"), "line 2: the text is not UTF-8"),
+        ("url;id\na.jpg;4,00638E+12\n", "line 2: a spreadsheet has put 4,00638E.12 in place"),
+        ("url,id\na.jpg,1\nb.jpg,#N/A\n", "line 3: a spreadsheet has put #N/A in place"),
         (b"PK\x03\x04", "workbook"),
     ],
 )

@@ -1,6 +1,8 @@
 import pytest
 
 import regionmatch as rm
+from regionmatch.index.store import Store
+from regionmatch.index.store.runs import read_runs
 from regionmatch.jobs.evaluate.labels import read_gallery, read_labels
 from regionmatch.jobs.evaluate.names import NamedImages
 
@@ -59,6 +61,18 @@ def test_a_tables_labels_that_differ_in_case_or_spacing_are_one_class(saved):
     assert read_labels(IMAGES, table).notes == []
 
 
+def test_gaps_are_no_class_however_they_are_written(saved):
+    assert labels_of(saved("image,label\na/1.jpg,.\n11.jpg,.\nb/1.jpg,\n2.jpg,x\n")) == [None] * 4 + ["x"]
+
+
+def test_a_table_in_a_windows_code_page_names_that_cause(tmp_path):
+    (table := tmp_path / "table.csv").write_bytes("image,label\n11.jpg,ÉTÉ\n2.jpg,été\n".encode("cp1252"))
+    with pytest.raises(rm.UsageError, match="line 2: the label is not UTF-8"):
+        read_labels(IMAGES, table)
+    table.write_bytes("image,label\n11.jpg,x\ncafé.jpg,x\n".encode("cp1252"))
+    assert "save the table as CSV UTF-8" in str(read_labels(IMAGES, table).misses[0])
+
+
 def test_a_mappings_labels_are_exact_and_near_ones_get_a_note():
     assert read_labels(IMAGES, {"11.jpg": "x", "2.jpg": "X"}).notes == ["the labels 'X' and 'x' count as two classes"]
 
@@ -90,3 +104,14 @@ def test_unlabelled_images_stay_in_as_distractors(store, photos, where):
     cats = rm.evaluate(store, dict.fromkeys((photos / "cats").iterdir(), "cats"), **where)
     assert (cats.queries, cats.unlabelled) == (9, 16)
     assert cats.map == pytest.approx(rm.evaluate(store, "folder", **where).classes["cats"]["map"])
+
+
+def test_a_record_tells_two_files_of_one_name_apart_and_keeps_no_secret(store, photos, where, tmp_path):
+    table, cats = tmp_path / f"labels.csv?X-Amz-Signature={'f' * 220}", sorted((photos / "cats").iterdir())
+    protocols = []
+    for labelled in (cats, cats[1:], cats[::-1]):
+        table.write_text("".join(f"{path},cat\n" for path in labelled))
+        rm.evaluate(store, table, **where)
+        protocols.append(read_runs(Store(store), "evaluate", 1)[0]["result"]["protocol"])
+    assert protocols[0] == protocols[2] != protocols[1]
+    assert protocols[0]["labels"].startswith(f"{tmp_path}/labels.csv ")
