@@ -15,7 +15,7 @@ from regionmatch.service.condition import failed_images, never_indexed
 from regionmatch.service.history import Runs, seconds_of
 from regionmatch.service.versions import Versions
 
-KINDS = ("image", "similar", "palette", "explain")
+KINDS = ("image", "similar", "palette", "explain", "copies")
 _BUCKETS = (0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
 

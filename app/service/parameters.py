@@ -10,7 +10,7 @@ from starlette.requests import Request
 
 from regionmatch.index.errors import UsageError
 from regionmatch.index.images import require_memory
-from regionmatch.index.query import DEFAULT_HITS, MatchOptions, SearchOptions, from_text
+from regionmatch.index.query import DEFAULT_HITS, FilterOptions, MatchOptions, SearchOptions, from_text
 from regionmatch.index.runtime import declared
 from regionmatch.index.sources import Verbatim
 
@@ -50,9 +50,11 @@ class _WithOptions(_OfEdition):
 
 
 if TYPE_CHECKING:
+    FilterParameters = _WithOptions
     MatchParameters = _WithOptions
     _Searching = _WithOptions
 else:
+    FilterParameters = create_model("FilterParameters", __base__=_WithOptions, **_fields(FilterOptions))
     MatchParameters = create_model("MatchParameters", __base__=_WithOptions, **_fields(MatchOptions))
     _Searching = create_model("Searching", __base__=_WithOptions, **_fields(SearchOptions))
 

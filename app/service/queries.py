@@ -13,7 +13,7 @@ from starlette.responses import Response
 
 from regionmatch.index.errors import UsageError
 from regionmatch.index.search import Collection
-from regionmatch.service import answers, folders, parameters, shapes
+from regionmatch.service import answers, copies, folders, parameters, shapes
 from regionmatch.service.bodies import Upload, check_pixels, unpacked
 from regionmatch.service.budgets import Ticket
 from regionmatch.service.description import Operation
@@ -54,6 +54,12 @@ ROUTES = [
         shapes.ExplanationJson,
         Handler(answers.explain_stored, parameters.ExplainStoredParameters, "explain"),
         Handler(answers.explain, parameters.ExplainParameters, "explain"),
+    ),
+    QueryRoute(
+        "/api/copies",
+        copies.CopiesJson,
+        Handler(copies.stored_copies, copies.StoredCopiesParameters, "copies"),
+        Handler(copies.copies, copies.CopiesParameters, "copies"),
     ),
     QueryRoute(
         "/api/thumbnail",

@@ -17,6 +17,7 @@ const SEARCHED = {
   upload: isText, // or the id of a file in uploads.js,
   name: isText, // and that file's name
   box: isBox,
+  copies: isFlag, // only the image's copies and edits, unless there is a box
   palette: isList(isShare, MOST_COLOURS), // [colour, percent] as the user set them; see shares.js
   moved: isWhole(0, MOST_COLOURS - 1), // the colour whose share was set last
   seed: isWhole(0, 2 ** 32 - 1),

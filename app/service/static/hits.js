@@ -3,6 +3,7 @@
 import { MOST_SHOWN, searchedIn } from "./address.js";
 import { answering, send, sendPages, told } from "./answers.js";
 import { card, showCaption } from "./card.js";
+import { copiesFor, showCopy } from "./copies.js";
 import { byId, tell } from "./dom.js";
 import { counted, nameOf, number, readable, shortNames } from "./format.js";
 import { inForce } from "./options.js";
@@ -10,7 +11,7 @@ import { go, state } from "./state.js";
 import { kindOf, matching, modeOf, NO_IMAGE } from "./subject.js";
 
 const PAGE = 30;
-const TITLES = { image: "Similar images", part: "Containing that part", palette: "In those colours" };
+const TITLES = { image: "Similar images", part: "Containing that part", copies: "Copies and edits", palette: "In those colours" };
 const UNREADY = {
   empty: "This store has no images yet. They appear here when its first index run ends; Monitor shows how far that is.",
   starting: "The service is warming up…",
@@ -22,6 +23,7 @@ let listed = null; // The list that the cards show, and the search that it answe
 
 /** A longer list is asked for whole and never appended to, so it cannot mix two queries or two versions. */
 const found = answering(async ({ request, count }, options) => {
+  if (request.route === "copies") return copiesFor(request, options);
   if (request.route === "images") {
     const { images, total } = await sendPages(request, "images", count, options);
     return { images, more: images.length < total, note: `${counted(total, "image")}. Pick one for more like it.` };
@@ -35,7 +37,8 @@ const found = answering(async ({ request, count }, options) => {
 function requestFor(query) {
   if (!kindOf(query)) return { route: "images", parameters: { ...inForce(query), seed: query.seed } };
   const { parameters, upload } = matching(query);
-  return { route: parameters.key ? "similar" : "search", parameters: { ...parameters, ...inForce(query) }, upload };
+  const route = kindOf(query) === "copies" ? "copies" : parameters.key ? "similar" : "search";
+  return { route, parameters: { ...parameters, ...inForce(query) }, upload };
 }
 
 /** Cards that stay are not made again, so their pictures do not flicker and the focus stays. */
@@ -48,6 +51,7 @@ function drawCards(images) {
   images.forEach((image, at) => {
     const item = cards.get(image.key) ?? card(image);
     showCaption(item, image, names[at]);
+    showCopy(item, image);
     if (item === next) next = next.nextSibling;
     else grid.insertBefore(item, next);
   });
@@ -79,7 +83,7 @@ export function drawHits(query, overview) {
   tell(byId("results-title"), TITLES[kind] ?? "Browse");
   if (!waiting) tell(byId("results-note"), value?.images.length ? value.note : " "); // A hidden status is not read out.
   tell(byId("search-problem"), error && readable(told(error)));
-  tell(byId("no-hits"), (!ready || value?.images.length === 0) && nothingFor(query, overview));
+  tell(byId("no-hits"), (!ready || value?.images.length === 0) && (value?.none ?? nothingFor(query, overview)));
   byId("more").hidden = !listed?.list.more || listed.list.images.length >= MOST_SHOWN || Boolean(error);
   byId("shuffle").hidden = Boolean(kind) || !ready;
   byId("clear").hidden = !kind;

@@ -13,7 +13,7 @@ import { kindOf } from "./subject.js";
  * kinds: the kinds of query that it applies to (see `kindOf`).
  */
 const OPTIONS = {
-  within: { chip: (place) => `Within ${shortPath(place)}`, kinds: [null, "image", "part", "palette"] },
+  within: { chip: (place) => `Within ${shortPath(place)}`, kinds: [null, "image", "part", "copies", "palette"] },
   distance: { chip: (name) => `Distance: ${name}`, kinds: ["image", "part"] },
   expand: { chip: () => "Expanded by neighbours", kinds: ["image"] },
   exhaustive: { chip: () => "Scanning every image", kinds: ["image", "part", "palette"] },

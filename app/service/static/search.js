@@ -1,5 +1,6 @@
 // The Search page: the query on one side, and its hits on the other.
 
+import { drawCopies } from "./copies.js";
 import { drawDetails } from "./details.js";
 import { byId } from "./dom.js";
 import { drawHits } from "./hits.js";
@@ -20,6 +21,7 @@ export function drawSearch({ query, overview }) {
   }
   drawOptions(shown, overview);
   drawPalette(shown);
+  drawCopies(shown);
   const [hasPicture, hasHits] = [drawPicture(shown, overview), drawHits(query, overview)];
   drawDetails(query, overview);
   return hasPicture && hasHits;

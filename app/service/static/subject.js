@@ -6,11 +6,11 @@ import { keepUpload } from "./uploads.js";
 
 export const modeOf = (query) => query.by ?? (query.palette ? "palette" : "image");
 
-/** "palette", "part", "image", or null for browsing. */
+/** "palette", "part", "copies", "image", or null for browsing. */
 export function kindOf(query) {
   if (modeOf(query) === "palette") return query.palette?.length ? "palette" : null;
   if (!query.key && !query.upload) return null;
-  return query.box ? "part" : "image";
+  return query.box ? "part" : query.copies ? "copies" : "image";
 }
 
 /** { parameters, upload }: what is matched, and how. A search and its explanations share them. */
@@ -18,7 +18,8 @@ export function matching(query) {
   if (kindOf(query) === "palette") {
     return { parameters: { palette: fitted(query).map(([colour, percent]) => `${colour}:${percent / 100}`).join() } };
   }
-  const { key, upload, box, distance } = query;
+  const { key, upload, box } = query;
+  const distance = kindOf(query) === "copies" ? null : query.distance;
   return { parameters: { key, box: box?.join(), distance }, upload: key ? undefined : upload };
 }
 
