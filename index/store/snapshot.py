@@ -75,7 +75,9 @@ class Snapshot:
 
     def pin(self) -> None:
         """Map all that a search reads, so that it stays readable when a compaction deletes it."""
-        map_arrays(self.shards, ("offsets", "checks", "regions", "keys", "ids", *self.profile.extras))
+        map_arrays(
+            self.shards, ("offsets", "checks", "regions", "keys", "ids", "files", "hashes", *self.profile.extras)
+        )
         self._derived = self.derived()
 
     def derived(self) -> list[np.ndarray]:
