@@ -82,22 +82,26 @@ def unsealed(result: Any, worker: str = "a worker") -> Any:
     return result
 
 
-def _threads(client: Any, stalled: bool, seconds: float) -> tuple[dict[str, int], int]:
-    """The threads of each worker that takes tasks, and the number of paused workers."""
+def _threads(client: Any, stalled: bool, seconds: float) -> tuple[dict[str, int], list[str]]:
+    """The threads of each worker that can work, and the workers that are paused with no task running."""
     if not stalled:  # This answer is far smaller, but counts paused workers too.
-        return client.nthreads(callback_timeout=seconds), 0
+        return client.nthreads(callback_timeout=seconds), []
     workers = client.sync(client.scheduler.identity, callback_timeout=seconds)["workers"]
-    threads = {address: it["nthreads"] for address, it in workers.items() if it["status"] != "paused"}
-    return threads, len(workers) - len(threads)
+    threads = {
+        address: it["nthreads"]
+        for address, it in workers.items()
+        if it["status"] != "paused" or it["metrics"].get("task_counts", {}).get("executing")
+    }
+    return threads, [address for address in workers if address not in threads]
 
 
-def require_worker(client: Any, stalled: bool) -> dict[str, int]:
-    """How many threads each worker has, once there is one. If the job is `stalled`, paused workers do not count."""
+def require_worker(client: Any, stalled: bool) -> tuple[dict[str, int], list[str]]:
+    """Wait for a worker, and return what `_threads` does. Only a `stalled` job looks for paused workers."""
     seconds, started, demand = wait_seconds(), time.monotonic(), None
     while True:
         threads, paused = _threads(client, stalled, seconds)
         if threads:
-            return threads
+            return threads, paused
         if time.monotonic() - started > seconds:
             raise ClusterError(
                 f"every worker of {client.scheduler.address} has been paused for {seconds:g} s, for lack of memory; "

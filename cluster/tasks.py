@@ -57,6 +57,7 @@ class Cluster:
         self._stack = ExitStack()
         self._endings: list[tuple[Any, ...]] = []
         self._recount = 0.0
+        self._paused: dict[str, float] = {}  # When each worker was first seen paused with no task running.
         self._lost = False
 
     def __enter__(self) -> "Cluster":
@@ -115,9 +116,22 @@ class Cluster:
 
         if not self.local and time.monotonic() >= self._recount:
             with self._asking():
-                threads = require_worker(self._client, stalled)
+                threads, paused = require_worker(self._client, stalled)
             self.workers, self._threads = len(threads), sum(threads.values())
+            self._paused = {worker: self._paused.get(worker, time.monotonic()) for worker in paused}
             self._recount = time.monotonic() + _RECOUNT_SECONDS
+
+    def _stranded(self, futures: Iterable[Any]) -> list[Any]:
+        """The futures whose tasks wait on a worker that stays paused. Dask would leave them there for ever."""
+        from regionmatch.cluster.connect import wait_seconds
+
+        workers = [worker for worker, since in self._paused.items() if time.monotonic() - since > wait_seconds()]
+        if not workers:
+            return []
+        with self._asking():
+            held = self._client.sync(self._client.scheduler.processing, workers=None, callback_timeout=wait_seconds())
+        keys = {key for worker in workers for key in held.get(worker, ())}
+        return [future for future in futures if future.key in keys]
 
     @property
     def threads(self) -> int:
@@ -161,7 +175,12 @@ class Cluster:
                     future, stalled = finished.get(timeout=_RECOUNT_SECONDS), False
                 except queue.Empty:
                     stalled = True
+                    for future in self._stranded(flying):
+                        waiting.append(iter([flying.pop(future)]))
+                        future.release()
                     continue  # Submit more tasks if the cluster has grown.
+                if future not in flying:  # It was stranded, and its task has another.
+                    continue
                 result, task = self._result(future), flying.pop(future)
                 future.release()  # Otherwise Dask would run it again if its worker were lost.
                 if result is not _KILLER:

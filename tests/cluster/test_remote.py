@@ -16,7 +16,7 @@ from regionmatch.index.errors import ClusterError
 from regionmatch.index.store.store import Store
 from regionmatch.index.version import __version__
 from tests.support.contents import contents
-from tests.support.hosts import ROOT, Hosts, tls_settings, until
+from tests.support.hosts import ROOT, Hosts, pause_worker, tls_settings, until
 from tests.support.minio import closed_port
 
 JOINED = "Registered to"
@@ -224,6 +224,33 @@ def test_a_cluster_whose_workers_are_all_paused_counts_as_none(hosts, scheduler,
     monkeypatch.setenv("REGIONMATCH_WAIT", "3")
     with pytest.raises(ClusterError, match=r"paused .* memory limit"), Cluster(scheduler=scheduler.address) as cluster:
         list(cluster.map(abs, range(10_000)))
+
+
+def test_a_task_that_waits_on_a_paused_worker_runs_on_another(hosts, scheduler, monkeypatch):
+    def work(number):
+        if number == 0:
+            pause_worker(holding=2)
+        return os.getpid()
+
+    first = hosts.worker(scheduler, options=["--memory-limit", "0"]).says(JOINED)
+    with Cluster(scheduler=scheduler.address) as cluster:
+        results = cluster.map(work, [0, 1])
+        assert next(results) == (0, first.pid)
+        second = hosts.worker(scheduler).says(JOINED)
+        monkeypatch.setenv("REGIONMATCH_WAIT", "3")
+        assert list(results) == [(1, second.pid)]
+
+
+def test_a_paused_worker_may_finish_the_task_that_it_is_running(hosts, scheduler, monkeypatch):
+    def work(seconds):
+        pause_worker()
+        time.sleep(seconds)
+
+    hosts.worker(scheduler, options=["--memory-limit", "0"]).says(JOINED)
+    with Cluster(scheduler=scheduler.address) as cluster:
+        cluster.start()
+        monkeypatch.setenv("REGIONMATCH_WAIT", "3")
+        assert list(cluster.map(work, [6])) == [(6, None)]
 
 
 @pytest.fixture

@@ -26,6 +26,16 @@ def until(condition, seconds=120):
     return value
 
 
+def pause_worker(holding=1):
+    """From inside a task, pause its worker as a lack of memory does, once the worker holds so many tasks."""
+    from distributed import Status, get_worker
+
+    worker = get_worker()
+    until(lambda: len(worker.state.tasks) >= holding)
+    worker.loop.add_callback(setattr, worker, "status", Status.paused)
+    until(lambda: worker.status == Status.paused)
+
+
 def free_port():
     with closed_port() as port:
         return port
