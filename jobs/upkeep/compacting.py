@@ -37,13 +37,14 @@ def _make_room(job: Job, grace_days: float) -> list[Listed]:
     return deleted + sweep(job, grace_days)
 
 
-def _merged(job: Job, base: Manifest, grace_days: float) -> Manifest:
-    """Merge the shards. If that fails, as it does when the disk fills, delete the shards that it had written."""
+def _merge(job: Job, before: Manifest, grace_days: float) -> Manifest:
+    """Publish merged shards and their prefilter. If writing those fails, as when the disk fills, delete them again."""
     try:
-        return merged(job, base, eager=True)
+        return publish(job, lambda base: merged(job, base or before, eager=True))
     except StoreError:
-        with suppress(StoreError):
-            sweep(job, grace_days, full=True)
+        if job.progress.stage != "publishing":  # By then the manifest that names them may be on its way.
+            with suppress(StoreError):
+                sweep(job, grace_days, full=True)
         raise
 
 
@@ -55,7 +56,7 @@ def compact(store: Location, *, grace_days: float = GRACE_DAYS, **options: Unpac
     with Job("compact", store, **options) as job:
         before = job.store.latest()
         deleted = _make_room(job, grace_days)
-        after = publish(job, lambda base: _merged(job, base or before, grace_days))
+        after = _merge(job, before, grace_days)
         if after != before:
             deleted += sweep(job, grace_days)
         shards, freed = (len(before.shards), len(after.shards)), (len(deleted), sum(file.size for file in deleted))

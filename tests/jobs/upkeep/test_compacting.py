@@ -267,3 +267,12 @@ def test_a_compaction_that_fills_the_disk_deletes_what_it_wrote(photos, small_di
     ):
         rm.compact(store)
     assert (len(list(store.glob("shards/*/finished.json"))), rm.verify(store).ok) == (3, True)
+
+
+def test_a_compaction_with_no_room_for_its_prefilter_deletes_the_shards_that_it_merged(photos, store, monkeypatch):
+    grow(photos, store, 2)
+    before = sorted(store.glob("shards/*"))
+    monkeypatch.setattr(publish, "with_prefilter", mock.Mock(side_effect=rm.StoreError("free some space")))
+    with pytest.raises(rm.StoreError, match="free some space"):
+        rm.compact(store)
+    assert (sorted(store.glob("shards/*")), rm.verify(store).ok) == (before, True)
