@@ -6,16 +6,16 @@ A hard link is a name in its own right, as a copy is. So it stays an image of it
 import os
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from regionmatch.index.sources import Entries, Listing, Roots, is_s3, locate, normalise, under
+from regionmatch.index.sources import Entries, Listing, Roots, is_s3, locate, normalise
 from regionmatch.index.store import SourceEntry
 from regionmatch.jobs.indexing.plan import Inventory
-from regionmatch.jobs.indexing.scope import Scope
+from regionmatch.jobs.indexing.scope import Scope, ancestors
 
 
 def moved_sources(sources: Iterable[str], roots: Roots) -> Roots:
@@ -23,20 +23,37 @@ def moved_sources(sources: Iterable[str], roots: Roots) -> Roots:
     return tuple((old, new) for old in sources if not is_s3(old) and (new := normalise(old, roots)) != old)
 
 
-def concerns(listing: Listing, place: str) -> bool:
-    """Whether a listing's source lies in a place or holds it, or has an image there."""
-    keys = listing.entries.keys
-    inside = keys[(at := bisect_left(keys, place + "/")) : at + 1] + keys[(at := bisect_left(keys, place)) : at + 1]
-    return under(place, listing.location) or any(under(key, place) for key in (listing.location, *inside))
+def moves_concerning(listings: Sequence[Listing], moves: Roots) -> Roots:
+    """The moves to a place that lies in a listed source, or that holds such a source or one of its images."""
+    if not moves:
+        return moves
+    given = {listing.location for listing in listings}
+    keys = sorted([*given, *(key for listing in listings for key in listing.entries.keys)])
+
+    def is_listed(place: str) -> bool:
+        folder = place.rstrip("/") + "/"
+        at, below = bisect_left(keys, place), bisect_left(keys, folder)
+        return place in keys[at : at + 1] or any(key.startswith(folder) for key in keys[below : below + 1])
+
+    return tuple((old, new) for old, new in moves if is_listed(new) or not given.isdisjoint(ancestors(new)))
+
+
+def mover(moves: Roots) -> Callable[[str], str]:
+    """`locate` for many moves, at a cost that does not grow with them. A shell's `*` makes each file a source."""
+    places = dict(moves)
+
+    def move(key: str) -> str:
+        old = next(filter(places.__contains__, ancestors(key)), None)
+        return key if old is None else locate(key, ((old, places[old]),))
+
+    return move
 
 
 def move_sources(sources: Mapping[str, SourceEntry], moves: Roots) -> dict[str, SourceEntry]:
     """The sources at their new places. One that is recorded there already stays as it is."""
-    moved = {
-        locate(place, moves): SourceEntry(source.kind, [locate(mount, moves) for mount in source.mounts])
-        for place, source in sources.items()
-    }
-    return moved | {place: source for place, source in sources.items() if locate(place, moves) == place}
+    move = mover(moves)
+    moved = {move(place): SourceEntry(it.kind, list(map(move, it.mounts))) for place, it in sources.items()}
+    return moved | {place: source for place, source in sources.items() if move(place) == place}
 
 
 class Followed(NamedTuple):
@@ -55,7 +72,7 @@ def follow_moves(stored: Inventory, moves: Roots) -> Followed:
     """Of two rows that end with one key, keep the one with an id, or else the one that has that key already."""
     if not moves:
         return Followed(stored, np.zeros(stored.number, bool), Inventory.join([]))
-    keys, owners = ([locate(place, moves) for place in places] for places in (stored.entries.keys, stored.sources))
+    keys, owners = (list(map(mover(moves), places)) for places in (stored.entries.keys, stored.sources))
     renamed = [
         old != new
         for old, new in zip(
@@ -92,13 +109,13 @@ def _alike(entries: Sequence[Entries]) -> np.ndarray:
     return np.isin(marks, ordered[1:][ordered[1:] == ordered[:-1]])
 
 
-def second_names(listings: Sequence[Listing], stored: Inventory, scope: Scope, roots: Roots) -> set[str]:
-    """The listed or stored keys to leave out, because links make each the same file as a key that stays.
+def second_names(listings: Sequence[Listing], stored: Inventory, scope: Scope, roots: Roots) -> dict[str, str]:
+    """The listed or stored keys to leave out, each with a key that stays and that links make the same file.
 
     Every key with an id stays. If a file has none, its real path stays, or else a stored key, or else the first.
     """
     if len(scope.kinds) == 1 and listings[0].kind != "list":  # A walk lists each file once.
-        return set()
+        return {}
     listed, held = Entries.join([listing.entries for listing in listings]), set(stored.entries.keys)
     in_listing = set(listed.keys)
     elsewhere = stored.take(np.array([key not in in_listing for key in stored.entries.keys], bool))
@@ -110,23 +127,24 @@ def second_names(listings: Sequence[Listing], stored: Inventory, scope: Scope, r
         if (real := resolve(key)) != key:
             names[real].add(key)
     if not names:
-        return set()
+        return {}
 
     owners = dict(zip(elsewhere.entries.keys, elsewhere.sources, strict=True))
     named = {key for key, name in zip(both.keys, both.ids, strict=True) if name}
     for key, name, owner in zip(stored.entries.keys, stored.entries.ids, stored.sources, strict=True):
         if name and owner not in scope.given:
             named.add(key)
-    seconds: set[str] = set()
+    seconds: dict[str, str] = {}
     for real, links in names.items():
         keys = {
             key for key in (real, *links) if key in in_listing or (key in owners and not scope.covers(key, owners[key]))
         }
         if keys & in_listing:
-            seconds |= keys - (keys & named or {min(keys, key=lambda key: (key != real, key not in held, key))})
+            staying = keys & named or {min(keys, key=lambda key: (key != real, key not in held, key))}
+            seconds |= dict.fromkeys(keys - staying, min(staying, key=lambda key: (key not in held, key)))
     return seconds
 
 
-def without(entries: Entries, keys: set[str]) -> np.ndarray:
+def without(entries: Entries, keys: Container[str]) -> np.ndarray:
     """(entries,) bool: those whose key is not among `keys`."""
     return np.array([key not in keys for key in entries.keys], bool)

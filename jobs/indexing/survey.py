@@ -6,10 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regionmatch.index.sources import Listing, Roots, list_source, locate
+from regionmatch.index.sources import Listing, Roots, list_source
 from regionmatch.index.store import FailureEntry, Manifest, Snapshot, SourceEntry, map_arrays
 from regionmatch.jobs.core import Job
-from regionmatch.jobs.indexing.links import concerns, follow_moves, move_sources, moved_sources, second_names, without
+from regionmatch.jobs.indexing.links import (
+    follow_moves,
+    move_sources,
+    moved_sources,
+    mover,
+    moves_concerning,
+    second_names,
+    without,
+)
 from regionmatch.jobs.indexing.plan import Inventory
 from regionmatch.jobs.indexing.scope import Scope
 
@@ -38,6 +46,7 @@ class Survey(NamedTuple):
     stored:   the store's images, without `doubles`.
     rewrite:  (stored,) bool: those to write again even if their files have not changed.
     doubles:  the rows to remove because another key stands for the same file.
+    heirs:    for a double whose file has no other row yet, the key that is to replace it.
     moves:    pairs (old, new) for the sources that have moved and left a link behind.
     """
 
@@ -46,6 +55,7 @@ class Survey(NamedTuple):
     stored: Inventory
     rewrite: np.ndarray
     doubles: Inventory
+    heirs: dict[str, str]
     sources: dict[str, SourceEntry]
     failures: list[FailureEntry]
     moves: Roots
@@ -62,7 +72,7 @@ def _list(
         roots=job.roots,
         store=job.store.location,
         mounts=sorted({mount for source in recorded for mount in source.mounts}),
-        known=lambda: {spelling for key in stored.entries.keys for spelling in (key, locate(key, moves))},
+        known=lambda: {*stored.entries.keys, *map(mover(moves), stored.entries.keys)},
     )
     job.stage("listing", len(locations), "sources")
     listings = []
@@ -78,21 +88,19 @@ def take_survey(job: Job, snapshot: Snapshot, locations: Sequence[str], exclude:
     moves = moved_sources(base.sources, job.roots)
     distinct = listings = _list(job, locations, exclude, base, stored, moves)
     # A link on this machine to a source that the run has nothing to do with is left alone.
-    moves = tuple(move for move in moves if any(concerns(listing, move[1]) for listing in listings))
-    sources = move_sources(base.sources, moves)
-    failures = {
-        key: it._replace(key=key, source=locate(it.source, moves))
-        for it in base.failures
-        for key in [locate(it.key, moves)]
-    }
+    moves = moves_concerning(listings, moves)
+    sources, move = move_sources(base.sources, moves), mover(moves)
+    failures = {move(it.key): it._replace(key=move(it.key), source=move(it.source)) for it in base.failures}
     images, renamed, doubles = follow_moves(stored, moves)
     rewrite = renamed | _unfilled(snapshot)[images.rows]
+    heirs = {}
     if seconds := second_names(listings, images, Scope(listings, sources), job.roots):
         distinct = [it._replace(entries=it.entries.take(without(it.entries, seconds))) for it in listings]
-        stays = without(images.entries, seconds)
+        stays, held = without(images.entries, seconds), set(images.entries.keys)
+        heirs = {key: heir for key, heir in seconds.items() if key in held and heir not in held}
         images, rewrite, doubles = images.take(stays), rewrite[stays], Inventory.join([doubles, images.take(~stays)])
     standing = [failure for key, failure in failures.items() if key not in seconds]
-    return Survey(listings, distinct, images, rewrite, doubles, sources, standing, moves)
+    return Survey(listings, distinct, images, rewrite, doubles, heirs, sources, standing, moves)
 
 
 def sources_left_behind(draft: Snapshot, sources: Mapping[str, SourceEntry], moves: Roots) -> dict[str, SourceEntry]:

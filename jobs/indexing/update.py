@@ -1,6 +1,6 @@
 """One attempt to make a version agree with its sources: survey, plan, find donors, write."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -29,6 +29,12 @@ def _same_bytes(snapshot: Snapshot, plan: Plan, donors: Donors) -> tuple[np.ndar
     if not plan.gone.number:
         return np.zeros(0, bool), touched
     return moves(as_digests(snapshot.column("hashes", plan.gone.rows)), hashes[found & ~touched]), touched
+
+
+def _superseded(doubles: Inventory, heirs: Mapping[str, str], failures: list[FailureEntry]) -> Inventory:
+    """The doubles to remove. One stays while the key that is to replace it fails, since it is the file's only row."""
+    failed = {failure.key for failure in failures}
+    return doubles.take(np.array([heirs.get(key) not in failed for key in doubles.entries.keys], bool))
 
 
 def _applied(base: Manifest, gone: Inventory, images: Inventory, written: Written, news: int) -> Manifest:
@@ -83,8 +89,7 @@ class Update:
         donors = find_donors(job, snapshot, images.entries)
         moved, touched = _same_bytes(snapshot, plan, donors)
         check_removals(plan.gone.take(~moved), survey.stored, Scope(listings, survey.sources), self.max_removed)
-        plan = plan._replace(gone=Inventory.join([plan.gone, survey.doubles]))
-        relocations = survey.moves
+        doubles, heirs, relocations = survey.doubles, survey.heirs, survey.moves
         del survey
 
         written = Written([], 0, [])
@@ -93,6 +98,7 @@ class Update:
         self.encoded += written.encoded
         self.refused += [failure for failure in written.failures if failure.decoders]
         failures = sorted(plan.failures + written.failures)
+        plan = plan._replace(gone=Inventory.join([plan.gone, _superseded(doubles, heirs, failures)]))
         self.tally = count(listings, plan, failures, touched, int(moved.sum()))
         if self.dry_run:
             return base

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import regionmatch as rm
-from regionmatch.index.sources import folders, reading
+from regionmatch.index.sources import folders, locations, reading
 from tests.support.making import tar
 from tests.support.world import album, contents, counts, ids, names, put, tree
 
@@ -129,6 +129,34 @@ def test_a_link_stays_if_its_file_is_excluded_or_if_it_has_an_id(photos, store, 
     version = rm.build(listed, store).version
     assert names(store, tmp_path) == ["best/a.png", "best/b.png", "best/c.png", "photos/2.png", "photos/3.png"]
     assert rm.build([photos, best], store, exclude="0.png").version == version
+
+
+def test_an_image_keeps_its_key_while_the_link_that_is_to_replace_it_cannot_be_read(photos, store, tmp_path):
+    links(tmp_path / "best", {f"{n}.png": photos / f"{n}.png" for n in range(4)})
+    listed = put(tmp_path, {"l.csv": b"url,id\n" + b"".join(b"best/%d.png,%d\n" % (n, n) for n in range(4))}) / "l.csv"
+    rm.build(photos, store)
+    before = contents(store)
+    away = photos.rename(tmp_path / "unmounted")
+    for _ in range(2):
+        with pytest.raises(rm.SourceError, match="no image of"):
+            rm.build(listed, store)
+        assert contents(store) == before
+    away.rename(photos)
+    assert rm.build(listed, store).encoded == 0
+    assert ids(store) == {f"{tmp_path}/best/{n}.png": str(n) for n in range(4)}
+
+
+def test_following_files_that_are_each_a_source_takes_work_in_step_with_their_number(tmp_path):
+    def comparisons(count):
+        folder, store = album(tmp_path / f"old{count}", range(count)), tmp_path / f"store{count}"
+        rm.build(sorted(folder.iterdir()), store)
+        new = move_and_link(folder, tmp_path / f"new{count}")
+        with mock.patch.object(locations, "under", wraps=locations.under) as spy:
+            rm.build(sorted(folder.iterdir()), store)
+        assert rm.status(store).sources == sorted(ids(store)) == sorted(map(str, new.iterdir()))
+        return spy.call_count
+
+    assert comparisons(40) < 5 * comparisons(10)
 
 
 def test_a_hard_link_is_an_image_of_its_own_and_costs_no_decoding(photos, store):
