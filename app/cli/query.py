@@ -79,10 +79,6 @@ def query(
     """Find the stored images most like some images, a stored one, or a palette."""
     if bool(images) + (key is not None) + (palette is not None) != 1:
         raise UsageError("give one of: images, --key or --palette")
-    if images:
-        from regionmatch.index.images import quieten_libtiff  # `--help` must not load Pillow.
-
-        quieten_libtiff()
     if copies:
         return _query_copies(store, images, k, root, json, given)
     within, options = given.get("within"), from_text(given)

@@ -13,7 +13,8 @@ _BUSY = 4.0  # A cell with this variance shows something.
 _AGREES = 0.8  # The correlation from which a cell shows the same in both pictures.
 _FEWEST_CELLS = 12
 _LEAST_AGREEMENT, _LEAST_PLAIN_AGREEMENT = 0.9, 0.93  # Of the busy cells, outside captions.
-_WITH_CAPTIONS = 0.4  # The same, before the captions are known.
+_LEAST_EXCUSED_AGREEMENT = 0.98  # A caption and a recolouring together could explain another shot of the scene.
+_WITH_CAPTIONS = 0.4  # The least agreement before the captions are known.
 
 _TOLERANCE, _PLAIN_TOLERANCE, _HUE_TOLERANCE = 22.0, 14.0, 7.0  # Levels by which colours may differ at any one spot.
 _EDGE_SHARE = 0.2  # What an edge adds to that, as a share of its height.
@@ -81,15 +82,15 @@ def _changed(overlay: Overlay, plain: bool, small: bool) -> tuple[np.ndarray, bo
 def _caption_rows(changed: np.ndarray, plain: bool) -> np.ndarray | None:
     """(height,) bool: the rows that hold bars or lines of text. None if anything else has changed.
 
-    A caption is a wide, low strip, or a logo in a corner. On a plain backdrop it must be a strip in the top or bottom
-    quarter.
+    A caption is a wide strip, or a logo in a corner. In the middle, where a row of moving figures makes a strip too, it
+    must be as low as one line of text. On a plain backdrop it must be a strip in the top or bottom quarter.
     """
     height, width = changed.shape
     joined = cv2.morphologyEx(changed.view(np.uint8), cv2.MORPH_CLOSE, np.ones((1, width // 8 * 2 + 1), np.uint8))
     rows = np.zeros(height, bool)
     for left, top, across, down, _ in cv2.connectedComponentsWithStats(joined)[2][1:].tolist():
         outer = top + down <= 0.27 * height or top >= 0.73 * height
-        strip = across >= 2 * down and across >= (0.2 if outer else 0.35) * width
+        strip = across >= (max(2 * down, 0.2 * width) if outer else max(6 * down, 0.35 * width))
         corner = outer and (left + across <= 0.27 * width or left >= 0.73 * width)
         if (strip and outer) if plain else (strip or corner):
             spare = height // 16 + 1
@@ -112,5 +113,6 @@ def surface_changes(overlay: Overlay, backdrops: list[np.ndarray]) -> tuple[list
         return None
     changes = ["captioned"] * bool(rows.any()) + ["recoloured"] * toned
     captions = np.repeat(rows, 2)[_CELL // 2 :: _CELL][: len(correlation)]
-    least = 1 if small else _LEAST_PLAIN_AGREEMENT if plain else _LEAST_AGREEMENT
+    least = _LEAST_PLAIN_AGREEMENT if plain else _LEAST_AGREEMENT
+    least = 1 if small else _LEAST_EXCUSED_AGREEMENT if len(changes) > 1 else least
     return None if _agreement(correlation[~captions]) < least or (small and changes) else (changes, plain)

@@ -80,6 +80,19 @@ def test_another_shot_of_the_same_scene_is_no_edit():
     assert changes(sample("motorcycle_left.png"), sample("motorcycle_right.png")) is None
 
 
+@pytest.mark.parametrize("pair", ["horses/763 horses/770", "horses/763 horses/791", "buildings/209 buildings/210"])
+def test_what_differs_between_two_shots_is_no_caption(data, pair):
+    first, second = ((data / f"wang/{name}.jpg").read_bytes() for name in pair.split())
+    assert changes(first, second) is changes(second, first) is None
+
+
+def test_a_line_of_text_across_the_middle_is_a_caption():
+    photo = sample("coffee.png")
+    marked = photo.copy()
+    ImageDraw.Draw(marked).text((160, 105), "SAMPLE, DO NOT COPY", "white", ImageFont.load_default(22), "mm")
+    assert changes(photo, marked) == ["captioned"]
+
+
 def test_a_scene_in_which_something_has_moved_is_no_edit():
     photo = sample("coffee.png")
     later = photo.copy()
