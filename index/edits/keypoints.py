@@ -37,7 +37,7 @@ def _descriptors(grey: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Spots (n, 4) and RootSIFT descriptors (n, 128) (Arandjelović and Zisserman, 2012)."""
     sift = cv2.SIFT.create(count, contrastThreshold=_CONTRAST)
     found, descriptors = sift.detectAndCompute(grey, None) if min(grey.shape) >= _LEAST_SIDE else ((), None)
-    if not found:
+    if descriptors is None or not found:
         return np.empty((0, 4), np.float32), np.empty((0, 128), np.float32)
     spots = np.array([(*point.pt, point.size, point.angle) for point in found[:count]], np.float32)
     spots[:, :2] += 0.25  # From SIFT's pixel centres, which its doubling shifts, to the picture's corner.

@@ -75,7 +75,7 @@ def overlay(first: Scene, second: Scene, guess: np.ndarray) -> Overlay | None:
     if second.mask.size * zoom**2 > first.mask.size * 1.01:
         turned = overlay(second, first, np.linalg.inv(guess))
         return turned and turned._replace(matrix=np.linalg.inv(turned.matrix))
-    outlines = np.float32(first.corners), np.float32(moved(guess, second.corners))
+    outlines = np.array([first.corners, moved(guess, second.corners)], np.float32)
     if cv2.intersectConvexConvex(*outlines)[0] < _LEAST_COVER * second.mask.size * zoom**2:
         return None
 

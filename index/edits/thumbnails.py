@@ -61,8 +61,8 @@ def part_evidence(grey: np.ndarray, thumbnails: np.ndarray, inside: bool) -> np.
     sampling, down, across, weights, trust = _placements(inside)
     means = sampling @ (_resized(grey, _SIDE) - 128) @ sampling.T
     expected = means.reshape(-1, _CELLS, len(means) // _CELLS, _CELLS)[down, :, across].reshape(len(down), -1)
-    stored = thumbnails.reshape(-1, _CELLS, _CELLS).astype(np.float32) - 128
-    stored = np.concatenate([stored, stored[..., ::-1]]).reshape(-1, _CELLS**2)
+    squares = thumbnails.reshape(-1, _CELLS, _CELLS).astype(np.float32) - 128
+    stored = np.concatenate([squares, squares[..., ::-1]]).reshape(-1, _CELLS**2)
     errors = np.hstack([weights, -2 * weights * expected]) @ np.hstack([stored * stored, stored]).T
     errors += (weights * expected * expected).sum(axis=1, keepdims=True) + _NOISE
     np.log(errors, out=errors)

@@ -1,6 +1,6 @@
 from .checking import check_searches as check_searches
 from .collection import Collection as Collection, open as open
-from .copies import Copies as Copies, Copy as Copy
+from .copies import MOST_COPIES as MOST_COPIES, Copies as Copies, Copy as Copy
 from .expand import expanded as expanded
 from .explanation import Explanation as Explanation
 from .follow import Follower as Follower, edition_of as edition_of

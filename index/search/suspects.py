@@ -1,5 +1,6 @@
 """Which stored images may be copies or edits of a query, by what the store holds of them."""
 
+import copy
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,7 +9,7 @@ from regionmatch.index.edits import Scene, near, part_evidence, whole_likeness
 from regionmatch.index.images import Decodable, decode
 from regionmatch.index.match import Rule
 from regionmatch.index.query import Terms, image_query
-from regionmatch.index.search.ranking import rerank
+from regionmatch.index.search.ranking import rank
 from regionmatch.index.store import Snapshot, nearest, scan
 
 _SHORTLIST = 300  # The nearest by regions, whose thumbnails are searched for a crop.
@@ -50,7 +51,9 @@ def _pages(snapshot: Snapshot) -> np.ndarray:
 
 
 def _by_regions(terms: Terms, image: Decodable, count: int, threads: int) -> np.ndarray:
-    return nearest(terms.snapshot, *rerank(terms, image_query(terms, image), count, threads), count).rows
+    deeper = copy.copy(terms)
+    deeper.k = count
+    return rank(deeper, image_query(terms, image), threads).rows
 
 
 def _by_whole(terms: Terms, views: list[np.ndarray], count: int) -> np.ndarray:
