@@ -2,7 +2,7 @@
 
 import { MOST_SHOWN, searchedIn } from "./address.js";
 import { answering, send, sendPages, told } from "./answers.js";
-import { card, showCaption } from "./card.js";
+import { card, showCaption, showPicture } from "./card.js";
 import { copiesFor, showCopy } from "./copies.js";
 import { byId, tell } from "./dom.js";
 import { counted, nameOf, number, readable, shortNames } from "./format.js";
@@ -50,6 +50,7 @@ function drawCards(images) {
   let next = grid.firstChild;
   images.forEach((image, at) => {
     const item = cards.get(image.key) ?? card(image);
+    showPicture(item, image);
     showCaption(item, image, names[at]);
     showCopy(item, image);
     if (item === next) next = next.nextSibling;

@@ -2,10 +2,12 @@
 
 import { answering, send, told } from "./answers.js";
 import { drawBox } from "./box.js";
+import { thumbnailOf } from "./card.js";
 import { byId, tell } from "./dom.js";
 import { fileName, readable } from "./format.js";
 import { go, state } from "./state.js";
 
+const SIDE = 720;
 const picture = byId("picture");
 let drawn = null;
 
@@ -26,7 +28,7 @@ function show(value) {
 /** Returns whether the picture, if there is one, has arrived. */
 export function drawPicture({ key, upload, name, box }, { status }) {
   const given = Boolean(key || upload);
-  const request = { route: "thumbnail", parameters: { key, side: 720 }, upload: key ? undefined : upload };
+  const request = { route: "thumbnail", ...(key ? { parameters: thumbnailOf(key, SIDE) } : { parameters: { side: SIDE }, upload }) };
   const { value, error } = preview(given && status === "ok" && request);
   if (value !== drawn) show((drawn = value));
 

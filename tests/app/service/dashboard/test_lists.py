@@ -40,6 +40,21 @@ def test_show_more_after_a_new_version_repeats_no_hit(page, changing, library, t
     expect(page.locator("#summary")).to_have_text("44 images · version 2")
 
 
+def test_a_file_that_was_edited_and_indexed_again_shows_its_new_picture(page, changing, tmp_path):
+    picture(COLOURS["red"], 0).save(file := tmp_path / "edited.png")
+    picture(COLOURS["red"], 1).save(other := tmp_path / "other.png")
+    run("build", tmp_path, changing.store)
+    visit(page, changing, key=str(file), within=str(tmp_path))
+    shown = page.locator("#picture"), page.locator("#hits img")
+    for image in shown:
+        expect(image).to_have_js_property("naturalWidth", 120)
+    for path in (file, other):
+        picture(COLOURS["blue"], 2).resize((60, 45)).save(path)
+    run("build", tmp_path, changing.store)
+    for image in shown:
+        expect(image).to_have_js_property("naturalWidth", 60)
+
+
 def test_a_folder_is_found_by_its_name_at_any_depth_and_in_any_case(page, changing, tmp_path):
     for seed, folder in enumerate(("2019/Beach", "2020/beach", "2020/beach/dunes", "2020/beaches")):
         (tmp_path / folder).mkdir(parents=True)
