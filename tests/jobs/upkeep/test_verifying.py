@@ -142,7 +142,7 @@ def test_a_read_error_stops_a_repair_with_nothing_changed(sound, store, name, co
     before = tree(shutil.copytree(sound[1], store), but=["runs"])
 
     def failing(path, mode):
-        if path.endswith(name):
+        if str(path).endswith(name):
             raise OSError(code, "it failed")
         return open(path, mode)
 
