@@ -10,6 +10,7 @@ from regionmatch.index.edits.framing import frame_changes
 from regionmatch.index.edits.overlay import overlay
 from regionmatch.index.edits.scene import Scene, moved
 from regionmatch.index.edits.surface import surface_changes
+from regionmatch.index.images import changes_colours, mark_of, open_image, reasons
 
 CHANGES = (
     "cropped",
@@ -81,6 +82,24 @@ def _flattened(first: Scene, second: Scene) -> tuple[Scene, Scene]:
     return first, second.on(first.backdrop[0])
 
 
+def _colour_space(data: bytes) -> object:
+    """What a file's colours are converted from, or None for sRGB."""
+    with reasons():
+        profile, space, _ = mark_of(open_image(data), data)
+        return space or (profile if profile and changes_colours(profile) else None)
+
+
+def _may_be_recoded(files: list[bytes], plain: bool) -> bool:
+    """Whether coding can be why two files that show no change are not copies.
+
+    It may instead be the rest of an animation or, on a plain backdrop, a lipstick's shade or an invoice's total. There,
+    only another colour space counts as a reason.
+    """
+    if any(Specimen(data).frames > 1 for data in files):
+        return False
+    return not plain or len(set(map(_colour_space, files))) > 1
+
+
 def judge(first: Scene, second: Scene, guess: np.ndarray | None) -> Finding | None:
     """How two pictures that are not copies were made from one another, or None if they were not.
 
@@ -102,8 +121,7 @@ def judge(first: Scene, second: Scene, guess: np.ndarray | None) -> Finding | No
         if (laid := overlay(first, second, start)) and (surface := surface_changes(laid, backdrops)):
             (painted, plain), (framed, lead) = surface, frame_changes(first, second, laid.matrix)
             words = {*painted, *framed} | ({"flattened"} if flattened else set())
-            # What else differs may be a lipstick's shade, an invoice's total, or the rest of an animation.
-            if not words and (plain or any(data and Specimen(data).frames > 1 for data in files)):
+            if not words and not _may_be_recoded([data for data in files if data], plain):
                 return None
             matrix = np.linalg.inv(first.units) @ laid.matrix @ second.units
             lead = lead or _colourful(first) - _colourful(second)
