@@ -1,5 +1,6 @@
 """What a file's format did to its picture, and how to do the same to another picture."""
 
+import bisect
 import io
 from typing import Literal, NamedTuple
 
@@ -46,6 +47,29 @@ class Coding(NamedTuple):
         file = io.BytesIO()
         Image.fromarray(pixels).save(file, "JPEG", qtables=[self.luma, self.chroma], subsampling=self.subsampling)
         return simplejpeg.decode_jpeg(file.getvalue())
+
+
+def coded_bytes(data: bytes) -> bytes:
+    """The coded picture in a lossy WebP file, without its metadata. Any other file is given whole."""
+    at = 12 if data.startswith(b"RIFF") else len(data)
+    while at < len(data):
+        size = int.from_bytes(data[at + 4 : at + 8], "little")
+        if data.startswith(b"VP8 ", at):
+            return data[at + 8 : at + 8 + size]
+        at += 8 + size + size % 2
+    return data
+
+
+def is_webp_of(data: bytes, pixels: np.ndarray) -> bool:
+    """Whether libwebp, with its usual settings and some quality, makes this very file of these pixels."""
+
+    def coded(quality: int) -> bytes:
+        file = io.BytesIO()
+        Image.fromarray(pixels).save(file, "WEBP", quality=quality)
+        return coded_bytes(file.getvalue())
+
+    wanted = coded_bytes(data)
+    return coded(bisect.bisect_left(range(100), len(wanted), key=lambda quality: len(coded(quality)))) == wanted
 
 
 def coding_of(image: Image.Image, data: bytes) -> Coding:

@@ -1,6 +1,8 @@
 """A model of one picture: another picture, put through the same resizing and coding."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
+from fractions import Fraction
 from functools import cached_property, partial
 
 import cv2
@@ -44,6 +46,10 @@ def _by_opencv(method: int, pixels: np.ndarray, size: tuple[int, int], rows: sli
     return cv2.resize(pixels, size, interpolation=method)[rows]
 
 
+def _by_factor(method: int, factor: float, pixels: np.ndarray, _: tuple[int, int], rows: slice) -> np.ndarray:
+    return cv2.resize(pixels, None, fx=factor, fy=factor, interpolation=method)[rows]
+
+
 # The commonest first. OpenCV's do not smooth before they shrink.
 _PILLOW_FILTERS = "BICUBIC", "LANCZOS", "BILINEAR", "BOX", "HAMMING", "NEAREST"
 _FILTERS: list[Resize] = [
@@ -53,6 +59,18 @@ _FILTERS: list[Resize] = [
         for method in (cv2.INTER_LINEAR, cv2.INTER_CUBIC, cv2.INTER_AREA, cv2.INTER_LANCZOS4)
     ),
 ]
+
+
+def _filters(source: tuple[int, int], size: tuple[int, int]) -> Iterator[Resize]:
+    """The filters that can give this size. Scaling an odd side by a factor such as ½ moves its pixels a little."""
+    yield from _FILTERS
+    factor = Fraction(max(size), max(source)).limit_denominator(10)
+    exact = tuple(side * factor for side in source)
+    if exact != size and tuple(round(side * float(factor)) for side in source) == size:
+        for method in (cv2.INTER_LINEAR, cv2.INTER_CUBIC, cv2.INTER_AREA):
+            yield partial(_by_factor, method, float(factor))
+    if exact != size and factor.numerator == 1 and tuple(map(math.ceil, exact)) == size:
+        yield lambda pixels, _, rows: np.asarray(Image.fromarray(pixels).reduce(factor.denominator))[rows]
 
 
 def as_stored(pixels: np.ndarray, turn: int) -> np.ndarray:
@@ -92,7 +110,7 @@ class Model:
         self._rows, self.error = _sample(target), np.inf
         self._size = target.shape[1], target.shape[0]
         self._whole = self._rows == slice(0, len(target))
-        for resize in _FILTERS:
+        for resize in _filters((source.shape[1], source.shape[0]), self._size):
             resized = self._resized(resize, self._rows)
             coded = coding.applied(resized)
             error = float(np.linalg.norm([_rms(plane) for plane in difference(target[self._rows], coded)]))
@@ -105,6 +123,11 @@ class Model:
 
     def _resized(self, resize: Resize, rows: slice) -> np.ndarray:
         return self._source[rows] if self._same_size else resize(self._source, self._size, rows)
+
+    @property
+    def resized(self) -> np.ndarray:
+        """The whole source at the target's size."""
+        return self._sampled[0] if self._whole else self._resized(self._resize, slice(None))
 
     @cached_property
     def _luma(self) -> np.ndarray:
@@ -142,8 +165,7 @@ class Model:
 
     def holds(self) -> bool:
         """Whether the target differs from the model only by noise, in every block."""
-        target, coding, other = self._target, self.coding, self._source_coding
-        resized = self._sampled[0] if self._whole else self._resized(self._resize, slice(None))
+        target, coding, other, resized = self._target, self.coding, self._source_coding, self.resized
         coded = self._sampled[1] if self._whole else coding.applied(resized)
         if np.array_equal(target, coded):
             return True

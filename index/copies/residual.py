@@ -26,6 +26,7 @@ _TIMES_TYPICAL = 6.0
 _LEAST_CONTRAST = 12  # A block with less says nothing about the noise.
 _CONTRAST_FLOOR = 16
 _MOST_SHIFT = 1.5  # Of a plane's mean.
+_MOST_TINT, _TINT_BLOCKS = 4.0, 3  # Of the mean chroma over a square of this many blocks each way.
 
 _YCC = np.array([[0.299, 0.587, 0.114], [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]], np.float32)
 _DCT = cv2.dct(np.eye(BLOCK, dtype=np.float32), flags=cv2.DCT_ROWS).T.copy()
@@ -104,6 +105,11 @@ def _peaks(planes: Planes) -> np.ndarray:
     return np.array(peaks)
 
 
+def _tints(planes: Planes) -> np.ndarray:
+    """(rows, columns, 2): each block's mean difference in Cb and Cr."""
+    return np.dstack([cv2.blur(plane, (BLOCK, BLOCK), anchor=(0, 0))[::BLOCK, ::BLOCK] for plane in planes[1:3]])
+
+
 def overshoots(
     target: np.ndarray, model: np.ndarray, forgiven: Sequence[Coding] = (), *, caps: np.ndarray
 ) -> np.ndarray:
@@ -111,11 +117,12 @@ def overshoots(
 
     What the JPEG codings in `forgiven` can have caused is left out.
     """
-    peaks, sums = [], np.zeros(3)
+    peaks, tints, sums = [], [], np.zeros(3)
     for top in range(0, len(target), _BAND):
         planes = difference(target[top : top + _BAND], model[top : top + _BAND])
         planes = _beyond_jpeg(planes, forgiven) if forgiven else planes
         peaks.append(_peaks(planes))
+        tints.append(_tints(planes))
         sums += [cv2.sumElems(plane)[0] for plane in planes[:3]]
     found, own = np.concatenate(peaks, axis=2), contrast(target)
     scale = np.sqrt(cv2.dilate(own, np.ones((3, 3), np.uint8)) + _CONTRAST_FLOOR)  # A blur reaches the next block.
@@ -124,4 +131,6 @@ def overshoots(
     floors = _FLOORS * min(1, (int(np.ptp(target)) + 1) / _CONTRAST_FLOOR)  # A mask may hold only the levels 0 and 1.
     allowed = floors[..., None, None] + _TIMES_TYPICAL * typical[..., None, None] * scale
     shift = np.abs(sums).max() / (target.shape[0] * target.shape[1]) / _MOST_SHIFT
-    return np.maximum((found / np.minimum(allowed, caps[..., None, None])).max(axis=(0, 1)), shift)
+    # A new shade over most of a product raises the typical difference. Unlike noise, it does not average out.
+    tint = np.linalg.norm(cv2.blur(np.concatenate(tints), (_TINT_BLOCKS, _TINT_BLOCKS)), axis=2) / _MOST_TINT
+    return np.maximum((found / np.minimum(allowed, caps[..., None, None])).max(axis=(0, 1)), np.maximum(tint, shift))

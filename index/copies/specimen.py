@@ -8,6 +8,7 @@ from typing import cast
 
 import cv2
 import numpy as np
+from PIL import ImageSequence
 
 from regionmatch.index.copies.coding import coding_of
 from regionmatch.index.errors import ImageError
@@ -25,7 +26,9 @@ from regionmatch.index.images import (
 
 _EXIF_DIRECTORIES = 0x8769, 0x8825  # The camera's settings, and the place.
 _METADATA = ("xmp", "icc_profile", "photoshop", "comment")
-_TIFF_METADATA = {270, 271, 272, 305, 306, 315, 700, 33432, 33723, 34377, 34665, 34675, 34853}
+_TIFF_METADATA = {269, 270, 271, 272, 285, 305, 306, 315, 700}
+_TIFF_PRIVATE = 32768  # Tags from here on hold EXIF, profiles, map coordinates, layers and the like.
+_PNG_METADATA = (b"tEXt", b"zTXt", b"iTXt", b"eXIf")
 _BITS_PER_SAMPLE = 258
 _DEEP_BOX = re.compile(rb"pixi\0{4}[\x01-\x04][\x09-\x10]")  # In AVIF and HEIC: channels, then the first one's bits.
 _BOXES_BYTES = 1 << 16
@@ -38,7 +41,6 @@ class Specimen:
     turn:     the EXIF orientation.
     frames:   how many frames or pages it has.
     views:    the bytes of a JPEG's other views, such as the second half of a stereo pair.
-    deep:     whether a sample has more than 8 bits.
     profile:  its ICC profile, if it holds opaque 8-bit RGB.
     metadata: how many fields of metadata it has.
 
@@ -52,10 +54,20 @@ class Specimen:
             self.views = _other_views(image, data)
             self.format, self.size = image.format, cast(Header, read_header(data, len(data)))[:2]
             self.turn, self.coding = orientation(image), coding_of(image, data)
-            self.deep, self.metadata = _is_deep(image, data), _count_metadata(image, data)
-            plain = image.mode == "RGB" and not (image.has_transparency_data or self.deep)
-            self.profile = image.info.get("icc_profile") if plain else None
+            self.metadata = _count_metadata(image, data)
+            plain = image.mode == "RGB" and not image.has_transparency_data
+            profile = image.info.get("icc_profile") if plain else None
             self.frames = int(getattr(image, "n_frames", 1))  # The header takes damaged frames for none.
+            self._has_deep_format = _is_deep(image, data)
+            self.profile = None if self._has_deep_format else profile
+
+    @cached_property
+    def deep(self) -> bool:
+        """Whether a sample has more than 8 bits. Widening 8 bits to 16 repeats each byte, and does not count."""
+        if self._has_deep_format and self.format in ("PNG", "TIFF"):
+            with contextlib.suppress(ImageError):
+                return any(page.dtype != np.uint16 or (page % 257).any() for page in self.samples())
+        return self._has_deep_format
 
     def _decoded(self) -> Iterator[Frame]:
         for pixels, milliseconds in whole_frames(self.data):
@@ -89,17 +101,18 @@ def _is_deep(image: Image.Image, data: bytes) -> bool:
     if image.format == "PNG":
         return data[24] > 8  # The bit depth, in the first chunk.
     if image.format == "TIFF":
-        return bool(np.max(image.tag_v2.get(_BITS_PER_SAMPLE, 1)) > 8)  # type: ignore[attr-defined]
+        pages = ImageSequence.Iterator(image)
+        return any(np.max(page.tag_v2.get(_BITS_PER_SAMPLE, 1)) > 8 for page in pages)  # type: ignore[attr-defined]
     return image.format in ("AVIF", "HEIF") and bool(_DEEP_BOX.search(data, 0, _BOXES_BYTES))
 
 
 def _count_metadata(image: Image.Image, data: bytes) -> int:
     """EXIF tags and PNG texts count one by one. Whatever follows a JPEG's end, such as a short video, counts as one."""
     if image.format == "TIFF":
-        return len(_TIFF_METADATA.intersection(image.tag_v2))  # type: ignore[attr-defined]
+        return sum(tag in _TIFF_METADATA or tag >= _TIFF_PRIVATE for tag in image.tag_v2)  # type: ignore[attr-defined]
     count = sum(bool(image.info.get(name)) for name in _METADATA)
     if image.format == "PNG":
-        count += sum(isinstance(value, str) for value in image.info.values())
+        count += sum(kind in _PNG_METADATA for kind in _png_chunks(data))
     if image.format == "JPEG":
         count += not data.endswith(b"\xff\xd9")
     if block := image.info.get("exif"):
@@ -109,6 +122,14 @@ def _count_metadata(image: Image.Image, data: bytes) -> int:
             count += len(exif)
             count += sum(len(exif.get_ifd(directory)) for directory in _EXIF_DIRECTORIES)
     return count
+
+
+def _png_chunks(data: bytes) -> Iterator[bytes]:
+    """Each chunk's kind. Pillow reads those that follow the pixels only when it decodes."""
+    at = 8
+    while at < len(data):
+        yield data[at + 4 : at + 8]
+        at += 12 + int.from_bytes(data[at : at + 4])
 
 
 def _other_views(image: Image.Image, data: bytes) -> bytes:

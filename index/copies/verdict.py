@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from regionmatch.index.copies.coding import Coding
+from regionmatch.index.copies.coding import Coding, coded_bytes, is_webp_of
 from regionmatch.index.copies.model import Model, as_stored
 from regionmatch.index.copies.specimen import Specimen
 from regionmatch.index.images import Frame
@@ -15,6 +15,8 @@ from regionmatch.index.images import Frame
 _LEAST_SIDE = 16  # A smaller picture looks like a shrunken copy of too many others.
 _FRAME_MILLISECONDS = 10  # GIF counts in hundredths of a second.
 _ENLARGED = 1.25  # Enlarging the small file misses a true original by more than this many times what shrinking does.
+_MORE_BYTES = 1.1  # Of two lossy files of one format and size, one with this many times the bytes is the finer.
+_MOST_RECODED = 1 << 22  # Pixels. Coding a larger picture as WebP eight times takes too long.
 _GROSS = 100  # No coding changes the mean of 3×3 pixels by this many levels of luma.
 
 
@@ -48,7 +50,7 @@ def compare(first: Specimen, second: Specimen) -> Verdict:
         return Verdict.DIFFERENT
     if first.deep and second.deep:
         return _compare_deep(first, second)
-    verdict, ranked = _by_format(first, second), first.deep != second.deep
+    verdict, ranked = _by_format(first, second), False
     for (a, a_lasts), (b, b_lasts) in _frame_pairs(first, second):
         if abs(a_lasts - b_lasts) >= _FRAME_MILLISECONDS or not same_shape(a.shape[:2], b.shape[:2]):
             return Verdict.DIFFERENT
@@ -58,9 +60,15 @@ def compare(first: Specimen, second: Specimen) -> Verdict:
             return Verdict.DIFFERENT
         b_from_a, a_from_b = _model(first, a, second, b), _model(second, b, first, a)
         if not ranked:  # The first frame that differs decides, and the later ones must bear it out.
-            verdict, ranked = _by_detail(a, b, b_from_a, a_from_b), True
+            verdict, ranked = _ranking(first, second, _by_detail(a, b, b_from_a, a_from_b)), True
+        if verdict == Verdict.DIFFERENT:
+            return verdict
         if not ((verdict == Verdict.SECOND or b_from_a.holds()) and (verdict == Verdict.FIRST or a_from_b.holds())):
             return Verdict.DIFFERENT
+        if verdict != Verdict.SECOND and _recoded(first, second, a_from_b, b_from_a):
+            return Verdict.SECOND
+        if verdict != Verdict.FIRST and _recoded(second, first, b_from_a, a_from_b):
+            return Verdict.FIRST
     return verdict
 
 
@@ -114,6 +122,27 @@ def _by_format(first: Specimen, second: Specimen) -> Verdict:
     return _better(first.deep, second.deep) if first.deep != second.deep else _better(*lossy)
 
 
+def _ranking(first: Specimen, second: Specimen, by_detail: Verdict) -> Verdict:
+    """Which file to keep, given the one whose 8-bit pixels have more detail."""
+    if first.deep != second.deep:
+        deeper = _better(first.deep, second.deep)
+        return Verdict.DIFFERENT if by_detail == deeper.swapped else deeper  # Each may hold what the other lacks.
+    if by_detail == Verdict.EQUAL and first.format == second.format and first.coding.kind == "lossy":
+        sizes = [len(coded_bytes(specimen.data)) for specimen in (first, second)]
+        return _better(*sizes) if max(sizes) > _MORE_BYTES * min(sizes) else Verdict.EQUAL
+    return by_detail
+
+
+def _recoded(file: Specimen, other: Specimen, from_other: Model, to_other: Model) -> bool:
+    """Whether a WebP file was made from the other file, where neither has JPEG tables that would show it."""
+    return (
+        (file.format, file.coding.kind, file.frames, other.coding.kind != "jpeg") == ("WEBP", "lossy", 1, True)
+        and file.size[0] * file.size[1] <= _MOST_RECODED
+        and from_other.distance < 2 * to_other.distance + 1
+        and is_webp_of(file.data, from_other.resized)
+    )
+
+
 def _by_detail(a: np.ndarray, b: np.ndarray, b_from_a: Model, a_from_b: Model) -> Verdict:
     """Which of two pictures has more real detail, which is the one that the other was made from."""
     a_size, b_size = a.shape[0] * a.shape[1], b.shape[0] * b.shape[1]
@@ -123,6 +152,8 @@ def _by_detail(a: np.ndarray, b: np.ndarray, b_from_a: Model, a_from_b: Model) -
     if a_size == b_size and _fineness(a_from_b) == _fineness(b_from_a):
         if b_from_a.exact or a_from_b.exact:
             return _better(a_from_b.error, b_from_a.error)
+        if a_from_b.coding.kind == "lossy":  # Its noise would count as sharpness.
+            return Verdict.EQUAL
         return _better(round(_sharpness(a) / _sharpness(b), 1), 1)
     if a_from_b.exact or (b_from_a.already_rounded and a_from_b.error < 2 * b_from_a.error + 1):
         return Verdict.SECOND

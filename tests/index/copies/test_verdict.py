@@ -1,13 +1,14 @@
 """Two files at a time: whether they are copies, and which is kept."""
 
 import io
+import zlib
 
 import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 from PIL.ImageOps import exif_transpose
-from pillow_heif import HeifImageFile
+from pillow_heif import HeifImageFile, from_bytes
 
 from regionmatch.index.copies.specimen import Specimen
 from regionmatch.index.copies.verdict import Verdict, compare
@@ -196,3 +197,73 @@ def test_files_with_the_same_tables_are_copies_only_if_one_is_the_other_saved_ag
     assert verdict(first, second) == Verdict.DIFFERENT
     large = saved(scaled(sample(), 4), "JPEG", quality=90)
     assert verdict(large, saved(opened(large), "JPEG", quality=90)) == Verdict.FIRST
+
+
+def sixteen_bits(picture, low=0):
+    """A 16-bit PNG, with up to `low` added to each sample."""
+    samples = np.asarray(picture)[..., ::-1].astype(np.int32) * 257
+    samples += np.random.default_rng(0).integers(0, low + 1, samples.shape)
+    return cv2.imencode(".png", samples.clip(0, 65535).astype(np.uint16))[1].tobytes()
+
+
+def test_a_deeper_file_that_was_made_from_another_does_not_outrank_it():
+    original = saved(sample(), "JPEG", quality=90)
+    picture, heic = opened(original), io.BytesIO()
+    for scale in (0.5, 0.9, 1, 2):
+        assert verdict(original, sixteen_bits(scaled(picture, scale))) == Verdict.FIRST
+    from_bytes("RGB;16", picture.size, (np.asarray(picture) * np.uint16(257)).tobytes()).save(heic, quality=60)
+    for deep in (heic.getvalue(), sixteen_bits(scaled(picture, 0.9), 100)):
+        assert verdict(original, deep) == Verdict.DIFFERENT
+
+
+def test_a_deep_original_outranks_its_jpeg_files():
+    for scale in (0.5, 1):
+        assert verdict(sixteen_bits(sample(), 100), saved(scaled(sample(), scale), "JPEG")) == Verdict.FIRST
+
+
+def test_the_low_bits_of_a_later_page_count():
+    pages = (Image.fromarray(np.full((40, 40), level, np.uint16)) for level in (1000, 1001))
+    assert verdict(*(animation([sample(), page], "TIFF") for page in pages)) == Verdict.DIFFERENT
+
+
+@pytest.mark.parametrize("kind", ["WEBP", "GIF"])
+@pytest.mark.parametrize(("scale", "quality"), [(1, 50), (1, 95), (2, 90), (0.5, 80)])
+def test_a_webp_file_does_not_outrank_the_lossy_file_that_it_was_made_from(kind, scale, quality):
+    original = saved(sample(), kind, quality=70)
+    made = saved(scaled(opened(original).convert("RGB"), scale), "WEBP", quality=quality)
+    assert verdict(original, made) == Verdict.FIRST
+
+
+def test_the_finer_of_two_webp_files_with_one_source_is_kept():
+    assert verdict(*(saved(sample(), "WEBP", quality=quality) for quality in (90, 70))) == Verdict.FIRST
+
+
+@pytest.mark.parametrize("way", [*WAYS, "half"])
+def test_a_slightly_different_shade_of_a_whole_garment_is_no_copy(way):
+    weave = np.asarray(sample("brick.png"), np.float64)[:150, :120]
+    first, second = (Image.new("RGB", (240, 200), "white") for _ in range(2))
+    for picture, shade in ((first, (180, 40, 70)), (second, (186, 40, 62))):
+        cloth = (shade + 0.4 * (weave - weave.mean())).clip(0, 255).astype(np.uint8)
+        picture.paste(Image.fromarray(cloth), (60, 25))
+    save = WAYS.get(way, lambda picture: saved(scaled(picture, 0.5), "JPEG"))
+    assert verdict(saved(first), save(second)) == Verdict.DIFFERENT
+    assert verdict(saved(first), save(first)) != Verdict.DIFFERENT
+
+
+def test_a_picture_that_was_scaled_by_a_factor_is_a_copy():
+    picture = sample("astronaut.png").crop((0, 0, 237, 199))
+    by_opencv = (
+        Image.fromarray(cv2.resize(np.asarray(picture), None, fx=factor, fy=factor, interpolation=method))
+        for factor, method in ((0.5, cv2.INTER_LINEAR), (0.6, cv2.INTER_AREA))
+    )
+    for smaller in (*by_opencv, picture.reduce(2)):
+        assert verdict(saved(picture), saved(smaller, "JPEG", quality=85)) == Verdict.FIRST
+
+
+def test_any_text_in_a_png_and_the_map_tags_of_a_tiff_count_as_metadata():
+    plain, text = saved(sample()), b"tEXtparameters\0a cup of coffee"
+    chunk = (len(text) - 4).to_bytes(4) + text + zlib.crc32(text).to_bytes(4)
+    for at in (33, -12):  # Before the pixels, and after them.
+        assert Specimen(plain[:at] + chunk + plain[at:]).metadata > Specimen(plain).metadata
+    mapped = saved(sample(), "TIFF", tiffinfo={33550: (30.0, 30.0, 0.0)})
+    assert Specimen(mapped).metadata > Specimen(saved(sample(), "TIFF")).metadata
