@@ -35,6 +35,9 @@ def duplicates(
     for edit in report.edits:
         for line in (f"edit: {', '.join(edit['changes'])}", f"  {edit['first']}", f"  {edit['second']}", ""):
             say(line)
+    for keys in report.links if against else ():
+        for line in ("one file, in both stores:", *(f"  {key}" for key in dict.fromkeys(keys)), ""):
+            say(line)
     grouped = counted(report.copies + len(report.groups), "image")
     grouped += " of both stores" if against else f" of {report.images:,}"
     say(f"{grouped} in {counted(len(report.groups), 'group')} of copies; nothing was deleted")
@@ -43,7 +46,8 @@ def duplicates(
     if edits:
         say(counted(len(report.edits), "edit"))
     if report.links:
-        say(f"{counted(len(report.links), 'file')} stored more than once, as through links; those are no copies")
+        where = "in both stores" if against else "with several names, such as links"
+        say(f"{counted(len(report.links), 'file')} {where}, with nothing to delete")
     if report.unknown_pairs:
         warn(f"ignored {counted(report.unknown_pairs, 'pair')} of {distinct} with an image that is not stored")
     if report.unchecked:

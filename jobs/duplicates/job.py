@@ -17,7 +17,7 @@ from regionmatch.jobs.duplicates.groups import Grouping
 from regionmatch.jobs.duplicates.matches import Matches, Pair, explore
 from regionmatch.jobs.duplicates.members import Checked, Member, check, reason
 from regionmatch.jobs.duplicates.reading import Unread, judge
-from regionmatch.jobs.duplicates.report import Edited, write_report
+from regionmatch.jobs.duplicates.report import Aside, Edited, write_report
 from regionmatch.jobs.duplicates.stores import Stores
 from regionmatch.jobs.duplicates.workers import on_workers, task_size
 from regionmatch.jobs.reports import output_folder
@@ -96,7 +96,12 @@ def _verdicts(
             doubts |= {files[content].number: reason(result) for content in pairs[at]}
 
 
-def _groups(job: Job, stores: Stores, checked: Checked, distinct: Distinct) -> list[list[Member]]:
+def _wanted(stores: Stores, sets: list[list[Member]]) -> list[list[Member]]:
+    """With two stores, only the sets that have a member in each."""
+    return [members for members in sets if stores.other is None or len({it.reference for it in members}) > 1]
+
+
+def _groups(job: Job, stores: Stores, checked: Checked, distinct: Distinct) -> tuple[list[list[Member]], Matches]:
     members = [member for family in checked.families for member in family]
     doubts: dict[int, str] = {}
     matches = Matches(partial(_verdicts, job, checked, {member.content: member for member in members}, doubts))
@@ -105,18 +110,19 @@ def _groups(job: Job, stores: Stores, checked: Checked, distinct: Distinct) -> l
     explore(matches, families, checked.prints, kinds)
     distinct.follow(checked.links)
     groups = Grouping(members, matches).groups(distinct, checked.unchecked)
-    if stores.other:
-        groups = [group for group in groups if len({member.reference for member in group}) > 1]
+    groups = _wanted(stores, groups)
     grouped = {member.number for group in groups for member in group}
     checked.unchecked.update({number: why for number, why in doubts.items() if number not in grouped})
-    return groups
+    return groups, matches
 
 
 def _edits(job: Job, stores: Stores, checked: Checked, groups: list[list[Member]], distinct: Distinct) -> list[Edited]:
     from regionmatch.jobs.duplicates.edits import find_edits
 
     # A link shows nothing new, so it takes no part, like any other member behind a keeper.
-    sets = [[stores.place(member.number) for member in members] for members in (*groups, *checked.links)]
+    # With two stores a member of the other one stands for its group, since our own images are paired only with those.
+    ordered = (sorted(members, key=lambda it: not it.reference) for members in (*groups, *checked.links))
+    sets = [[stores.place(member.number) for member in members] for members in ordered]
     found, unread = find_edits(job, stores.own, stores.other, sets)
     for image in unread:
         checked.unchecked.setdefault(stores.number(*image), "it could not be read or decoded")
@@ -164,7 +170,7 @@ def duplicates(
         marked = Distinct(stores, distinct)
         folder = None if out is None else output_folder(out)
         checked = check(job, stores, find_families(job, stores))
-        groups = _groups(job, stores, checked, marked)
+        groups, matches = _groups(job, stores, checked, marked)
         edited = _edits(job, stores, checked, groups, marked) if edits else []
         report = Duplicates(
             stores.own.manifest.version,
@@ -175,14 +181,13 @@ def duplicates(
                 for it in edited
             ],
             spare_bytes=sum(member.frees for group in groups for member in group[1:]),
-            links=sorted([member.key for member in links] for links in checked.links),
+            links=sorted([member.key for member in links] for links in _wanted(stores, checked.links)),
             unchecked_files=dict(sorted((stores.original(it).key, why) for it, why in checked.unchecked.items())),
             unknown_pairs=marked.unknown,
         )
         if folder:
-            report.files = write_report(
-                job, stores, folder, groups, edited if edits else None, report.unchecked_files, marked.pairs
-            )
+            aside = Aside(report.unchecked_files, report.links, marked.pairs)
+            report.files = write_report(job, stores, folder, groups, matches, edited if edits else None, aside)
         report.seconds = job.run.seconds
         counts = {"groups": len(groups), "edits": len(edited), "links": len(report.links)}
         job.report({name: it for name, it in report.json().items() if name != "unchecked_files"} | counts)

@@ -13,6 +13,7 @@ from regionmatch.index.render import write_page
 from regionmatch.index.sources import locate
 from regionmatch.index.store import Original
 from regionmatch.jobs.core import Job
+from regionmatch.jobs.duplicates.matches import Matches
 from regionmatch.jobs.duplicates.members import Member
 from regionmatch.jobs.duplicates.reading import draw
 from regionmatch.jobs.duplicates.stores import Stores
@@ -32,6 +33,14 @@ class Edited(NamedTuple):
     second: Original
     changes: list[str]
     outline: list[list[float]]
+
+
+class Aside(NamedTuple):
+    """What was kept out of the groups: the reason for each unchecked key, the keys of one file, and distinct pairs."""
+
+    unchecked: Mapping[str, str]
+    links: Sequence[Sequence[str]]
+    distinct: Sequence[tuple[str, str]]
 
 
 def _date(member: Member) -> str:
@@ -60,6 +69,13 @@ def _member(member: Member) -> dict[str, Any]:
     return _file(member.original) | facts
 
 
+def _group(group: Sequence[Member], matches: Matches) -> dict[str, Any]:
+    """`copies` has the pairs of pictures that were confirmed besides those with the keeper, for choosing another."""
+    others = {member.content for member in group} - {group[0].content}
+    copies = {it.hex(): [other.hex() for other in matches.copies[it] if other in others] for it in sorted(others)}
+    return {"files": list(map(_member, group)), "copies": copies}
+
+
 def _draw(job: Job, folder: Path, items: Sequence[Sequence[Original]]) -> dict[int, dict[str, str | None]]:
     """The pictures of the first pages, by page. Those of each later page go in a script, which a browser may load."""
     pages: list[dict[bytes, Original]] = [{} for _ in range(0, len(items), _PAGE_ITEMS)]
@@ -85,9 +101,9 @@ def write_report(
     stores: Stores,
     folder: Path,
     groups: Sequence[Sequence[Member]],
+    matches: Matches,
     edits: Sequence[Edited] | None,
-    unchecked: Mapping[str, str],
-    distinct: Sequence[tuple[str, str]],
+    aside: Aside,
 ) -> list[str]:
     """Write the page and the tables, and return their paths. `edits` is None if none were looked for."""
     files = [folder / "duplicates.html", folder / "duplicates.csv"]
@@ -98,18 +114,19 @@ def write_report(
         write_csv(files[2], ("first", "second", "changes"), rows)
     originals = [[member.original for member in group] for group in groups]
     originals += [[edit.first, edit.second] for edit in edits or ()]
-    items: list[dict[str, Any]] = [{"files": list(map(_member, group))} for group in groups]
+    items = [_group(group, matches) for group in groups]
     items += [
         {"files": [_file(edit.first), _file(edit.second)], "changes": edit.changes, "outline": edit.outline}
         for edit in edits or ()
     ]
     run = secrets.token_hex(16)
-    data = {"run": run, "items": items, "distinct": distinct, "pageItems": _PAGE_ITEMS, "folder": _PICTURES}
+    data = {"run": run, "items": items, "distinct": aside.distinct, "pageItems": _PAGE_ITEMS, "folder": _PICTURES}
     context = {
         "stores": stores,
         "groups": groups,
         "edits": edits,
-        "unchecked": unchecked,
+        "unchecked": aside.unchecked,
+        "links": aside.links,
         "data": data | {"pictures": _draw(job, folder / _PICTURES, originals)},
     }
     write_page(files[0], "duplicates.html", __package__, title="Copies", nonce=run, **context)

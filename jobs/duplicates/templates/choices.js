@@ -40,7 +40,13 @@ function pathOf(file) {
   return file.path ?? file.key;
 }
 
-// One of "keep", "apart", "delete", and the reasons for leaving a copy off the list: "reference" and "unlistable".
+// Whether two files of a group were confirmed as copies of each other. All were compared with its first.
+function confirmed({ files, copies }, a, b) {
+  const [one, other] = [files[a].picture, files[b].picture];
+  return one === other || [one, other].includes(files[0].picture) || copies[one].includes(other);
+}
+
+// A key of FATES. Only "delete" is on the list to delete.
 function fateOf(item, place) {
   const { keeper, apart } = choiceOf(item);
   const { files, changes } = data.items[item];
@@ -48,6 +54,7 @@ function fateOf(item, place) {
   if (changes) return place ? "edit" : "original";
   if (place === keeper) return "keep";
   if (files[place].reference) return "reference";
+  if (!confirmed(data.items[item], place, keeper)) return "unconfirmed";
   // In a list of lines, such a name would read as two other files.
   return /[\n\r]/.test(pathOf(files[place])) ? "unlistable" : "delete";
 }

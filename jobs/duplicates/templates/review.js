@@ -7,6 +7,7 @@ const FATES = {
   delete: "Delete",
   apart: "Not a copy: stays",
   reference: "In the other store: stays",
+  unconfirmed: "Not confirmed against this keeper: stays",
   unlistable: "Not listed, since its name has a line break",
   original: "Original",
   edit: "Edit",

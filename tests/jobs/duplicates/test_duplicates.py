@@ -263,3 +263,24 @@ def test_a_store_of_only_blanks_has_a_report_too(here, tmp_path, count):
     files = {f"{level}.png": saved(Image.new("L", (4, 4), level)) for level in range(count)}
     assert groups_of(tmp_path, files, out=tmp_path / "out") == []
     assert "No copies" in (tmp_path / "out/duplicates.html").read_text()
+
+
+def test_against_names_a_file_that_both_stores_hold_and_wins_no_space_by_it(here, tmp_path, capsys):
+    both = put(tmp_path / "both", {"leak.jpg": ORIGINAL})
+    rm.build(both, tmp_path / "test.rm")
+    rm.build(both, tmp_path / "train.rm")
+    stores = "--store", str(tmp_path / "test.rm"), "--against", str(tmp_path / "train.rm")
+    assert run(["duplicates", *stores, "--out", str(tmp_path / "out")]) == 0
+    said = capsys.readouterr().out
+    assert "leak.jpg" in said
+    assert "would free" not in said
+    assert "leak.jpg" in (tmp_path / "out/duplicates.html").read_text()
+
+
+def test_against_finds_the_edit_of_a_picture_whose_best_file_is_our_own(here, tmp_path):
+    mirrored = saved(sample().transpose(Image.Transpose.FLIP_LEFT_RIGHT))
+    rm.build(put(tmp_path / "test", {"best.jpg": ORIGINAL, "mirrored.png": mirrored}), tmp_path / "test.rm")
+    rm.build(put(tmp_path / "train", {"small.jpg": SMALLER}), tmp_path / "train.rm")
+    found = rm.duplicates(tmp_path / "test.rm", against=tmp_path / "train.rm", edits=True)
+    assert named(found.groups) == [["best.jpg", "small.jpg"]]
+    assert named(sorted([it["first"], it["second"]]) for it in found.edits) == [["mirrored.png", "small.jpg"]]

@@ -117,3 +117,14 @@ def test_an_edit_is_reported_apart_from_the_groups_with_its_change_marked(here, 
     page.get_by_role("button", name="Not an edit").click()
     (tmp_path / "distinct.csv").write_bytes(download(page, "d"))
     assert rm.duplicates(tmp_path / "s.rm", edits=True, distinct=tmp_path / "distinct.csv").edits == []
+
+
+def test_a_file_that_was_not_confirmed_against_the_chosen_keeper_is_not_listed(here, page, tmp_path):
+    # Two JPEG files of one quality each match the original, but not each other.
+    first, second = (saved(sample().point(lambda level, up=up: level + up), "JPEG", quality=80) for up in (0, 1))
+    small = saved(scaled(Image.open(io.BytesIO(first)), 0.5), "JPEG")
+    review(page, tmp_path, {"a.png": saved(sample()), "b.jpg": first, "c.jpg": second, "d.jpg": first, "e.jpg": small})
+    assert listed(page) == ["b.jpg", "c.jpg", "d.jpg", "e.jpg"]
+    press(page, "ArrowDown", "ArrowRight", "k")
+    assert listed(page) == ["a.png", "d.jpg", "e.jpg"]
+    expect(page.locator(".fate").nth(2)).to_contain_text("Not confirmed")
