@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import product
+from itertools import chain, product
 
 from regionmatch.index.errors import UsageError
 from regionmatch.index.sources import read_table
@@ -28,7 +28,9 @@ class Distinct:
             if not all(pair := (cells["first"], cells["second"])):
                 raise UsageError(f"line {line} of {table} names only one image; each line needs two")
             self.pairs.append(pair)
-            found = list(product(*map(stores.find, pair)))
+        images = stores.find(chain.from_iterable(self.pairs))
+        for pair in self.pairs:
+            found = list(product(*map(images.__getitem__, pair)))
             self.unknown += not found
             for numbers in found:
                 contents = [stores.original(number).hash for number in numbers]

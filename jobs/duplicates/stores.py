@@ -1,12 +1,15 @@
 """The one or two stores of a run, with their images in one numbering."""
 
-from contextlib import suppress
+from collections.abc import Iterable
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from regionmatch.index.errors import UnknownKeyError
+from regionmatch.index.sources import composed
 from regionmatch.index.store import Original, Snapshot, original_of
+from regionmatch.jobs.evaluate import ending_in
 
 
 class Stores(NamedTuple):
@@ -52,10 +55,19 @@ class Stores(NamedTuple):
         side, row = self.place(number)
         return self.snapshots[side].id(row) or ""
 
-    def find(self, name: str) -> list[int]:
-        """The image that a key, an id or a path names, in each store that has one."""
-        found = []
+    def find(self, names: Iterable[str]) -> dict[str, list[int]]:
+        """Each name's image in each store. A name is a key, an id, a path, or an end that fits only one key."""
+        found: dict[str, list[int]] = {name: [] for name in names}
         for side, snapshot in enumerate(self.snapshots):
-            with suppress(UnknownKeyError):
-                found.append(self.number(side, snapshot.find(name)))
+            ends = {}
+            for name, numbers in found.items():
+                try:
+                    numbers.append(self.number(side, snapshot.find(name)))
+                except UnknownKeyError:
+                    if not (name.startswith("/") or "://" in name):
+                        ends[composed(name)] = numbers
+            if ends:
+                for end, places in ending_in(list(compress(snapshot.keys(), snapshot.live)), ends).items():
+                    if len(places) == 1:
+                        ends[end].append(self.number(side, int(snapshot.rows[places[0]])))
         return found

@@ -52,7 +52,7 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
 
 
-def _ending_in(
+def ending_in(
     keys: Sequence[str], ends: Collection[str], plain: Callable[[str], str] = composed
 ) -> dict[str, list[int]]:
     """The keys that end in each text, on whole names of folders and files."""
@@ -75,9 +75,9 @@ def find_images(images: NamedImages, names: Sequence[Name], file: str) -> tuple[
     exact = {key: place for place, key in enumerate(images.keys)}
     names = [name if name.text in exact else name._replace(text=redact(name.text)) for name in names]
     loose = {name.text: composed(re.sub(r"^(\.{0,2}/)+", "", name.text)) for name in names if name.text not in exact}
-    by_end = _ending_in(images.keys, set(loose.values())) if loose else {}
+    by_end = ending_in(images.keys, set(loose.values())) if loose else {}
     unmatched = {folded(end) for end in loose.values() if end not in by_end}
-    in_any_case = _ending_in(images.keys, unmatched, folded) if unmatched else {}
+    in_any_case = ending_in(images.keys, unmatched, folded) if unmatched else {}
     by_id = defaultdict(list)
     for place, name in enumerate(images.ids):
         if name in loose:

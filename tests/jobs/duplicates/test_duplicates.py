@@ -284,3 +284,8 @@ def test_against_finds_the_edit_of_a_picture_whose_best_file_is_our_own(here, tm
     found = rm.duplicates(tmp_path / "test.rm", against=tmp_path / "train.rm", edits=True)
     assert named(found.groups) == [["best.jpg", "small.jpg"]]
     assert named(sorted([it["first"], it["second"]]) for it in found.edits) == [["mirrored.png", "small.jpg"]]
+
+
+def test_a_distinct_pair_may_give_only_the_ends_of_its_paths(here, tmp_path):
+    (tmp_path / "distinct.csv").write_text("first,second\na.jpg,photos/small.jpg\n")
+    assert groups_of(tmp_path, {"a.jpg": ORIGINAL, "small.jpg": SMALLER}, distinct=tmp_path / "distinct.csv") == []
