@@ -84,7 +84,11 @@ def test_a_test_that_skips_in_ci_or_hangs_fails(tmp_path, pytestconfig, body, fl
     (tmp_path / "test_it.py").write_text(f"import pytest, time\n{body}\n")
     command = [sys.executable, "-m", "pytest", "-p", "tests.conftest", *flags, tmp_path]
     done = subprocess.run(
-        command, cwd=ROOT, env=os.environ | {"REGIONMATCH_NO_SKIPS": "1"}, capture_output=True, text=True
+        command,
+        cwd=ROOT,
+        env=os.environ | {"REGIONMATCH_NO_SKIPS": "1", "PYTEST_ADDOPTS": ""},
+        capture_output=True,
+        text=True,
     )
     assert done.returncode in (1, 2)
     assert said in done.stdout
