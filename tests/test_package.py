@@ -82,11 +82,11 @@ def test_a_terminal_is_told_of_the_first_compilation_only(tmp_path, monkeypatch,
 def test_a_test_that_skips_in_ci_or_hangs_fails(tmp_path, pytestconfig, body, flags, said):
     assert float(pytestconfig.getini("timeout")) > 0
     (tmp_path / "test_it.py").write_text(f"import pytest, time\n{body}\n")
-    command = [sys.executable, "-m", "pytest", "-p", "tests.conftest", *flags, tmp_path]
+    command = [sys.executable, "-m", "pytest", "-p", "tests.conftest", "-p", "pytest_timeout", *flags, tmp_path]
     done = subprocess.run(
         command,
         cwd=ROOT,
-        env=os.environ | {"REGIONMATCH_NO_SKIPS": "1", "PYTEST_ADDOPTS": ""},
+        env=os.environ | {"REGIONMATCH_NO_SKIPS": "1", "PYTEST_ADDOPTS": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
         capture_output=True,
         text=True,
     )

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from PIL import Image
 
+import regionmatch as rm
 from regionmatch.index.render.pages import write_page
 from regionmatch.jobs.reports import plots
 from regionmatch.jobs.reports.pictures import Tile, hits_picture, stored_pictures
@@ -23,7 +24,11 @@ def test_any_label_is_drawn_as_text_and_threads_draw_alike():
 
 def test_the_picture_of_hits_shows_them_and_bears_a_missing_file(tmp_path):
     Image.new("RGB", (30, 20), (1, 2, 200)).save(tmp_path / "a.png")
-    there, gone = stored_pictures([str(tmp_path / "a.png"), str(tmp_path / "b.png")])
+    Image.new("RGB", (30, 20)).save(tmp_path / "b.png")
+    rm.build(tmp_path, tmp_path / "store", workers=1, progress=False)
+    (tmp_path / "b.png").unlink()
+    with rm.open(tmp_path / "store") as collection:
+        there, gone = stored_pictures(collection.snapshot, collection.keys())
     picture = Image.open(io.BytesIO(hits_picture([[Tile(there, AWKWARD), Tile(gone, "b", False)]]))).convert("RGB")
     assert gone is None
     assert sorted(picture.getcolors(1 << 24))[-2][1] == (1, 2, 200)
