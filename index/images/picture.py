@@ -46,11 +46,13 @@ class Picture(NamedTuple):
     """`pixels` (height, width, 3) uint8 sRGB, and `mask` (height, width) bool, true where a pixel counts.
 
     Both are C-contiguous and writable, and some pixel counts. `size` is the upright original's (width, height).
+    `larger` is the same image decoded at a larger size, where a profile asks for one.
     """
 
     pixels: np.ndarray
     mask: np.ndarray
     size: tuple[int, int]
+    larger: "Picture | None" = None
 
 
 class _Coarse(NamedTuple):

@@ -1,14 +1,15 @@
 """What a profile is: a named way to turn pictures into signatures, and to score those against a query."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from regionmatch.index.encode import colour_moments
-from regionmatch.index.errors import UsageError
-from regionmatch.index.images import Picture
+from regionmatch.index.errors import Keyword, UsageError
+from regionmatch.index.images import Decodable, Header, Picture, decode, decode_file
 from regionmatch.index.match import USUAL, CostContext, Distance, RegionScorer, Rule, Scorer, Signatures, fill_by_pairs
 from regionmatch.index.profiles.parameters import Parameter, Parameters
 
@@ -39,6 +40,10 @@ class Profile(ABC):
     """The values that depend on a region's place or size in the frame. A search for a part ignores them."""
     extras: Mapping[str, Extra] = {"moments": Extra("<f2", 6)}
     """The vectors that `describe` gives. Each is stored as a column, so no other column may have its name."""
+    given: Mapping[str, str] = {}
+    """The extras that users give, each with its column in their table. `describe` leaves these out."""
+    colour_weight: float | None = None
+    """The default for `Rule.colour_weight`, or None if there is no vector to weigh the regions against."""
     distances: ClassVar[Mapping[str, Distance]]
     """The distances between regions, by name. The first is the default."""
     with_argument: ClassVar[tuple[str, ...]] = ()
@@ -71,6 +76,13 @@ class Profile(ABC):
         """All that a store keeps of its profile."""
         return {"name": self.name, "parameters": dict(self.parameters)}
 
+    def settled(self, widths: Mapping[str, int] = {}) -> Self:
+        """This profile with the parameters that are found and not chosen, such as the hash of a model's weights.
+
+        `widths` has the length of each `given` extra, once a table has been read. What is settled already stays.
+        """
+        return self
+
     def told_from(self, other: "Profile") -> str:
         """This profile's name, for an error. If the other has the same name, add the parameters that differ."""
         differing = [f"{key}={value}" for key, value in self.parameters.items() if other.parameters.get(key) != value]
@@ -83,6 +95,24 @@ class Profile(ABC):
         """The longest side, in pixels, to which an image is decoded."""
         return int(self.parameters["size"])
 
+    @property
+    def larger_size(self) -> int:
+        """The longest side of the `larger` picture that `describe` needs, or 0 if it needs none."""
+        return 0
+
+    def _with_larger(self, picture: Picture, image: Decodable) -> Picture:
+        is_whole = max(picture.size) <= self.size
+        return picture if is_whole or not self.larger_size else picture._replace(larger=decode(image, self.larger_size))
+
+    def decode(self, image: Decodable) -> Picture:
+        """The picture to give to `encode`. Raises `ImageError`."""
+        return self._with_larger(decode(image, self.size), image)
+
+    def decode_file(self, data: bytes) -> tuple[Picture, Header]:
+        """That picture, and the file's header."""
+        picture, header = decode_file(data, self.size)
+        return self._with_larger(picture, data), header
+
     @abstractmethod
     def segment(self, picture: Picture) -> tuple[np.ndarray, np.ndarray]:
         """int32 labels (height, width), −1 where masked; and the regions, whose row i describes label i."""
@@ -91,13 +121,20 @@ class Profile(ABC):
         """Each extra, (pictures, width). A picture's row must not depend on the other pictures."""
         return {"moments": np.array([colour_moments(picture) for picture in pictures])}
 
-    def encode(self, pictures: Sequence[Picture]) -> tuple[Sequence[np.ndarray], Signatures]:
-        """Each picture's labels, and all their signatures. These are rounded just as a store keeps them."""
+    def accept(self, extra: str, values: Sequence[ArrayLike], name: Callable[[int], str]) -> np.ndarray:
+        """(values, width): users' values of an extra, as they are stored. An error calls a bad one `name(place)`."""
+        raise UsageError(f"profile {self.name} takes no {extra}; index with ", Keyword("profile", "neural"))
+
+    def encode(self, pictures: Sequence[Picture], rule: Rule = USUAL) -> tuple[Sequence[np.ndarray], Signatures]:
+        """Each picture's labels, and all their signatures. These are rounded just as a store keeps them.
+
+        They lack the `given` extras. Those for a query may also lack what its `rule` does not need.
+        """
         labels, regions = zip(*map(self.segment, pictures), strict=True)
         described = self.describe(pictures)
-        shapes = {name: (len(pictures), extra.width) for name, extra in self.extras.items()}
-        if (given := {name: np.shape(rows) for name, rows in described.items()}) != shapes:
-            raise UsageError(f"profile {self.name} declares extras of shapes {shapes}, but `describe` gives {given}")
+        shapes = {name: (len(pictures), extra.width) for name, extra in self.extras.items() if name not in self.given}
+        if (found := {name: np.shape(rows) for name, rows in described.items()}) != shapes:
+            raise UsageError(f"profile {self.name} declares extras of shapes {shapes}, but `describe` gives {found}")
         extras = {name: np.asarray(rows, self.extras[name].dtype) for name, rows in described.items()}
         return labels, Signatures.of(regions, extras)
 
@@ -113,6 +150,9 @@ class Profile(ABC):
 
     def scorer(self, query: Signatures, rule: Rule = USUAL) -> Scorer:
         """The scorer for one query's signature."""
+        if self.colour_weight is None and rule.colour_weight not in (None, 1):
+            remedy = "; leave it out, or index with ", Keyword("profile", "neural")
+            raise UsageError(f"profile {self.name} has no vector for ", Keyword("colour_weight"), " to weigh", *remedy)
         regions, capacity = query.regions, UNLIMITED if rule.part else 1.0
         if callable(rule.distance):
             return RegionScorer(regions, fill_by_pairs(regions, rule.distance), rule.weight_column, capacity=capacity)

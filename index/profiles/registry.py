@@ -49,7 +49,7 @@ def get_profile(
     if not isinstance(profile, Profile):
         kind = _named(profile)
         profile = held if held and held.name == kind.name else kind()
-    return type(profile)({**profile.parameters, **parse_parameters(parameters)})
+    return type(profile)({**profile.parameters, **parse_parameters(parameters)}).settled()
 
 
 def recorded_profile(record: Mapping[str, Any]) -> Profile:

@@ -7,6 +7,7 @@ from .image import (
     key_query as key_query,
     row_query as row_query,
     stored_view as stored_view,
+    vector_query as vector_query,
 )
 from .options import (
     DEFAULT_HITS as DEFAULT_HITS,

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from regionmatch.index.errors import Error, UnknownKeyError, UsageError
 from regionmatch.index.images import decode
@@ -34,13 +35,22 @@ def image_query(terms: Terms, image: AnyImage | Signature) -> Query:
         return _whole(terms, image.arrays(profile), lambda: no_picture, None)
     source = source_of(image, terms.snapshot.roots)
     with named(image):
-        picture = decode(source, profile.size)
+        picture = profile.decode(source)
         if part:
             cut = partial(part.cut, source, picture.size)
             scorer = PartScorer(profile, cut(profile.size), terms.rule)
             return Query(scorer.signature, scorer, lambda: View(cut(VIEW_SIDE), None), name_of(image))
-        [labels], signature = profile.encode([picture])
+        [labels], signature = profile.encode([picture], terms.rule)
     return _whole(terms, signature, lambda: View(decode(source, VIEW_SIDE), labels), name_of(image))
+
+
+def vector_query(terms: Terms, vector: ArrayLike) -> Query:
+    """The query for a vector alone."""
+    signature = Signatures.of(
+        [np.empty((0, 0))], {"vector": terms.profile.accept("vector", [vector], "the vector".format)}
+    )
+    no_picture = View(None, None, "The query is a vector, which has no picture.")
+    return _whole(terms, signature, lambda: no_picture, None)
 
 
 def row_query(terms: Terms, row: int, name: str | None = None) -> Query:

@@ -1,0 +1,92 @@
+"""The plain network: DINOv2-small's class token in PyTorch, resized to 256 and cut to 224, by cosine.
+
+It needs `pip install torch transformers`. To compute its vectors ahead of benchmarks.neural:
+
+python -m benchmarks.plain_network [SET...]
+"""
+
+import csv
+import functools
+import io
+import sys
+import tarfile
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from benchmarks.measure import SETS, data_folder, labelled
+from regionmatch.index.runtime import cache_folder
+
+ALL_SETS = (*SETS, "fashion")
+FASHION_SAMPLE = 1500
+CHUNK = 100
+
+
+class Photos(NamedTuple):
+    """A set's files, and each one's class. No constant is fitted on the classes with odd numbers."""
+
+    files: list[bytes]
+    labels: np.ndarray
+
+
+@functools.cache
+def photos(name: str) -> Photos:
+    """A labelled set. That of `fashion` is a seeded sample, whose classes are the pairs of type and colour."""
+    if name != "fashion":
+        paths, labels = labelled(name)
+        return Photos([path.read_bytes() for path in paths], labels)
+    with open(data_folder() / "fashion/styles.csv", encoding="utf-8", newline="") as table:
+        classes = {f"{row['id']}.jpg": f"{row['articleType']}/{row['baseColour']}" for row in csv.DictReader(table)}
+    with tarfile.open(data_folder() / "fashion/images.tar") as archive:
+        members = {member.name.rpartition("/")[2]: member for member in archive if member.isfile()}
+        names = sorted(np.random.default_rng(0).choice(sorted(members.keys() & classes), FASHION_SAMPLE, replace=False))
+        files = [archive.extractfile(members[name]).read() for name in names]
+    return Photos(files, np.unique([classes[name] for name in names], return_inverse=True)[1])
+
+
+def kept(name: str, files: Sequence[bytes], compute: Callable[[Sequence[bytes]], np.ndarray]) -> np.ndarray:
+    """`compute(files)`, saved in chunks under `name`, so that a later run goes on where this one stops."""
+    folder = cache_folder("benchmarks") / "neural" / name
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = {start: folder / f"{start}.npy" for start in range(0, len(files), CHUNK)}
+    for start, path in paths.items():
+        if not path.exists():
+            np.save(path, compute(files[start : start + CHUNK]))
+    return np.concatenate([np.load(path) for path in paths.values()])
+
+
+@functools.cache
+def _network() -> Any:
+    import torch
+    from transformers import AutoModel
+
+    torch.set_num_threads(1)
+    return AutoModel.from_pretrained("facebook/dinov2-small").eval().requires_grad_(False)
+
+
+def _cut(file: bytes) -> np.ndarray:
+    image = Image.open(io.BytesIO(file)).convert("RGB")
+    width, height = (int(256 * side / min(image.size)) for side in image.size)
+    left, top = (width - 224) // 2, (height - 224) // 2
+    pixels = np.asarray(image.resize((width, height), Image.Resampling.BICUBIC))[top : top + 224, left : left + 224]
+    return ((pixels / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)).astype(np.float32).transpose(2, 0, 1)
+
+
+def embed(files: Sequence[bytes]) -> np.ndarray:
+    """(files, 384), of length 1."""
+    import torch
+
+    batches = (np.stack([_cut(file) for file in files[start : start + 4]]) for start in range(0, len(files), 4))
+    vectors = np.concatenate([_network()(torch.from_numpy(batch)).pooler_output.numpy() for batch in batches])
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def plain_vectors(name: str) -> np.ndarray:
+    return kept(f"plain-{name}", photos(name).files, embed)
+
+
+if __name__ == "__main__":
+    for chosen in sys.argv[1:] or ALL_SETS:
+        print(chosen, len(plain_vectors(chosen)), flush=True)
