@@ -1,5 +1,6 @@
 from .calibration import choose as choose, first_reach as first_reach, needs as needs
-from .index import Model as Model, Prefilter as Prefilter
+from .index import Prefilter as Prefilter
+from .model import Model as Model
 from .sampling import calibration_queries as calibration_queries, check_queries as check_queries
 from .truth import true_neighbours as true_neighbours
 from .widening import TOP as TOP, is_enough as is_enough

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regionmatch.index.prefilter.index import Prefilter, embed_rows
+from regionmatch.index.prefilter.index import Prefilter
+from regionmatch.index.prefilter.model import embed_rows
 from regionmatch.index.prefilter.truth import true_neighbours
 from regionmatch.index.store import Snapshot
 

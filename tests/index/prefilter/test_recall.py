@@ -8,7 +8,8 @@ import pytest
 
 import regionmatch as rm
 from regionmatch.index.prefilter.embedding import Embedding
-from regionmatch.index.prefilter.index import Prefilter, embed_rows
+from regionmatch.index.prefilter.index import Prefilter
+from regionmatch.index.prefilter.model import embed_rows
 from regionmatch.index.prefilter.truth import true_neighbours
 from regionmatch.index.store.store import Store
 from tests.support.crowds import archive, drawing, near_blank, pictures, placeholder, recall, smooth

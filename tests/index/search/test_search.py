@@ -13,7 +13,8 @@ from PIL import Image
 
 import regionmatch as rm
 from regionmatch.index.prefilter.calibration import choose
-from regionmatch.index.prefilter.index import Model, Prefilter, embed_rows, read_index
+from regionmatch.index.prefilter.index import Prefilter
+from regionmatch.index.prefilter.model import Model, embed_rows, read_index
 from regionmatch.index.prefilter.truth import unrelated_from
 from regionmatch.index.profiles.default import KNEE
 from regionmatch.index.query.image import image_query
