@@ -108,12 +108,12 @@ def by_copies(made: Made, absent: list[Path], sources: list[Path], folder: Path)
     """The changes with which `copies` finds each edit's photo. A photo is absent if its own row is not counted."""
     command("index", *sources, "--store", folder / "photos.rm")
     with rm.open(folder / "photos.rm", threads=1) as collection:
+        plain, copies = core_seconds([collection.search, collection.copies], list(made)[:100], 1)
+        print_ratio(f"copies ({copies * 1000:.0f} ms) against a plain search", copies / plain, at_most=100)
         found = {path: {hit.key: hit.changes for hit in collection.copies(path)} for path in made}
-        hits = ((str(photo), hit) for photo in absent for hit in collection.copies(photo))
-        strangers = [(photo, hit.key) for photo, hit in hits if hit.key != photo and hit.changes]
-        print_false_hits("copies, absent photos", strangers, set(map(str, absent)))
-        plain, copies = core_seconds([collection.search, collection.copies], list(made)[:40], 1)
-    print_ratio(f"copies ({copies * 1000:.0f} ms) against a plain search", copies / plain, at_most=100)
+        hits = ((str(photo), hit.key) for photo in absent for hit in collection.copies(photo))
+        if absent:
+            print_false_hits("copies, absent photos", [it for it in hits if it[0] != it[1]], set(map(str, absent)))
     return {path: found[path][str(photo)] for path, (photo, _) in made.items() if str(photo) in found[path]}
 
 

@@ -18,7 +18,8 @@ PARTNERS = 12
 """The most pairs that are proposed for one picture."""
 
 _WINDOW = 16
-_KEPT = 8  # NearCodes for each keypoint.
+_KEPT = 8  # Matches for each keypoint.
+_STRETCH = 1 << 16  # Codes that are gathered at a time.
 _KEY_BITS = 24
 _WORTH = NEAR + 6  # A match counts for this, less its distance.
 _LEAST_SCORE, _STRONG_SCORE = 28, 150
@@ -27,6 +28,7 @@ _LEAST_SCORE, _STRONG_SCORE = 28, 150
 class Ballot(NamedTuple):
     """The keypoints of many pictures. Picture i has those from `offsets[i]` to `offsets[i + 1]`.
 
+    spots: as in `Keypoints`, but float16, which places them within a quarter of a pixel.
     camps: (pictures,) int32. Two pictures of one camp are never paired.
     """
 
@@ -75,10 +77,10 @@ def _offer(matches: NearCodes, own: int, other: int, distance: int) -> None:
 
 
 @kernel
-def _meet(order: np.ndarray, codes: np.ndarray, camps: np.ndarray, matches: NearCodes, window: int) -> None:
-    """Offer each keypoint the next few of an order. `codes` and `camps` are in that order."""
-    for a in range(len(order)):
-        for b in range(a + 1, min(a + 1 + window, len(order))):
+def _meet(order: np.ndarray, codes: np.ndarray, camps: np.ndarray, matches: NearCodes, count: int) -> None:
+    """Offer each of an order's first `count` keypoints the next few. `codes` and `camps` are in that order."""
+    for a in range(min(count, len(order))):
+        for b in range(a + 1, min(a + 1 + _WINDOW, len(order))):
             distance = bits_apart(codes, a, codes, b)[0]
             if distance <= NEAR and camps[a] != camps[b]:
                 _offer(matches, order[a], order[b], distance)
@@ -97,14 +99,19 @@ def add_matches(ballot: Ballot, matches: NearCodes, number: int) -> None:
     bits = np.append(random.permutation(np.delete(np.arange(128), pivot))[:_KEY_BITS], pivot)
     masks = np.zeros((len(bits), 2), np.uint64)
     masks[np.arange(len(bits)), bits // 64] = np.uint64(1) << (bits % 64).astype(np.uint64)
-    order = np.sort(_sort_keys(ballot.codes, masks)).astype(np.uint32)
-    camps = np.repeat(ballot.camps, np.diff(ballot.offsets))
-    _meet(order, ballot.codes.take(order, axis=0), camps[order], matches, _WINDOW)
+    keys, camps = _sort_keys(ballot.codes, masks), np.repeat(ballot.camps, np.diff(ballot.offsets))
+    keys.sort()
+    for start in range(0, len(keys), _STRETCH):
+        order = keys[start : start + _STRETCH + _WINDOW].astype(np.uint32)
+        _meet(order, ballot.codes.take(order, axis=0), camps[order], matches, _STRETCH)
 
 
 @kernel
 def _tally(spots: np.ndarray, codes: np.ndarray, own: np.ndarray, other: np.ndarray, starts: np.ndarray) -> tuple:
-    """For runs of matches with one other picture: each run's score, and for each match if it agrees and is mirrored."""
+    """For runs of matches with one other picture: each run's score, and for each match if it agrees and is mirrored.
+
+    `spots` is (2, matches, 4): those of `own`, and those of `other`.
+    """
     scores = np.zeros(len(starts) - 1, np.int64)
     agreed, mirrored, worth = np.zeros(len(own), np.bool_), np.empty(len(own), np.bool_), np.empty(len(own), np.int64)
     for at in range(len(own)):
@@ -113,7 +120,7 @@ def _tally(spots: np.ndarray, codes: np.ndarray, own: np.ndarray, other: np.ndar
     for run in range(len(scores)):
         low, high = starts[run], starts[run + 1]
         if worth[low:high].sum() >= _LEAST_SCORE:
-            chosen = agreeing(spots[own[low:high]], spots[other[low:high]], mirrored[low:high])
+            chosen = agreeing(spots[0, low:high], spots[1, low:high], mirrored[low:high])
             for at in range(low, high):
                 agreed[at] = chosen[at - low]
                 scores[run] += worth[at] * agreed[at]
@@ -134,9 +141,10 @@ def partners(
     own, other = own[order] + low, other[order]
     pictures, starts = np.unique(np.searchsorted(ballot.offsets, other, "right") - 1, return_index=True)
     starts = np.append(starts, len(own))
-    scores, agreed, mirrored = _tally(ballot.spots, ballot.codes, own, other, starts)
+    spots = ballot.spots[np.array([own, other])].astype(np.float32)
+    scores, agreed, mirrored = _tally(spots, ballot.codes, own, other, starts)
     most = np.clip(np.count_nonzero(scores >= _STRONG_SCORE), 1, 3) if few else PARTNERS
     for run in np.argsort(-scores, kind="stable")[: min(most, np.count_nonzero(scores >= _LEAST_SCORE))]:
         chosen = starts[run] + np.flatnonzero(agreed[starts[run] : starts[run + 1]])
-        guess = placement(ballot.spots[own[chosen]], ballot.spots[other[chosen]], mirrored[chosen[0]])
+        guess = placement(spots[0, chosen], spots[1, chosen], mirrored[chosen[0]])
         yield int(pictures[run]), guess

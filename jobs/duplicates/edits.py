@@ -112,16 +112,26 @@ class _EditSearch:
     def ballot(self) -> Ballot:
         total = len(self.images)
         self.job.stage("describing", total)
-        found = [Keypoints(np.empty((0, 4), np.float32), np.empty((0, 2), np.uint64))] * total
+        spots, codes, offsets = bytearray(), bytearray(), [0]  # They grow in place; joining arrays would double them.
+        early: dict[int, Keypoints | Error | Died] = {}
         originals = map(self.original, range(total))
         for number, result in on_workers(self.job, _describe, originals, task_size(self.job, total)):
-            if isinstance(result, Keypoints):
-                found[number] = result
-            else:
-                self.unchecked.add(number)
-        spots, codes = map(np.concatenate, zip(*found, strict=True))
+            early[number] = result
+            while (due := len(offsets) - 1) in early:
+                if isinstance(found := early.pop(due), Keypoints):
+                    spots.extend(found.spots.astype(np.float16).tobytes())
+                    codes.extend(found.codes.tobytes())
+                    offsets.append(offsets[-1] + len(found.codes))
+                else:
+                    self.unchecked.add(due)
+                    offsets.append(offsets[-1])
         camps = self.images[:, 0] if len(self.snapshots) > 1 else np.arange(total)
-        return Ballot(np.cumsum([0, *(len(it.codes) for it in found)]), spots, codes, camps.astype(np.int32))
+        return Ballot(
+            np.array(offsets),
+            np.frombuffer(spots, np.float16).reshape(-1, 4),
+            np.frombuffer(codes, np.uint64).reshape(-1, 2),
+            camps.astype(np.int32),
+        )
 
     def confirm(self, stage: str, guesses: Guesses) -> None:
         """Check some pairs, in an order that keeps an image's pairs together."""

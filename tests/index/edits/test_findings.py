@@ -136,7 +136,7 @@ def test_tiny_thin_and_blank_pictures_match_only_themselves(size, mode):
 def test_the_shops_different_products_are_no_edits(data):
     with tarfile.open(data / "fashion/images.tar") as archive, (data / "fashion/different.csv").open() as file:
         members = {member.name.rpartition("/")[2]: member for member in archive}
-        for pair in list(csv.reader(file))[1:]:
+        for pair in [*list(csv.reader(file))[1:], ("25885", "25886"), ("52811", "52812")]:  # Black against dark.
             assert changes(*(archive.extractfile(members[f"{id}.jpg"]).read() for id in pair[:2])) is None, pair
 
 
@@ -157,3 +157,12 @@ def test_the_shops_different_products_are_no_edits(data):
 )
 def test_the_hard_cases(data, stored, query, expected):
     assert changes(*((data / "cases" / name).read_bytes() for name in (stored, query))) == expected
+
+
+@pytest.mark.parametrize("kind", ["mirror", "caption", "grey"])
+def test_a_very_small_shop_photo_has_edits_too(data, kind):
+    with tarfile.open(data / "fashion/images.tar") as archive:
+        members = itertools.islice((member for member in archive if member.isfile()), 10)
+        files = [archive.extractfile(member).read() for member in members]
+    found = [changes(file, edited(Image.open(io.BytesIO(file)), kind)) for file in files]
+    assert sum(EDITS[kind][0] in (words or ()) for words in found) >= 8
