@@ -51,9 +51,10 @@ def _pages(snapshot: Snapshot) -> np.ndarray:
 
 
 def _by_regions(terms: Terms, image: Decodable, count: int, threads: int) -> np.ndarray:
+    """The nearest rows. A profile's vector is left out, so this needs no model, and no vector for the query."""
     deeper = copy.copy(terms)
-    deeper.k = count
-    return rank(deeper, image_query(terms, image), threads).rows
+    deeper.k, deeper.rule = count, terms.rule._replace(colour_weight=1)
+    return rank(deeper, image_query(deeper, image), threads).rows
 
 
 def _by_whole(terms: Terms, views: list[np.ndarray], count: int) -> np.ndarray:
@@ -76,8 +77,9 @@ def _containing(terms: Terms, view: np.ndarray, threads: int) -> np.ndarray:
     profile, rows = terms.profile, terms.rows[terms.snapshot.once(_pages)[terms.rows]]
     if not (profile.has_regions and len(rows)):
         return rows[:0]
-    _, signature = profile.encode([decode(view, max(1, round(_IN_A_PAGE * profile.size)))])
-    distances = scan(terms.snapshot, profile.scorer(signature, Rule(part=True)), rows, _PAGES, threads)
+    rule = Rule(part=True, colour_weight=1)
+    _, signature = profile.encode([decode(view, max(1, round(_IN_A_PAGE * profile.size)))], rule)
+    distances = scan(terms.snapshot, profile.scorer(signature, rule), rows, _PAGES, threads)
     return nearest(terms.snapshot, rows, distances, _PAGES).rows
 
 
