@@ -1,4 +1,17 @@
 from .aws import NoSuchKeyError as NoSuchKeyError, failures as failures
+from .cells import (
+    TEXTS as TEXTS,
+    Cells as Cells,
+    JsonValue as JsonValue,
+    Kind as Kind,
+    Value as Value,
+    as_kind as as_kind,
+    common_dtype as common_dtype,
+    json_value as json_value,
+    kind_of as kind_of,
+    plain_value as plain_value,
+    tidy as tidy,
+)
 from .client import S3Client as S3Client
 from .s3 import bucket as bucket, split as split
 from .spreadsheets import write_csv as write_csv

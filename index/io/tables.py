@@ -42,7 +42,7 @@ def parse_table(
     for line, cells in read(name, data, columns, optional):
         row = dict.fromkeys(columns, "") | cells
         for column in paths:
-            if not row[column].startswith("s3://"):
+            if "://" not in row[column]:
                 row[column] = row[column].replace("\\", "/")
         if any(row.values()):
             yield line, row

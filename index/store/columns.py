@@ -2,6 +2,8 @@
 
 To add a column, add a line to `COLUMNS`. Shards then hold it, copying and compacting carry it, `Snapshot.column` reads
 it, and the next `index` fills it in for the images that are stored already. The store's format stays the same.
+
+Each attribute is a column too. It needs no line here, since a shard states the types of its columns.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -16,6 +18,7 @@ from regionmatch.index.errors import UsageError
 from regionmatch.index.images import DECODER_REVISION, Header, Picture
 from regionmatch.index.profiles import Profile
 from regionmatch.index.sources import Entries
+from regionmatch.index.store.schema import ARRAY, ATTRIBUTE
 
 TEXT = "|O"
 """The dtype of a column of strings. None of them may hold a zero byte."""
@@ -40,7 +43,11 @@ class Column(NamedTuple):
 
     @classmethod
     def like(cls, values: np.ndarray) -> "Column":
-        return cls(values.dtype.str, values.shape[1:])
+        return cls.of(values.dtype.str, *values.shape[1:])
+
+    @classmethod
+    def of(cls, dtype: str, *shape: int) -> "Column":
+        return cls(dtype, shape, "NaT" if np.dtype(dtype).kind == "M" else 0)
 
     def absent_rows(self, count: int) -> np.ndarray:
         return np.full((count, *self.shape), "" if self.dtype == TEXT else self.absent, self.dtype)
@@ -63,10 +70,13 @@ def file_hash(data: bytes) -> bytes:
 COLUMNS = {
     "keys": Column(TEXT, from_listing=lambda entries, _: entries.keys),
     "ids": Column(TEXT, from_listing=lambda entries, _: entries.ids),
+    # An id that an attributes table gave, since the image's source gave none. It is in `ids` too.
+    "table_ids": Column(TEXT),
     "sources": Column(TEXT, from_listing=lambda _, sources: sources),
     # `Entries` describes these two: size, stamp and position; and device, inode and change time.
     "files": Column("<i8", (3,), from_listing=lambda entries, _: entries.files),
     "identities": Column("<u8", (3,), from_listing=lambda entries, _: entries.identities),
+    "modified": Column("<M8[s]", absent="NaT"),
     "hashes": Column("u1", (16,), from_file=lambda data, _: np.frombuffer(file_hash(data), "u1")),
     "thumbnails": Column("u1", (64,), from_file=lambda _, picture: grey_thumbnail(picture)),
     "width": Column("<u4", from_header=lambda header: header.width),
@@ -81,7 +91,8 @@ COLUMNS = {
 @cache
 def columns_of(profile: Profile) -> Mapping[str, Column]:
     """Every column of a store with this profile: those of the table, and the profile's extras."""
-    if taken := profile.extras.keys() & {*COLUMNS, "regions", "offsets", "checks"}:
+    own = {*COLUMNS, "regions", "offsets", "checks"}
+    if taken := [name for name in profile.extras if name in own or name.startswith((ATTRIBUTE, ARRAY))]:
         raise UsageError(f"profile {profile.name} has an extra named {min(taken)!r}, which the store uses; rename it")
     return COLUMNS | {name: Column(extra.dtype, (extra.width,)) for name, extra in profile.extras.items()}
 

@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from regionmatch.index.io import Cells
 from regionmatch.index.match import Signatures
 from regionmatch.index.store.columns import Column
+from regionmatch.index.store.schema import ATTRIBUTE
 
 
 class Rows(NamedTuple):
-    """Some images' regions, and their columns by name. The profile's extras are among the columns.
+    """Some images' regions, and their columns by name. The profile's extras and the attributes are among the columns.
 
     missing: for each column that some rows lack, (images,) bool. Those rows hold the column's `absent` value.
     """
@@ -43,12 +45,22 @@ class Rows(NamedTuple):
                 missing[name][rows] = False
         return Rows(self.signatures, values, missing)
 
+    def with_attributes(self, attributes: Mapping[str, Cells]) -> Rows:
+        """These rows with other attributes, in place of all that they have."""
+        values = {name: it for name, it in self.columns.items() if not name.startswith(ATTRIBUTE)}
+        missing = {name: it for name, it in self.missing.items() if name in values}
+        for name, cells in attributes.items():
+            values[ATTRIBUTE + name], missing[ATTRIBUTE + name] = cells.values, ~cells.present
+        return Rows(self.signatures, values, {name: it for name, it in missing.items() if it.any()})
+
     @classmethod
     def join(cls, parts: Sequence[Rows]) -> Rows:
         """The rows of all the parts, with every column that any of them has."""
         columns, missing = {}, {}
         for name, like in {name: values for part in parts for name, values in part.columns.items()}.items():
             values, lacks = zip(*(part._column(name, like) for part in parts), strict=True)
+            if name.startswith(ATTRIBUTE):  # Its dtype may differ between the parts.
+                values = (Cells.join([Cells(it, ~lack) for it, lack in zip(values, lacks, strict=True)]).values,)
             columns[name], missing[name] = np.concatenate(values), np.concatenate(lacks)
         counts = np.concatenate([[0], *(np.diff(part.signatures.offsets) for part in parts)])
         regions = np.concatenate([part.signatures.regions for part in parts])

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -15,12 +16,17 @@ from regionmatch.index.store.checksums import File
 from regionmatch.index.store.columns import TEXT, Column, columns_of
 from regionmatch.index.store.manifest import ShardEntry
 from regionmatch.index.store.rows import Rows
+from regionmatch.index.store.schema import ATTRIBUTE, array_names
 
 FINISHED = "finished.json"
 """The file that a shard gets last. It holds the shard's profile and its entry for a manifest."""
 ENCODING = ("utf-8", "surrogateescape")
 MISSING = ".missing"
 """After a column's name, this names the array that marks the rows which lack the column."""
+DISTINCT = ".values"
+"""After the name of a text attribute's array, this names the array of its distinct values."""
+ATTRIBUTES = "*attributes"
+"""For `map_arrays`, this stands for every column that a shard's attributes are read from."""
 
 
 class Texts:
@@ -55,7 +61,10 @@ class Texts:
 
 
 class Shard:
-    """A shard's arrays, each mapped and checked when it is first used. Its rows are in the order of their keys."""
+    """A shard's arrays, each mapped and checked when it is first used. Its rows are in the order of their keys.
+
+    `cache` is for what readers work out from the arrays. That must not depend on which rows are removed.
+    """
 
     def __init__(self, files: Files, entry: ShardEntry, profile: Profile) -> None:
         self.entry = entry
@@ -63,12 +72,29 @@ class Shard:
         self._chunks = {name.partition("/")[0]: name for name in entry.sums if "/c." in name}
         self._mapped: dict[str, np.ndarray] = {}
         self._checked: dict[str, np.ndarray] = {}
+        self.cache: dict[Any, Any] = {}
+
+    @cached_property
+    def _arrays(self) -> dict[str, str]:
+        return array_names(self.entry.columns)
 
     @cached_property
     def columns(self) -> Mapping[str, Column]:
         """The columns that this release knows, and any others that the shard holds."""
-        held = {name: Column(dtype, tuple(shape)) for name, (dtype, *shape) in self.entry.columns.items()}
+        held = {name: Column.of(*stated) for name, stated in self.entry.columns.items()}
         return held | dict(columns_of(self._profile))
+
+    def arrays_of(self, name: str) -> list[str]:
+        """The arrays that the shard has for a column, or for `ATTRIBUTES`."""
+        if name == ATTRIBUTES:
+            own = (column for column in self.entry.columns if column.startswith(ATTRIBUTE))
+            return [
+                it
+                for column in (*own, "files", "modified", "width", "height", "taken")
+                for it in self.arrays_of(column)
+            ]
+        array = self._arrays.get(name, name)
+        return [it for it in (array, array + MISSING, array + DISTINCT) if it in self._chunks]
 
     def chunk(self, name: str) -> File:
         return self.entry.file(self._chunks[name])
@@ -87,21 +113,30 @@ class Shard:
         """A column, (rows, *shape). A row that lacks it has its `absent` value."""
         if name in self._checked:
             return self._checked[name]
-        column = self.columns[name]
-        if name not in self._chunks:
+        column, array = self.columns[name], self._arrays.get(name, name)
+        if array not in self._chunks:
             return column.absent_rows(self.entry.rows)
         if name == "sources":
             return np.array(self.entry.sources, TEXT)[self._bytes(name).view("<u2")]
+        if array + DISTINCT in self._chunks:
+            codes, texts = self.coded(name)
+            return np.array(texts.all(), TEXT)[codes]
         if column.dtype == TEXT:
             return np.array(Texts(self._bytes(name), self.entry.prefix if name == "keys" else "").all(), TEXT)
-        self._checked[name] = self._bytes(name).view(column.dtype).reshape(-1, *column.shape)
+        self._checked[name] = self._bytes(array).view(column.dtype).reshape(-1, *column.shape)
         return self._checked[name]
+
+    def coded(self, name: str) -> tuple[np.ndarray, Texts]:
+        """A text attribute: each row's place among the distinct values, and those values. An absent one is ""."""
+        codes = self._bytes(self._arrays[name])
+        return codes.view(f"<u{len(codes) // self.entry.rows}"), Texts(self._bytes(self._arrays[name] + DISTINCT))
 
     def missing(self, name: str) -> np.ndarray:
         """(rows,) bool: the rows that lack a column."""
-        if name + MISSING in self._chunks:
-            return self._bytes(name + MISSING).view(bool)
-        return np.full(self.entry.rows, name not in self._chunks)
+        array = self._arrays.get(name, name)
+        if array + MISSING in self._chunks:
+            return self._bytes(array + MISSING).view(bool)
+        return np.full(self.entry.rows, array not in self._chunks)
 
     def unfilled(self) -> np.ndarray:
         """(rows,) bool: the rows whose file must be read again, for a column or to check it against a newer decoder."""
@@ -144,9 +179,8 @@ class Shard:
 
 def map_arrays(shards: Sequence[Shard], names: Sequence[str]) -> None:
     """Map arrays of many shards of one store at once, so that a remote store's files are fetched in parallel."""
-    wanted = [
-        (shard, name) for shard in shards for name in names if name in shard._chunks and name not in shard._mapped
-    ]
+    arrays = ((shard, array) for shard in shards for name in names for array in shard.arrays_of(name))
+    wanted = list(dict.fromkeys((shard, array) for shard, array in arrays if array not in shard._mapped))
     if wanted:
         views = shards[0]._files.map([shard.chunk(name) for shard, name in wanted])
         for (shard, name), view in zip(wanted, views, strict=True):

@@ -21,7 +21,7 @@ from regionmatch.index.sources import Roots, composed, normalise
 from regionmatch.index.store.checksums import damage
 from regionmatch.index.store.gather import gather
 from regionmatch.index.store.manifest import Manifest
-from regionmatch.index.store.shard import Shard, map_arrays
+from regionmatch.index.store.shard import ATTRIBUTES, Shard, map_arrays
 from regionmatch.index.store.store import Store
 
 Made = TypeVar("Made")
@@ -76,7 +76,8 @@ class Snapshot:
     def pin(self) -> None:
         """Map all that a search reads, so that it stays readable when a compaction deletes it."""
         map_arrays(
-            self.shards, ("offsets", "checks", "regions", "keys", "ids", "files", "hashes", *self.profile.extras)
+            self.shards,
+            ("offsets", "checks", "regions", "keys", "ids", "files", "hashes", ATTRIBUTES, *self.profile.extras),
         )
         self._derived = self.derived()
 

@@ -3,15 +3,22 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from regionmatch.index.io import Kind
 from regionmatch.index.sources import AnyRoots
 from regionmatch.index.store.manifest import Manifest
 from regionmatch.index.store.runs import Record, read_runs
+from regionmatch.index.store.schema import attribute_kinds
 from regionmatch.index.store.store import Location, Store
 
 
 @dataclass(frozen=True)
 class Status:
-    """`bytes` counts the files of the newest version, and `last_run` is the record of the newest `index` run."""
+    """The newest version of a store.
+
+    bytes:      the size of its files.
+    attributes: each one's kind, by name.
+    last_run:   the record of the newest `index` run.
+    """
 
     store: str
     format: int
@@ -23,6 +30,7 @@ class Status:
     shards: int
     sources: list[str]
     failed: list[dict[str, str]]
+    attributes: dict[str, Kind]
     prefilter: dict[str, float] | None
     last_run: Record | None
 
@@ -50,6 +58,7 @@ def status_of(store: Store, manifest: Manifest) -> Status:
         shards=len(manifest.shards),
         sources=sorted(manifest.sources),
         failed=[{"key": failure.key, "reason": failure.reason} for failure in manifest.failures],
+        attributes=attribute_kinds(manifest.shards),
         prefilter={name: getattr(prefilter, name) for name in ("candidates", "probes", "recall")}
         if prefilter
         else None,

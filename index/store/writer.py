@@ -11,15 +11,14 @@ from typing import Any
 import numpy as np
 
 from regionmatch.index.errors import DamageError
-from regionmatch.index.match import Signatures
 from regionmatch.index.profiles import Profile
+from regionmatch.index.store.arrays import column_types, shard_arrays
 from regionmatch.index.store.backends import Files
 from regionmatch.index.store.checksums import checksum, damage, seal, unseal
-from regionmatch.index.store.columns import TEXT
-from regionmatch.index.store.gather import row_checks
 from regionmatch.index.store.manifest import FORMAT, NewerFormatError, ShardEntry, require_format
 from regionmatch.index.store.rows import Rows
-from regionmatch.index.store.shard import ENCODING, FINISHED, MISSING
+from regionmatch.index.store.schema import attribute_arrays
+from regionmatch.index.store.shard import FINISHED
 
 
 def unique_name(run: str) -> str:
@@ -32,15 +31,6 @@ def maker(name: str) -> str | None:
     return made[1] if (made := re.fullmatch(r"(\d{8}T\d+-\w+-[a-z]+)_[0-9a-f]{12}(\.\w+)?", name)) else None
 
 
-def _texts(texts: list[str], skip: int = 0) -> np.ndarray:
-    return np.frombuffer("".join([f"{text[skip:]}\0" for text in texts]).encode(*ENCODING), np.uint8)
-
-
-def _checks(signatures: Signatures) -> np.ndarray:
-    offsets, regions, _ = signatures
-    return row_checks(offsets, regions.view(np.uint8).reshape(-1), regions[0].nbytes)
-
-
 def _zarr_files(arrays: dict[str, tuple[np.ndarray, list[str]]], attributes: dict[str, Any]) -> dict[str, bytes]:
     """The files of a Zarr group that holds each array as one raw chunk. Each array comes with its dimensions' names."""
     import zarr
@@ -48,14 +38,15 @@ def _zarr_files(arrays: dict[str, tuple[np.ndarray, list[str]]], attributes: dic
     written: dict[str, Any] = {}
     group = zarr.create_group(zarr.storage.MemoryStore(written), zarr_format=3, attributes=attributes)
     for name, (array, dimensions) in arrays.items():
-        dated = array.dtype == "M8[s]"  # Zarr's core has no dates. xarray reads these as dates by their units.
+        dated = array.dtype.kind == "M"  # Zarr's core has no dates. xarray reads these as dates by their units.
+        units = "days" if array.dtype == "M8[D]" else "seconds"
         group.create_array(
             name,
             data=np.ascontiguousarray(array).view("<i8" if dated else array.dtype.str),
             chunks=array.shape,
             compressors=None,
             dimension_names=dimensions,
-            attributes={"units": "seconds since 1970-01-01"} if dated else {},
+            attributes={"units": f"{units} since 1970-01-01"} if dated else {},
             chunk_key_encoding={"name": "default", "separator": "."},
             config={"write_empty_chunks": True, "order": "C"},
         )
@@ -67,39 +58,16 @@ def _zarr_files(arrays: dict[str, tuple[np.ndarray, list[str]]], attributes: dic
     return contents | {name: json.dumps(fields, separators=(",", ":")).encode() for name, fields in metadata.items()}
 
 
-def _arrays(rows: Rows, prefix: str, sources: list[str]) -> dict[str, tuple[np.ndarray, list[str]]]:
-    """Every array of a shard, with the names of its dimensions."""
-    arrays = {
-        "regions": (rows.signatures.regions, ["region", "value"]),
-        "offsets": (rows.signatures.offsets.astype("<u4"), ["boundary"]),
-        "checks": (_checks(rows.signatures), ["image"]),
-    }
-    for name, values in rows.columns.items():
-        if name in rows.missing:
-            if rows.missing[name].all():
-                continue
-            arrays[name + MISSING] = rows.missing[name], ["image"]
-        if name == "sources":
-            numbers = {source: number for number, source in enumerate(sources)}
-            arrays[name] = np.array([numbers[source] for source in values.tolist()], "<u2"), ["image"]
-        elif values.dtype == TEXT:
-            arrays[name] = _texts(values.tolist(), len(prefix) if name == "keys" else 0), [f"{name}_byte"]
-        else:
-            arrays[name] = values, ["image", *(f"{name}_{axis}" for axis in range(1, values.ndim))]
-    return arrays
-
-
 def write_shard(files: Files, run: str, profile: Profile, rows: Rows) -> ShardEntry:
     """Write one or more images as a new shard. `finished.json` is written last, once the rest is safe."""
     keys = rows.columns["keys"].tolist()
     rows = rows.take(np.array(sorted(range(len(keys)), key=keys.__getitem__)))
     prefix = os.path.commonprefix(keys)  # noqa: RUF071 - any shared text saves room
     sources = sorted(set(rows.columns["sources"].tolist()))
-    arrays = _arrays(rows, prefix, sources)
+    arrays, types = shard_arrays(rows, prefix, sources), column_types(rows)
     attributes = {"prefix": prefix, "sources": sources, "columns": ["weight", "area", *profile.columns]}
-    contents = _zarr_files(arrays, attributes)
+    contents = _zarr_files(arrays, attributes | {"attributes": attribute_arrays(types)})
     sums = {name: [len(data), checksum(data)] for name, data in sorted(contents.items())}
-    types = {name: [values.dtype.str, *values.shape[1:]] for name, values in rows.columns.items() if name in arrays}
     entry = ShardEntry(unique_name(run), len(keys), prefix, sources, sums, columns=types)
     files.write({f"{entry.folder}/{name}": data for name, data in contents.items()})
     finished = seal({"format": FORMAT, "profile": profile.record(), "shard": vars(entry)})

@@ -90,7 +90,7 @@ def build(
     retry_failed: bool = False,
     **options: Unpack[JobOptions],
 ) -> BuildReport:
-    """Make a store agree with some sources, encoding only what is new or changed. Inventory from other sources stay.
+    """Make a store agree with some sources, encoding only what is new or changed. Images from other sources stay.
 
     profile, set: the profile of a new store, and its parameters.
     exclude:      glob patterns of files and folders to leave out.

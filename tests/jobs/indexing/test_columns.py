@@ -160,11 +160,11 @@ def test_one_bad_image_in_a_batch_fails_alone(photos, store, tmp_path, monkeypat
     rm.build(photos, tmp_path / "singly")
     encode, sizes = DefaultProfile.encode, []
 
-    def fussy(self, pictures):
+    def fussy(self, pictures, *rule):
         sizes.append(len(pictures))
         if any(picture.pixels.shape[1] == 7 for picture in pictures):
             raise rm.ImageError("too narrow")
-        return encode(self, pictures)
+        return encode(self, pictures, *rule)
 
     monkeypatch.setattr(DefaultProfile, "batch", 4)
     monkeypatch.setattr(DefaultProfile, "encode", fussy)

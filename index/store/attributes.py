@@ -1,0 +1,205 @@
+"""Reading a version's attributes: a whole column for a filter, or one image's for a hit.
+
+What is worked out for a shard stays in its `cache`, so a new version pays only for its new shards.
+"""
+
+import difflib
+import os
+import threading
+from bisect import bisect_right
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from regionmatch.index.errors import UsageError
+from regionmatch.index.io import TEXTS, Cells, Kind, Value, kind_of
+from regionmatch.index.store.schema import ATTRIBUTE, BUILT_IN, attribute_dtypes, free_name
+from regionmatch.index.store.shard import ATTRIBUTES, Shard, map_arrays
+from regionmatch.index.store.snapshot import Snapshot
+
+_FEW_TEXTS = 1024  # A shard's distinct values are all decoded for its first hit, unless there are more than this.
+
+_Getter = Callable[[int], Value]
+
+
+class Vocabulary:
+    """An attribute's distinct texts, each with a code. It only grows, so that versions can share it and their codes."""
+
+    def __init__(self) -> None:
+        self.texts: list[str] = []
+        self.codes: dict[str, int] = {}
+        self._locks: dict[int, threading.Lock] = {}  # By process, since a fork may copy one that is held.
+
+    def add(self, texts: list[str]) -> np.ndarray:
+        """Each text's code. That of "" is −1."""
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
+            news = [text for text in dict.fromkeys(texts) if text and text not in self.codes]
+            self.texts += news
+            self.codes.update(zip(news, range(len(self.codes), len(self.texts)), strict=True))
+        return np.array([self.codes.get(text, -1) for text in texts], np.int32)
+
+
+class Attribute(NamedTuple):
+    """One attribute of every row of a version, removed rows too.
+
+    values: as in `Cells`, but text is int32 codes into `texts`, and −1 where it is absent.
+    """
+
+    kind: Kind
+    values: np.ndarray
+    present: np.ndarray
+    vocabulary: Vocabulary
+
+    @property
+    def texts(self) -> list[str]:
+        """The distinct values, in no order. Some may belong only to other versions."""
+        return self.vocabulary.texts
+
+    def code(self, text: str) -> int | None:
+        return self.vocabulary.codes.get(text)
+
+    def cells(self, rows: np.ndarray) -> Cells:
+        """The values of some rows. The row −1 gives an absent one."""
+        taken = Cells(self.values, self.present).take(rows)
+        if self.kind != "text":
+            return taken
+        codes, places = np.unique(np.where(taken.present, taken.values, -1), return_inverse=True)
+        texts = [self.texts[code] if code >= 0 else "" for code in codes.tolist()]
+        return Cells(np.array(texts, TEXTS)[places], taken.present)
+
+    def tolist(self, rows: np.ndarray) -> list[Value | None]:
+        return self.cells(rows).tolist()
+
+
+def _modified(shard: Shard) -> np.ndarray:
+    """An older row has no such column. But the stamp of a plain file on a disk is that time, in nanoseconds."""
+    times, lacking = shard.array("modified"), shard.missing("modified")
+    if not lacking.any():
+        return times
+    _, stamps, positions = shard.array("files").T
+    on_disk = shard.entry.prefix.startswith("/") or np.array([key.startswith("/") for key in shard.keys.all()])
+    return np.where(lacking & (positions < 0) & on_disk, (stamps // 10**9).astype("M8[s]"), times)
+
+
+def _cells(shard: Shard, column: str) -> Cells:
+    """A shard's values of a built-in attribute, or in an attribute's column."""
+    if column in ("modified", "taken"):
+        times = _modified(shard) if column == "modified" else shard.array(column)
+        return Cells(times, ~np.isnat(times))
+    if column in BUILT_IN:
+        sizes = shard.array("files")[:, 0] if column == "bytes" else shard.array(column)
+        return Cells(sizes, sizes > 0)
+    if column not in shard.columns:
+        return Cells.absent(shard.entry.rows)
+    return Cells(shard.array(column), ~shard.missing(column))
+
+
+def _typed(shard: Shard, column: str, dtype: np.dtype) -> Cells:
+    if (key := ("cells", column, dtype)) not in shard.cache:
+        shard.cache[key] = _cells(shard, column).astype(dtype)
+    return shard.cache[key]
+
+
+def _holds_text(shard: Shard, column: str) -> bool:
+    return column in shard.columns and shard.columns[column].dtype == TEXTS
+
+
+def _codes(shard: Shard, column: str, vocabulary: Vocabulary) -> np.ndarray:
+    known, codes = shard.cache.get(("codes", column), (None, None))
+    if known is not vocabulary:
+        if _holds_text(shard, column):
+            own, texts = shard.coded(column)
+            codes = vocabulary.add(texts.all())[own]
+        else:
+            codes = vocabulary.add(_typed(shard, column, TEXTS).values.tolist())
+        shard.cache["codes", column] = vocabulary, codes
+    return codes
+
+
+def _getter(shard: Shard, column: str, dtype: np.dtype) -> tuple[_Getter, Callable[[int], bool] | None]:
+    """Functions of a row's place: its value, and whether it has one. The second is None if every row has."""
+    if (key := ("getter", column, dtype)) not in shard.cache:
+        if _holds_text(shard, column):
+            (own, texts), present = shard.coded(column), ~shard.missing(column)
+            code, decoded = own.item, texts.all() if len(texts) <= _FEW_TEXTS else texts
+            shard.cache[key] = (lambda place: decoded[code(place)]), None if present.all() else present.item
+        else:  # A built-in number is read as it is stored, without a wider copy.
+            values, present = _cells(shard, column) if column in BUILT_IN else _typed(shard, column, dtype)
+            shard.cache[key] = values.item, None if present.all() else present.item
+    return shard.cache[key]
+
+
+class Attributes:
+    """The attributes of one version. Threads may share it.
+
+    own:   the name and the kind of each attribute that a table or an upload gave.
+    kinds: those, and then the built-in ones.
+    """
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._shards, self._firsts, self._live = snapshot.shards, snapshot.starts.tolist(), snapshot.live
+        own = attribute_dtypes(snapshot.manifest.shards)
+        self._stored = {name: (ATTRIBUTE + name, dtype) for name, dtype in own.items()}
+        self._stored |= {free_name(name, own): (name, dtype) for name, dtype in BUILT_IN.items()}
+        self.kinds = {name: kind_of(dtype) for name, (_, dtype) in self._stored.items()}
+        self.own = {name: self.kinds[name] for name in own}
+        self._columns: dict[str, Attribute] = {}
+        self._counts: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+        self._getters: dict[int, list[tuple[str, _Getter, Callable[[int], bool] | None]]] = {}
+
+    def named(self, name: str) -> str:
+        """The name, if it is an attribute's. Otherwise the error names the near ones."""
+        if name not in self.kinds:
+            raise UsageError(f"the store has no attribute {name!r}; {near_names(name, self.kinds)}")
+        return name
+
+    def column(self, name: str) -> Attribute:
+        if name not in self._columns:
+            self._columns[name] = self._whole(*self._stored[self.named(name)])
+        return self._columns[name]
+
+    def _whole(self, column: str, dtype: np.dtype) -> Attribute:
+        map_arrays(self._shards, [column, "files"] if column in BUILT_IN else [column])
+        if dtype != TEXTS:
+            parts = [Cells.absent(0, dtype), *(_typed(shard, column, dtype) for shard in self._shards)]
+            values, present = map(np.concatenate, zip(*parts, strict=True))
+            return Attribute(kind_of(dtype), values, present, Vocabulary())
+        earlier = (shard.cache["codes", column][0] for shard in self._shards if ("codes", column) in shard.cache)
+        vocabulary = next(earlier, None) or Vocabulary()
+        codes = np.concatenate([_codes(shard, column, vocabulary) for shard in self._shards])
+        return Attribute("text", codes, codes >= 0, vocabulary)
+
+    def of(self, row: int) -> dict[str, Value]:
+        """One image's attributes. The absent ones are left out."""
+        number = bisect_right(self._firsts, row) - 1
+        if number not in self._getters:
+            shard = self._shards[number]
+            map_arrays([shard], [ATTRIBUTES])
+            held = ((name, it) for name, it in self._stored.items() if it[0] in BUILT_IN or it[0] in shard.columns)
+            self._getters[number] = [(name, *_getter(shard, *it)) for name, it in held]
+        at = int(row) - self._firsts[number]
+        return {name: value(at) for name, value, has in self._getters[number] if has is None or has(at)}
+
+    def commonest(self, name: str, count: int = 20) -> list[tuple[Value, int]]:
+        """An attribute's commonest values, each with its number of images."""
+        column = self.column(name)
+        if name not in self._counts:
+            values, counts = np.unique(column.values[column.present & self._live], return_counts=True)
+            order = np.argsort(-counts, kind="stable")
+            self._counts[name] = values[order], counts[order]
+        top, images = (part[:count].tolist() for part in self._counts[name])
+        return list(zip([column.texts[code] for code in top] if column.kind == "text" else top, images, strict=True))
+
+
+def near_names(name: str, names: Iterable[str]) -> str:
+    """The end of an error about an unknown name: the near ones, or else the first that there are."""
+    known = list(names)
+    near = difflib.get_close_matches(str(name).casefold(), [it.casefold() for it in known])
+    if near:
+        return f"did you mean {' or '.join(it for it in known if it.casefold() in near)}?"
+    return f"it has {', '.join(known[:30])}{', …' * (len(known) > 30)}"
+
+
+def attributes_of(snapshot: Snapshot) -> Attributes:
+    return snapshot.once(Attributes)
