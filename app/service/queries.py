@@ -78,7 +78,7 @@ def _may_be_proxy(address: str) -> bool:
     return not (getattr(parsed, "ipv4_mapped", None) or parsed).is_global
 
 
-def _client_of(request: Request) -> Hashable:
+def client_of(request: Request) -> Hashable:
     """Whose turn a request uses: its address, and the one that a proxy on a private network added for it."""
     address = request.client.host if request.client else "::1"
     forwarded = request.headers.getlist("x-forwarded-for")
@@ -100,7 +100,7 @@ class Queries:
     """Makes the endpoints of `ROUTES`. `max_upload` and `memory`, which is for decoding, are in bytes."""
 
     def __init__(self, versions: Versions, max_upload: int, memory: int) -> None:
-        self._versions, self._receiver, self._workers = versions, Receiver(max_upload), Workers(memory)
+        self._versions, self.receiver, self.workers = versions, Receiver(max_upload), Workers(memory)
         self._in_progress = 0
         self.metrics = Metrics(versions, lambda: self._in_progress)
 
@@ -141,16 +141,16 @@ class Queries:
             return _answer(self._versions.collection(), handler, request, upload)
 
         self._in_progress += searching
-        ticket = Ticket(_client_of(request))
+        ticket = Ticket(client_of(request))
         try:
             with ticket:
-                body = await self._receiver.read(request, ticket) if posted else b""
-                response = await self._workers.run(request, ticket, work, searching)
+                body = await self.receiver.read(request, ticket) if posted else b""
+                response = await self.workers.run(request, ticket, work, searching)
         except HTTPException as error:
             response = refusal_for(error)
         finally:
             body = b""
-            self._receiver.release(ticket)
+            self.receiver.release(ticket)
             self._in_progress -= searching
         if handler.kind:
             self.metrics.count(handler.kind, response.status_code, time.perf_counter() - started)
