@@ -16,10 +16,11 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from regionmatch.index.errors import ClusterError, Error
+from regionmatch.index.io import ALLOWANCE, WAITING
 
 ATTEMPTS = 2
 _IDLE_SECONDS = 900  # A child that its job forgot, or that cannot get ready, ends by itself.
@@ -104,7 +105,7 @@ def _take(job: str) -> subprocess.Popen[bytes]:
 def _send(child: subprocess.Popen[bytes], request: tuple[Work, int, int, float]) -> None:
     assert child.stdin
     with suppress(BrokenPipeError):  # The next read finds that the child has died.
-        pickle.dump(request, child.stdin)
+        pickle.dump((*request, ALLOWANCE.get()), child.stdin)
         child.stdin.flush()
 
 
@@ -176,12 +177,23 @@ def guarded(job: str, work: Work, count: int, seconds: float) -> list[Any]:
     return results
 
 
+@contextmanager
+def _alarm_paused() -> Iterator[None]:
+    """A download has time limits of its own, so waiting for one does not count against an item's."""
+    left, _ = signal.setitimer(signal.ITIMER_REAL, 0)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, left)
+
+
 def _serve() -> None:
     """Answer requests until the parent goes. The alarm ends this process even from inside a decoder's own code."""
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A bad image would leave a dump in the working folder.
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a library prints must not get among the answers.
+    WAITING.set(_alarm_paused)
 
     def answer(value: Any) -> None:
         pickle.dump(value, answers)
@@ -190,7 +202,8 @@ def _serve() -> None:
     with suppress(EOFError, BrokenPipeError):
         while True:
             signal.alarm(_IDLE_SECONDS)
-            work, start, stop, seconds = pickle.load(sys.stdin.buffer)
+            work, start, stop, seconds, allowance = pickle.load(sys.stdin.buffer)
+            ALLOWANCE.set(allowance)
             try:
                 results, refusal = work(start, stop), None
             except Error as error:

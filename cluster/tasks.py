@@ -11,7 +11,9 @@ from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any, TypeVar
 
+from regionmatch.cluster.backlog import Backlog, Turn
 from regionmatch.index.errors import ClusterError, Keyword, UsageError
+from regionmatch.index.io import allowed
 from regionmatch.index.runtime import cores, whole_number
 
 Task = TypeVar("Task")
@@ -149,25 +151,23 @@ class Cluster:
         function: Callable[[Task], Result],
         tasks: Iterable[Task],
         split: Callable[[Task], Iterable[Task]] | None = None,
+        reads: Callable[[Task], Iterable[str]] | None = None,
     ) -> Iterator[tuple[Task, Result]]:
         """Each task with its result, as they finish, with only a few in flight.
 
         Dask runs a lost worker's task again. One that keeps killing its workers is replaced by `split(task)`.
+        `reads(task)` gives the keys that a task reads, so that tasks can share each host's limit on connections.
         """
-        waiting = [iter(tasks)]
-        flying: dict[Any, Task] = {}
+        waiting = Backlog(tasks, reads)
+        flying: dict[Any, Turn[Task]] = {}
         finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
         stalled = False
         try:
-            while waiting or flying:
-                while waiting and len(flying) < _AHEAD * max(1, self._threads):
-                    for task in waiting[-1]:
-                        future = self._submit(function, task)
-                        flying[future] = task
-                        future.add_done_callback(finished.put)
-                        break
-                    else:
-                        waiting.pop()
+            while True:
+                while len(flying) < _AHEAD * max(1, self._threads) and (turn := waiting.take(self._threads)):
+                    future = self._submit(function, turn)
+                    flying[future] = turn
+                    future.add_done_callback(finished.put)
                 if not flying:
                     break
                 self._follow(stalled)
@@ -176,29 +176,31 @@ class Cluster:
                 except queue.Empty:
                     stalled = True
                     for future in self._stranded(flying):
-                        waiting.append(iter([flying.pop(future)]))
+                        waiting.add([waiting.finish(flying.pop(future))])
                         future.release()
                     continue  # Submit more tasks if the cluster has grown.
                 if future not in flying:  # It was stranded, and its task has another.
                     continue
-                result, task = self._result(future), flying.pop(future)
+                result, task = self._result(future), waiting.finish(flying.pop(future))
                 future.release()  # Otherwise Dask would run it again if its worker were lost.
                 if result is not _KILLER:
                     yield task, result
                 elif split:
-                    waiting.append(iter(split(task)))
+                    waiting.add(split(task))
                 else:
                     raise ClusterError("a task killed every worker that ran it; give the workers more memory")
         finally:
             for future in flying:
                 future.release()
 
-    def _submit(self, function: Callable[[Task], Any], task: Task) -> Any:
+    def _submit(self, function: Callable[[Task], Any], turn: Turn[Task]) -> Any:
         from regionmatch.cluster.preflight import sealed
 
         client = self.start()
         name = getattr(getattr(function, "func", function), "__name__", "task").strip("_")
-        call = sealed(self._id, [] if self.local else self.checks, partial(function, task))
+        work = partial(function, turn.task)
+        work = partial(allowed, turn.allowance, work) if turn.allowance else work
+        call = sealed(self._id, [] if self.local else self.checks, work)
         # Dask warns of a large task, and the user could do nothing about it.
         with self._asking(), warnings.catch_warnings(action="ignore") if len(call) > 1e6 else nullcontext():
             return client.submit(pickle.loads, call, key=f"{name}-{uuid.uuid4().hex}")

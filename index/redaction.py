@@ -13,33 +13,65 @@ _LOGIN = re.compile(
 )
 # A query ends where the message goes on, or where the query of a URL inside it starts. A fragment can hold one too.
 _QUERY = re.compile(r"""([?\#])((?:[^\s"'\#?:;,.)]|[:;,.)](?![:;,.)]?(?:\s|$))|\?(?![\w-]+=))+)""")
-_ESCAPED_FIELD = re.compile(r"(?:(?<=%3F)|(?<=%26))([\w-]+)%3D(?:(?!%26|%3F).)*(?:%26)?", re.IGNORECASE)
+_WHOLE_QUERY = re.compile(r"([?#])((?:[^#?]|\?(?![\w-]+=))+)")  # In a URL that stands alone, a space ends nothing.
+_ESCAPED_FIELD = re.compile(r"(?:(?<=%3F)|(?<=%26))([\w-]+)%3D((?:(?!%26|%3F).)*)(?:%26)?", re.IGNORECASE)
+_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*(?=://)", re.IGNORECASE)
+_SIGNATURE = re.compile(r"(x-(amz|goog|oss|obs)-|[xq]-)?signature | (temp_url_)?sig", re.IGNORECASE | re.VERBOSE)
 _SECRET = re.compile(
-    r"""x-(amz|goog|oss|obs)-(signature|credential|security-token) | (aws|oss|google)access(key)?id | accesskeyid
-      | signature | sig | q-signature | q-ak | hmac | hdn(ts|ea) | jwt | authorization | passw(or)?d | pwd
+    r"""x-(amz|goog|oss|obs)-(credential|security-token) | (aws|oss|google)access(key)?id | accesskeyid
+      | q-ak | hmac | hdn(ts|ea) | jwt | authorization | passw(or)?d | pwd
       | (?!page|next|continuation)[\w-]*token_*
       | [\w-]*secret([_-]?(access[_-]?)?key)? | (x-)?(api|access|auth)[_-]?key""",
     re.IGNORECASE | re.VERBOSE,
 )
 # These belong to a signature: they change each time that a URL is signed, and mean nothing without it.
 _SIGNING = re.compile(
-    r"""x-(amz|goog|oss|obs)-(algorithm|date|expires|signedheaders|content-sha256) | expires | policy | key-pair-id
-      | keyname | q-(sign-algorithm|sign-time|key-time|header-list|url-param-list)
-      | s[etprvis] | spr | sip | srt | sk(oid|tid|[tesv])""",
+    r"""x-(amz|goog|oss|obs)-(algorithm|date|expires|signedheaders|content-sha256|signature-version) | policy
+      | key-pair-id | hash-algorithm | keyname | urlprefix
+      | q-(sign-algorithm|sign-time|key-time|header-list|url-param-list)
+      | s[etprvis] | spr | sip | srt | ses | sdd | scid | s(a|u|du)oid | sk(oid|tid|dutid|[tesv])""",
     re.IGNORECASE | re.VERBOSE,
 )
+_EXPIRY = re.compile(r"(x-|temp_url_)?expires | expiry | exp", re.IGNORECASE | re.VERBOSE)
+# Beside an expiry, a long value under one of these names is a signature, as in nginx's secure links.
+_DIGEST = re.compile(r"md5 | s | st | sign", re.IGNORECASE | re.VERBOSE)
+
+
+def _private(fields: list[tuple[str, str]]) -> set[str]:
+    """Of a query's names and values, the names that hold a secret or that change with one."""
+    names = {name for name, _ in fields}
+    signatures, expiries = set(filter(_SIGNATURE.fullmatch, names)), set(filter(_EXPIRY.fullmatch, names))
+    secrets = signatures | set(filter(_SECRET.fullmatch, names))
+    if expiries:
+        secrets |= {name for name, value in fields if _DIGEST.fullmatch(name) and len(value) >= 16}
+    return secrets and secrets | expiries | set(filter(_SIGNING.fullmatch, names if signatures else ()))
+
+
+def _public_field(field: str) -> str:
+    """A field without the secrets of any URL that is escaped inside it."""
+    private = _private(_ESCAPED_FIELD.findall(field)) if "%" in field else None
+    return _ESCAPED_FIELD.sub(lambda inner: "" if inner[1] in private else inner[0], field) if private else field
 
 
 def _public_query(query: re.Match[str]) -> str:
-    fields = [(field.removeprefix("amp;").partition("=")[0], field) for field in query[2].split("&")]
-    secrets = {name for name, field in fields if "=" in field and _SECRET.fullmatch(name)}
-    signed = any("sig" in name.lower() for name in secrets)
-    kept = [
-        _ESCAPED_FIELD.sub(lambda inner: "" if _SECRET.fullmatch(inner[1]) else inner[0], field)
-        for name, field in fields
-        if name not in secrets and not (signed and _SIGNING.fullmatch(name))
-    ]
+    fields = [(*field.removeprefix("amp;").partition("="), field) for field in query[2].split("&")]
+    private = _private([(name, value) for name, sign, value, _ in fields if sign])
+    kept = [_public_field(field) for name, _, _, field in fields if name not in private]
     return query[1] + "&".join(kept) if kept else ""
+
+
+def has_signature(url: str) -> bool:
+    """Whether a URL has a signature. Unlike a token, a signature never says which file is meant."""
+    return any(map(_SIGNATURE.fullmatch, re.findall(r"[?&;]([\w-]+)=", url)))
+
+
+def split_login(url: str) -> tuple[str, str]:
+    """A URL without its `user:password@`, and that login without the "@". The login is "" if there is none."""
+    start = url.index("://") + 3
+    login = _LOGIN.match(url, start - 3)
+    end = login.end() if login and login["end"] else start
+    end += re.split("[/?#]", url[end:], maxsplit=1)[0].rfind("@") + 1  # A password may hold spaces.
+    return url[:start] + url[end:], url[start:end].removesuffix("@")
 
 
 def has_login(url: str) -> bool:
@@ -49,8 +81,23 @@ def has_login(url: str) -> bool:
 
 def redact(text: str) -> str:
     """The text without the logins of its URLs, and without their tokens and signatures. Other parameters stay."""
+    return _redact(text, _QUERY)
+
+
+def without_secrets(text: str) -> str:
+    """`redact` for a cell or a name. If it is one URL, this also finds the secrets that follow a space or a quote.
+
+    For an http(s) URL, the result is its key.
+    """
+    if not (scheme := _SCHEME.match(text)) or scheme[0].lower() not in ("http", "https"):
+        return redact(text)
+    url = scheme[0].lower() + text[scheme.end() :]
+    return _redact(split_login(url)[0] if "@" in url else url, _WHOLE_QUERY)
+
+
+def _redact(text: str, query: re.Pattern[str]) -> str:
     text = _LOGIN.sub(lambda login: login["scheme"] if login["end"] else login[0], text) if "@" in text else text
-    return _QUERY.sub(_public_query, text) if "=" in text else text
+    return query.sub(_public_query, text) if "=" in text else text
 
 
 def redact_all(value: Any) -> Any:

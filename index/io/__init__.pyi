@@ -1,4 +1,4 @@
-from .aws import NoSuchKeyError as NoSuchKeyError, failures as failures
+from .aws import NoSuchKeyError as NoSuchKeyError
 from .cells import (
     TEXTS as TEXTS,
     Cells as Cells,
@@ -13,6 +13,20 @@ from .cells import (
     tidy as tidy,
 )
 from .client import S3Client as S3Client
+from .connections import Connections as Connections
+from .hosts import (
+    ALLOWANCE as ALLOWANCE,
+    WAITING as WAITING,
+    Allowance as Allowance,
+    allowed as allowed,
+    connection_limit as connection_limit,
+    host_of as host_of,
+    is_web as is_web,
+    url_seconds as url_seconds,
+)
+from .receipts import Receipt as Receipt
 from .s3 import bucket as bucket, split as split
+from .servers import Server as Server
 from .spreadsheets import write_csv as write_csv
 from .tables import Headers as Headers, TableRow as TableRow, parse_table as parse_table
+from .web import OversizeError as OversizeError, WebError as WebError

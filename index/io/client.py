@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 from urllib.parse import unquote_plus
 from xml.etree import ElementTree
 
@@ -105,10 +105,12 @@ class S3Client:
             return self._get(key, part, limit, tries - 1)
         return data, answer["ResponseMetadata"]["HTTPHeaders"]
 
-    def head(self, key: str) -> Fetched:
+    def head(self, key: str) -> tuple[int, str, str]:
+        """An object's size, ETag and ISO time."""
         with aws.failures():
             answer = self.boto.head_object(Bucket=self.name, Key=key)
-        return Fetched(None, answer["ContentLength"], answer["ETag"])
+        modified = answer.get("LastModified")
+        return answer["ContentLength"], answer["ETag"], modified.isoformat() if modified else ""
 
     def _pages(self, folder: str, **more: str) -> Iterator[dict[str, Any]]:
         with aws.failures():
@@ -119,13 +121,13 @@ class S3Client:
         """The key, size, ETag and ISO time of each object below a folder."""
         return chain.from_iterable(page["Objects"] for page in self._pages(folder))
 
-    def children(self, folder: str) -> Iterator[str]:
-        """The keys directly in a folder, and those of its folders, which end in a slash."""
-        for page in self._pages(folder, Delimiter="/"):
+    def children(self, folder: str, after: str = "") -> Iterator[str]:
+        """The keys directly in a folder, and those of its folders, which end in a slash. All sort after `after`."""
+        for page in self._pages(folder, Delimiter="/", **({"StartAfter": after} if after else {})):
             yield from (item["Prefix"] for item in page.get("CommonPrefixes", ()))
             yield from (key for key, *_ in page["Objects"])
 
-    def put(self, key: str, data: bytes, only_new: bool = False) -> None:
+    def put(self, key: str, data: bytes | BinaryIO, only_new: bool = False) -> None:
         """With `only_new`, raises `FileExistsError` if the key exists or another writer is creating it."""
         with aws.failures():
             self._writer.put_object(Bucket=self.name, Key=key, Body=data, **({"IfNoneMatch": "*"} if only_new else {}))

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from regionmatch.index.errors import Keyword, UnknownKeyError, UsageError
+from regionmatch.index.io import is_web
 from regionmatch.index.query.folders import folders_named
+from regionmatch.index.redaction import without_secrets
 from regionmatch.index.sources import Verbatim, locate, normalise
 from regionmatch.index.store import Snapshot
 
@@ -18,7 +20,7 @@ _NAMES_PER_TABLE = 32  # For more names than this, a table of every id is quicke
 
 def _places(snapshot: Snapshot, name: str) -> Iterator[list[str]]:
     """What a path may mean, the likeliest first: itself, or if it is relative, a place in or beside each source."""
-    yield [normalise(name, snapshot.roots)]
+    yield [without_secrets(name) if is_web(name) else normalise(name, snapshot.roots)]
     if not (os.path.isabs(name) or "://" in name):
         sources, tail = snapshot.manifest.sources, os.path.normpath(name)
         if tail != "." and not tail.startswith(".."):

@@ -1,5 +1,6 @@
 from .disk import cause as cause
-from .entries import Entries as Entries, Listing as Listing, same_identity as same_identity
+from .downloads import Download as Download, revalidate as revalidate
+from .entries import Downloaded as Downloaded, Entries as Entries, Listing as Listing, same_identity as same_identity
 from .heads import read_heads as read_heads
 from .inputs import (
     AnyImage as AnyImage,
@@ -24,5 +25,6 @@ from .locations import (
 from .lookup import look_up as look_up
 from .reading import read_location as read_location, read_many as read_many
 from .rules import MARKER as MARKER, is_hidden as is_hidden
+from .signed import read_url as read_url, whole_urls as whole_urls
 from .standing import Standing as Standing, standing_of as standing_of
 from .tables import read_table as read_table

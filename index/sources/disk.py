@@ -6,6 +6,7 @@ import os
 import stat
 from contextlib import suppress
 
+from regionmatch.index.errors import ImageError
 from regionmatch.index.sources.entries import ListedFile, ListedImage, time_stamp
 
 
@@ -14,7 +15,8 @@ def identity_of(status: os.stat_result) -> tuple[int, int, int]:
 
 
 def entry_of(key: str, status: os.stat_result) -> ListedFile:
-    return key, status.st_size, time_stamp(status.st_mtime_ns), -1, *identity_of(status)
+    stamp = time_stamp(status.st_mtime_ns)
+    return key, status.st_size, stamp, -1, *identity_of(status), stamp // 10**9
 
 
 def open_file(path: str) -> tuple[io.FileIO, ListedImage]:
@@ -36,6 +38,10 @@ def read_soon(path: str, size: int) -> None:
                 os.posix_fadvise(descriptor, 0, size, os.POSIX_FADV_WILLNEED)
             finally:
                 os.close(descriptor)
+
+
+def too_large(limit: int, name: str = "the file") -> ImageError:
+    return ImageError(f"{name} is larger than the limit of {limit / 2**30:g} GiB")
 
 
 def cause(error: OSError) -> str:

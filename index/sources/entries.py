@@ -3,18 +3,28 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain, zip_longest
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
 
+from regionmatch.index.io import Receipt, is_web
+
 ListedImage = tuple[str, int, int, int]
 """One listed image: its key, size, stamp and position."""
 
-ListedFile = tuple[str, int, int, int, int, int, int]
-"""One listed file on a disk: the same four, and then the three numbers of its identity."""
+ListedFile = tuple[str, int, int, int, int, int, int, int]
+"""The same four, then the three numbers of the image's identity, and its time."""
+
+
+class Downloaded(NamedTuple):
+    """What a download shows of a URL. `Entries` describes the fields."""
+
+    size: int
+    stamp: int
+    receipt: str
 
 
 class Entries(NamedTuple):
@@ -22,12 +32,17 @@ class Entries(NamedTuple):
 
     keys:      spelled as `os.fsdecode` does.
     ids:       the user's own names, "" where there is none.
-    sizes:     int64 bytes, or −1 for a file that could not be examined. Reading it reports why.
-    stamps:    int64 that changes with the file: its modification time in ns, or a hash of its ETag. A member of an
-               archive has a hash of the archive's size and stamp.
+    sizes:     int64 bytes, or −1 for a file that could not be examined. Reading it reports why. A URL also has −1
+               until it is downloaded.
+    stamps:    int64 that changes with the file: its modification time in ns, or a hash of its ETag. A member of a
+               tar has a hash of the archive's size and stamp, and a member of a zip its CRC and packed size. A URL
+               has a hash of its bytes.
     positions: int64 offset of the bytes in their archive, or −1.
     identities: (images, 3) uint64 device, inode and change time in ns. All are 0 where unknown, as on S3. A
                 member of an archive has the archive's.
+    times:     int64 modification time in seconds since 1970, or 0 where unknown. It is never compared.
+    signed:    by key, the whole URL of each image whose URL holds a secret. Never store or show these.
+    receipts:  by key, the text of each downloaded URL's `Receipt`.
     """
 
     keys: list[str]
@@ -36,22 +51,31 @@ class Entries(NamedTuple):
     stamps: np.ndarray
     positions: np.ndarray
     identities: np.ndarray
+    times: np.ndarray
+    signed: Mapping[str, str] = {}
+    receipts: Mapping[str, str] = {}
 
     @classmethod
     def of(cls, rows: Iterable[ListedImage | ListedFile]) -> Entries:
-        keys, *numbers = (column[1:] for column in zip_longest([0] * 7, *rows, fillvalue=0))
-        files, identities = np.array(numbers[:3], np.int64), np.array(numbers[3:], np.uint64)
-        return cls(list(map(str, keys)), [""] * len(keys), files[0], files[1], files[2], identities.T)
+        keys, *numbers = (column[1:] for column in zip_longest([0] * 8, *rows, fillvalue=0))
+        files, identities = np.array(numbers[:3] + numbers[6:], np.int64), np.array(numbers[3:6], np.uint64)
+        return cls(list(map(str, keys)), [""] * len(keys), files[0], files[1], files[2], identities.T, files[3])
 
     @property
     def files(self) -> np.ndarray:
         """(images, 3): sizes, stamps and positions."""
         return np.column_stack([self.sizes, self.stamps, self.positions])
 
+    @property
+    def web(self) -> np.ndarray:
+        """(images,) bool: those whose keys are http(s) URLs."""
+        return np.fromiter(map(is_web, self.keys), bool, len(self.keys))
+
     @classmethod
     def join(cls, parts: Iterable[Entries]) -> Entries:
-        keys, ids, *numbers = zip(cls.of([]), *parts, strict=True)
-        return cls(list(chain(*keys)), list(chain(*ids)), *map(np.concatenate, numbers))
+        keys, ids, *numbers, signed, receipts = zip(cls.of([]), *parts, strict=True)
+        texts, arrays = [list(chain(*keys)), list(chain(*ids))], map(np.concatenate, numbers)
+        return cls._make([*texts, *arrays, _merged(signed), _merged(receipts)])
 
     def take(self, indices: Sequence[int] | np.ndarray) -> Entries:
         """The rows at those indices, or where a boolean array is true."""
@@ -59,21 +83,43 @@ class Entries(NamedTuple):
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.intp)
         chosen = rows.tolist()
         keys, ids = [self.keys[row] for row in chosen], [self.ids[row] for row in chosen]
-        return Entries(keys, ids, self.sizes[rows], self.stamps[rows], self.positions[rows], self.identities[rows])
+        numbers = self.sizes[rows], self.stamps[rows], self.positions[rows], self.identities[rows], self.times[rows]
+        return Entries(keys, ids, *numbers, _only(self.signed, keys), _only(self.receipts, keys))
+
+    def downloaded(self, found: Mapping[str, Downloaded]) -> Entries:
+        """The entries, with what downloading has shown of some of their URLs."""
+        rows = [row for row, key in enumerate(self.keys) if key in found] if found else []
+        if not rows:
+            return self
+        sizes, stamps, times, receipts = self.sizes.copy(), self.stamps.copy(), self.times.copy(), {**self.receipts}
+        for row in rows:
+            sizes[row], stamps[row], receipt = found[self.keys[row]]
+            times[row], receipts[self.keys[row]] = Receipt.parse(receipt).modified, receipt
+        return self._replace(sizes=sizes, stamps=stamps, times=times, receipts=receipts)
 
     def in_key_order(self) -> Entries:
         return self.take(sorted(range(len(self.keys)), key=self.keys.__getitem__))
 
 
+def _merged(parts: Sequence[Mapping[str, str]]) -> dict[str, str]:
+    """Of two values for one key, the first counts."""
+    return {key: value for part in reversed(parts) for key, value in part.items()}
+
+
+def _only(values: Mapping[str, str], keys: list[str]) -> dict[str, str]:
+    return {key: values[key] for key in keys if key in values} if values else {}
+
+
 class Listing(NamedTuple):
     """All that a source holds.
 
-    kind:    "folder", "file", "archive", "prefix" or "list".
+    kind:    "folder", "file", "archive", "prefix", "list" or "uploads".
     entries: sorted by key, each key once.
     ignored: how many other files there are of each extension, such as ".txt" or "(none)".
     passed:  the folders passed over because they are hidden, a NAS's own, or stores.
     mounts:  the mount points and the links to folders that hold images. A link's path ends in "/".
     excludes: whether an `exclude` pattern matches a key.
+    attributes, vectors: each key's own, which only uploads have.
     """
 
     location: str
@@ -83,6 +129,8 @@ class Listing(NamedTuple):
     passed: list[str]
     mounts: list[str]
     excludes: Callable[[str], bool] = lambda key: False
+    attributes: Mapping[str, Mapping[str, Any]] = {}
+    vectors: Mapping[str, Sequence[float]] = {}
 
 
 def text_stamp(text: str | None) -> int:

@@ -49,7 +49,7 @@ class Walk:
         self._follow_file_links()
         count, numbers = len(self._keys), np.frombuffer(self._numbers, np.int64).reshape(-1, 5)
         sizes, stamps, identities = numbers[:, 0], numbers[:, 1], numbers[:, 2:].view(np.uint64)
-        return Entries(self._keys, [""] * count, sizes, stamps, np.full(count, -1), identities)
+        return Entries(self._keys, [""] * count, sizes, stamps, np.full(count, -1), identities, stamps // 10**9)
 
     def _tree(self, top: str, real: str, device: int | None) -> None:
         """Walk a real folder. `device` is its parent's, or None behind a link."""

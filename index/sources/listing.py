@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 
 from regionmatch.index.errors import SourceError
 from regionmatch.index.io import s3
@@ -15,9 +16,9 @@ from regionmatch.index.sources.lists import LIST_EXTENSIONS, list_named
 from regionmatch.index.sources.locations import Roots, is_s3, locate, normalise
 from regionmatch.index.sources.lookup import look_up, stat_key
 from regionmatch.index.sources.mounts import checked_mounts
-from regionmatch.index.sources.rules import ARCHIVE_EXTENSION, MARKER, Rules, extension
+from regionmatch.index.sources.rules import ARCHIVE_EXTENSIONS, MARKER, Rules, extension
 
-_PACKED = dict.fromkeys((".zip", ".gz", ".tgz", ".bz2", ".xz", ".zst", ".7z", ".rar"), "unpack it first")
+_PACKED = dict.fromkeys((".cbr", ".gz", ".tgz", ".bz2", ".xz", ".zst", ".7z", ".rar"), "unpack it first")
 _UNREADABLE = _PACKED | dict.fromkeys((".xlsx", ".xls", ".ods", ".numbers"), "save it as CSV UTF-8")
 
 
@@ -34,8 +35,7 @@ def list_source(
 
     store:  the store's own location, which is skipped.
     mounts: the mounts that earlier listings recorded.
-    known:  gives the keys that the store holds. It is called only if one of those mounts is gone.
-
+    known:  gives the keys that the store holds. It is called only if a mount is gone, or a zip is damaged.
     """
     rules = Rules(normalise(location, roots), exclude, roots, store)
     place = locate(rules.location, roots)
@@ -50,7 +50,7 @@ def list_source(
                 kind, entries, archives, mounted = "folder", walk.run(), walk.archives, walk.mounts
         elif (suffix := extension(place.rpartition("/")[2])) in LIST_EXTENSIONS:
             kind, entries = "list", list_named(rules)
-        elif suffix == ARCHIVE_EXTENSION:
+        elif suffix in ARCHIVE_EXTENSIONS:
             kind, entries, archives = "archive", Entries.of([]), [row[:4]]
         elif suffix in _UNREADABLE:
             raise SourceError(f"{place} cannot be read in place; {_UNREADABLE[suffix]}")
@@ -63,23 +63,25 @@ def list_source(
             raise SourceError(f"the source {place} does not exist; check the path, and that it is mounted") from error
         raise SourceError(f"cannot list the source {place}: {cause(error)}") from error
     if archives:
-        entries = Entries.join([entries, *_members(archives, rules)])
+        entries = Entries.join([entries, *_members(archives, rules, known)])
     entries = entries.in_key_order()
     mounted = checked_mounts(mounts, mounted, entries.keys, known, rules)
     return Listing(rules.location, kind, entries, rules.ignored, sorted(rules.passed), mounted, rules.excludes)
 
 
-def _members(archives: list[ListedImage], rules: Rules) -> Iterator[Entries]:
+def _members(archives: list[ListedImage], rules: Rules, known: Callable[[], Iterable[str]] | None) -> Iterator[Entries]:
     """The images in each archive. They share its identity, so that replacing the archive is noticed."""
     local = [key for key, *_ in archives if not is_s3(locate(key, rules.roots))]
     files = Entries.of(look_up(local, rules.roots).values())
     identities = dict(zip(files.keys, files.identities, strict=True))
-    for (key, *_), members in zip(archives, list_archives(archives, rules), strict=True):
+    stored = cache(lambda: {archive for key in (known() if known else ()) for archive in archives_of(key)})
+    listed = list_archives(archives, rules, needed=lambda key: key == rules.location or key in stored())
+    for (key, *_), members in zip(archives, listed, strict=True):
         members.identities[:] = identities.get(key, 0)
         yield members
 
 
-def _single(key: str, roots: Roots) -> ListedImage | ListedFile | None:
+def _single(key: str, roots: Roots) -> ListedFile | None:
     """The entry of a source that is one file, or None for a folder or a prefix."""
     place = locate(key, roots)
     if archives_of(key) and (row := look_up([key], roots).get(key)) and row[3] >= 0:
@@ -109,10 +111,14 @@ def _list_prefix(rules: Rules, archives: list[ListedImage]) -> Entries:
         return Entries.of([])
     # Some tools mark a folder by an empty object that has the folder's name.
     folders = {url.rpartition("/")[0] for url, *_ in found} | {place}
-    images: list[ListedImage] = []
-    for url, size, stamp, _ in found:
+    images: list[ListedFile] = []
+    for row in found:
+        url, size = row[:2]
         key = top + url[len(place) :]
         folder, _, name = key.rpartition("/")
         if name and (size or url not in folders) and rules.reaches(folder, top) and (kind := rules.kind(key, name)):
-            (images if kind == "image" else archives).append((key, size, stamp, -1))
+            if kind == "image":
+                images.append((key, *row[1:]))
+            else:
+                archives.append((key, *row[1:4]))
     return Entries.of(images)

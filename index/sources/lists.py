@@ -1,75 +1,114 @@
-"""Lists of paths and `s3://` URLs, with the user's own ids."""
+"""Lists of paths and URLs, with the user's own ids."""
 
 import functools
 import os
 import posixpath
 import re
+from collections.abc import Callable
+from typing import NamedTuple
 
 from regionmatch.index.errors import ReadError, SourceError, UsageError
-from regionmatch.index.redaction import redact
+from regionmatch.index.io import is_web
+from regionmatch.index.redaction import has_signature, redact, split_login, without_secrets
 from regionmatch.index.sources.archives import archives_of
 from regionmatch.index.sources.entries import Entries
-from regionmatch.index.sources.locations import as_on_disk, is_s3, locate, normalise, not_utf8
+from regionmatch.index.sources.locations import Roots, as_on_disk, is_s3, locate, normalise, not_utf8
 from regionmatch.index.sources.lookup import look_up
 from regionmatch.index.sources.rules import Rules
 from regionmatch.index.sources.tables import read_table
 
 LIST_EXTENSIONS = (".csv", ".tsv", ".parquet")
 COLUMNS = {
-    "url": ("url", "path", "image", "file", "uri", "image url", "image path", "file path", "file name"),
+    "url": (
+        *("url", "path", "image", "file", "uri"),
+        *("image url", "image link", "image src", "image path", "file path", "file name"),
+    ),
     "id": ("id", "image id"),
 }
 
 
+class Named(NamedTuple):
+    """What a list says: each key's id, and the whole URL of each key that leaves out a secret."""
+
+    ids: dict[str, str]
+    signed: dict[str, str]
+
+
 def list_named(rules: Rules) -> Entries:
-    """The images that a list names. One that is not there is listed with size −1."""
-    try:
-        ids = _ids(rules)
-    except (UsageError, ReadError) as error:
-        raise SourceError(error) from error
-    rows = look_up(ids, rules.roots)
-    return Entries.of(rows.get(key, (key, -1, 0, -1)) for key in ids)._replace(ids=list(ids.values()))
+    """The images that a list names. A URL has size −1, and so has a file that is not there."""
+    ids, signed = read_list(rules)
+    rows = look_up((key for key in ids if not is_web(key)), rules.roots)
+    return Entries.of(rows.get(key, (key, -1, 0, -1)) for key in ids)._replace(ids=list(ids.values()), signed=signed)
 
 
-def _ids(rules: Rules) -> dict[str, str]:
-    """Each key's id. A row may be repeated, but an image has one id and an id one image."""
-    home = posixpath.dirname(rules.location)
-    folder_key = functools.cache(lambda folder: normalise(folder, rules.roots).rstrip("/"))
+def list_keys(location: str, roots: Roots) -> Callable[[str], str]:
+    """A function that gives the key of a cell in the list at `location`. It may raise `UsageError`."""
+    home = posixpath.dirname(location)
+    folder_key = functools.cache(lambda folder: normalise(folder, roots).rstrip("/"))
 
     def key_of(url: str) -> str:
+        if is_web(url[:8].lower()):
+            return without_secrets(url)
         if re.match(r"[A-Za-z]:/", url):
             raise UsageError(f"{url} is on a Windows drive; give paths from the list's folder, or as they are here")
         if "://" in url:
-            return normalise(url, rules.roots)
+            return normalise(url, roots)
         if is_s3(home) and not url.startswith(("/", "~/")):
-            return "s3://" + posixpath.normpath(f"{home[5:]}/{url}")
+            return "s3://" + posixpath.normpath(f"{home[5:]}/{redact(url)}")
         # As in a folder, a link to a file keeps its own name.
         path = os.path.join(home, os.path.expanduser(url) if url.startswith("~/") else url)
-        if "?" in path and not os.path.lexists(locate(path, rules.roots)):
+        if "?" in path and not os.path.lexists(locate(path, roots)):
             path = redact(path)  # It may be a signed URL without its scheme, and a failure's key is stored.
         folder, name = os.path.split(path)
         key = f"{folder_key(folder)}/{name}"
-        return (
-            key if name.isascii() else f"{folder_key(folder)}/{os.path.basename(as_on_disk(locate(key, rules.roots)))}"
-        )
+        return key if name.isascii() else f"{folder_key(folder)}/{os.path.basename(as_on_disk(locate(key, roots)))}"
 
+    return key_of
+
+
+def read_list(rules: Rules, strict: bool = True) -> Named:
+    """A row may be repeated, but an image has one id and an id one image. Raises `SourceError`.
+
+    Unless `strict`, a row that breaks a rule is passed over.
+    """
+    home, key_of = posixpath.dirname(rules.location), list_keys(rules.location, rules.roots)
     ids: dict[str, str] = {}
     owners: dict[str, str] = {}
-    for line, row in read_table(rules.location, COLUMNS, ["id"], paths=["url"], roots=rules.roots):
-        url, name = row["url"], redact(row["id"])
-        try:
-            if not url or "\0" in url:
-                raise UsageError("the row has no url; fill it in, or delete the row")
-            key = key_of(url)
-            if not_utf8(name) or (is_s3(key) and not_utf8(key) and not archives_of(key)):
-                raise UsageError("the text is not UTF-8; save the list as CSV UTF-8")
-            if rules.excludes(key, home):
-                continue
-            if name and (ids.get(key) or name) != name:
-                raise UsageError(f"{url} has two ids, {ids[key]!r} and {name!r}; keep one")
-            if name and owners.setdefault(name, key) != key:
-                raise UsageError(f"the id {name!r} is also that of {owners[name]}; give each image its own")
-        except UsageError as error:
-            raise UsageError(f"{rules.location}, line {line}: ", error) from None
+    signed: dict[str, str] = {}
+
+    def add(url: str, name: str) -> None:
+        if not url or "\0" in url:
+            raise UsageError("the row has no url; fill it in, or delete the row")
+        key = key_of(url)
+        if not_utf8(name) or (not_utf8(key) and (is_web(key) or (is_s3(key) and not archives_of(key)))):
+            raise UsageError("the text is not UTF-8; save the list as CSV UTF-8")
+        if rules.excludes(key, home):
+            return
+        if is_web(key) and url[5:] != key[5:]:
+            if not _one_image(signed.get(key, url), url):
+                raise UsageError(
+                    f"{key} is also in an earlier row, with another token. Tokens are left out of keys, so keep one "
+                    "row, or, if they are different images, end each URL with its own #name"
+                )
+            signed[key] = url
+        if name and (ids.get(key) or name) != name:
+            raise UsageError(f"{without_secrets(url)} has two ids, {ids[key]!r} and {name!r}; keep one")
+        if name and owners.setdefault(name, key) != key:
+            raise UsageError(f"the id {name!r} is also that of {owners[name]}; give each image its own")
         ids[key] = name or ids.get(key, "")
-    return ids
+
+    try:
+        for line, row in read_table(rules.location, COLUMNS, ["id"], paths=["url"], roots=rules.roots):
+            try:
+                add(row["url"], without_secrets(row["id"]))
+            except UsageError as error:
+                if strict:
+                    raise UsageError(f"{rules.location}, line {line}: ", error) from None
+    except (UsageError, ReadError) as error:
+        raise SourceError(error) from error
+    return Named(ids, signed)
+
+
+def _one_image(first: str, second: str) -> bool:
+    """Whether two URLs with one key surely name one image. A token may be all that tells two images apart."""
+    return first == second or has_signature(second) or split_login(first)[0] == split_login(second)[0]

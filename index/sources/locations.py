@@ -114,6 +114,8 @@ def _absolute(given: str | os.PathLike) -> str:
             return f"s3://{rest}"
         if name in ("s3", "s3a"):
             raise UsageError(f"{text} names no bucket; write s3://BUCKET/PREFIX")
+        if name in ("http", "https"):
+            raise UsageError(f"{name}:// addresses are read only as rows of a list; download the file, or list its URL")
         if name != "file" or urlsplit(text).netloc not in ("", "localhost"):
             raise UsageError(f"cannot read {name}:// addresses; download the files, or give a path or an s3:// URL")
         text = unquote("/" + text[scheme.end() :].partition("/")[2], errors="surrogateescape")

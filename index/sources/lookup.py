@@ -6,15 +6,15 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from regionmatch.index.sources import objects
-from regionmatch.index.sources.archives import archives_of, member_stamp, members
+from regionmatch.index.sources.archives import archives_of, member_entry, member_stamp, recent_members
 from regionmatch.index.sources.disk import entry_of
-from regionmatch.index.sources.entries import ListedFile, ListedImage
+from regionmatch.index.sources.entries import ListedFile
 from regionmatch.index.sources.locations import Roots, is_s3, locate
 
 LIST_FROM = 200  # With this many keys in one S3 folder, listing it is cheaper than asking for each.
 
 
-def stat_key(key: str, roots: Roots) -> ListedImage | ListedFile:
+def stat_key(key: str, roots: Roots) -> ListedFile:
     """The entry of a file or an object. Raises `OSError`."""
     place = locate(key, roots)
     if is_s3(place):
@@ -22,14 +22,14 @@ def stat_key(key: str, roots: Roots) -> ListedImage | ListedFile:
     return entry_of(key, os.stat(place))
 
 
-def look_up(keys: Iterable[str], roots: Roots) -> dict[str, ListedImage | ListedFile]:
+def look_up(keys: Iterable[str], roots: Roots) -> dict[str, ListedFile]:
     """The entries of the files, objects and archive members that exist, by key.
 
     An absent or forbidden object is left out. Any other fault of S3 raises `OSError`, since every key would meet it.
     """
-    rows: dict[str, ListedImage | ListedFile] = {}
+    rows: dict[str, ListedFile] = {}
     folders, archived = defaultdict(list), defaultdict(list)
-    is_archive: dict[str, ListedImage | ListedFile | None] = {}
+    is_archive: dict[str, ListedFile | None] = {}
     for key in keys:
         for archive in archives_of(key):
             if archive not in is_archive:
@@ -43,11 +43,10 @@ def look_up(keys: Iterable[str], roots: Roots) -> dict[str, ListedImage | Listed
             elif row := _row(key, roots):
                 rows[key] = row
     for found, inside in archived.items():
-        held = members(found[:4], roots)
+        held, stamp = recent_members(found[:4], roots), member_stamp(found[:4])
         for key in inside:
             if member := held.get(key[len(found[0]) + 1 :]):
-                entry = key, member[0], member_stamp(found[:4]), member[1]
-                rows[key] = (*entry, *found[4:]) if len(found) == 7 else entry
+                rows[key] = member_entry(key, member, stamp, found[4:7])
     single = []
     for folder, inside in folders.items():
         if len(inside) < LIST_FROM or (listed := _listed(folder, inside, roots)) is None:
@@ -60,7 +59,7 @@ def look_up(keys: Iterable[str], roots: Roots) -> dict[str, ListedImage | Listed
     return rows
 
 
-def _listed(folder: str, keys: list[str], roots: Roots) -> dict[str, ListedImage] | None:
+def _listed(folder: str, keys: list[str], roots: Roots) -> dict[str, ListedFile] | None:
     """The keys' entries, from a listing of their folder. None if listing is forbidden, or the folder is too large."""
     wanted = {locate(key, roots): key for key in keys}
     most = 50 * len(keys)
@@ -68,11 +67,11 @@ def _listed(folder: str, keys: list[str], roots: Roots) -> dict[str, ListedImage
         found = objects.list_objects(folder, most)
     except PermissionError:
         return None
-    rows = {wanted[url]: (wanted[url], size, stamp, -1) for url, size, stamp, _ in found if url in wanted}
+    rows = {wanted[row[0]]: (wanted[row[0]], *row[1:]) for row in found if row[0] in wanted}
     return rows if len(found) < most else None
 
 
-def _row(key: str, roots: Roots) -> ListedImage | ListedFile | None:
+def _row(key: str, roots: Roots) -> ListedFile | None:
     try:
         return stat_key(key, roots)
     except OSError as error:

@@ -2,12 +2,13 @@
 
 import errno
 import io
+from datetime import datetime
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from regionmatch.index.errors import UsageError
 from regionmatch.index.io import s3
-from regionmatch.index.sources.entries import ListedImage, text_stamp
+from regionmatch.index.sources.entries import ListedFile, ListedImage, text_stamp
 
 if TYPE_CHECKING:
     from regionmatch.index.io import S3Client
@@ -23,17 +24,21 @@ def _client(name: str) -> "S3Client":
         raise OSError(errno.EIO, str(error)) from None
 
 
-def list_objects(url: str, most: int | None = None) -> list[ListedImage]:
+def list_objects(url: str, most: int | None = None) -> list[ListedFile]:
     """The objects below a prefix: all, or the first `most`."""
     name, path = s3.split(url)
     found = islice(_client(name).objects(path), most)
-    return [(f"s3://{name}/{key}", size, text_stamp(tag), -1) for key, size, tag, _ in found]
+    return [_entry(f"s3://{name}/{key}", size, tag, time) for key, size, tag, time in found]
 
 
-def stat_object(url: str) -> ListedImage:
+def stat_object(url: str) -> ListedFile:
     name, path = s3.split(url)
-    _, size, tag = _client(name).head(path)
-    return url, size, text_stamp(tag), -1
+    return _entry(url, *_client(name).head(path))
+
+
+def _entry(url: str, size: int, tag: str, time: str) -> ListedFile:
+    seconds = int(datetime.fromisoformat(time).timestamp()) if time else 0
+    return url, size, text_stamp(tag), -1, 0, 0, 0, seconds
 
 
 def fetch(url: str, limit: int, start: int | None = None) -> tuple[bytes | None, ListedImage]:
@@ -56,8 +61,10 @@ class ObjectFile(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        self.position = offset + (0, self.position, self.size)[whence]
-        return self.position
+        if (position := offset + (0, self.position, self.size)[whence]) < 0:
+            raise OSError(errno.EINVAL, "it is cut off")
+        self.position = position
+        return position
 
     def readinto(self, buffer: Any) -> int:
         count = min(len(buffer), self.size - self.position)

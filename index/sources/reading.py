@@ -6,17 +6,20 @@ import stat
 from collections import Counter, deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 
-from regionmatch.index.errors import Error, ImageError, ReadError
+from regionmatch.index.errors import Error, ReadError, SourceError
 from regionmatch.index.images import MAX_BYTES
 from regionmatch.index.io import s3
-from regionmatch.index.sources import objects, tar
-from regionmatch.index.sources.archives import archives_of, member_stamp
-from regionmatch.index.sources.disk import cause, open_file, read_soon
+from regionmatch.index.sources import objects, tar, zips
+from regionmatch.index.sources.archives import archives_of, is_zip, member_stamp, members
+from regionmatch.index.sources.disk import cause, open_file, read_soon, too_large
+from regionmatch.index.sources.downloads import download_many
 from regionmatch.index.sources.entries import Entries, ListedImage
 from regionmatch.index.sources.locations import Roots, is_s3, locate, normalise, not_utf8
-from regionmatch.index.sources.lookup import look_up
+from regionmatch.index.sources.lookup import look_up, stat_key
 
 AHEAD_FILES = 8
 AHEAD_BYTES = 64 * 2**20  # the most that is fetched from S3 before it is used; one larger image may pass it
@@ -29,22 +32,40 @@ _CHANGED = "the archive changed after it was listed"
 
 @dataclass
 class _Request:
-    """One file, or the bytes `start:end` of an archive with the members wanted from them."""
+    """One file, or the bytes `start:end` of an archive with the members wanted from them.
+
+    `unpacked` is the size of those members in all.
+    """
 
     place: str
     start: int
     end: int
     members: list[ListedImage]
+    unpacked: int = 0
+
+    @property
+    def size(self) -> int:
+        return max(self.end - self.start, self.unpacked)
 
 
 def read_many(entries: Entries, roots: Roots = ()) -> Iterator[bytes | Error]:
-    """Each entry's bytes, in order. One that cannot be read gives a `ReadError`, and one too large an `ImageError`."""
+    """Each entry's bytes, in order. One that cannot be read gives a `ReadError`, and one too large an `ImageError`.
+
+    A URL's bytes are a `Download`.
+    """
+    if not (web := entries.web).any():
+        return _read_files(entries, roots)
+    files, downloads = _read_files(entries.take(~web), roots), download_many(entries.take(web))
+    return (next(downloads if is_url else files) for is_url in web.tolist())
+
+
+def _read_files(entries: Entries, roots: Roots) -> Iterator[bytes | Error]:
     ahead: deque[tuple[Future[list[bytes | Error]], int]] = deque()
     held = 0
     pool, serve = ThreadPoolExecutor(objects.REQUESTS), _Reader().serve
     try:
         for request in _announced(_requests(entries, roots)):
-            remote, size = is_s3(request.place), request.end - request.start
+            remote, size = is_s3(request.place), request.size
             while ahead and (not remote or held + size > AHEAD_BYTES or len(ahead) >= AHEAD_REQUESTS):
                 held -= ahead[0][1]
                 yield from ahead.popleft()[0].result()
@@ -73,10 +94,12 @@ def _announced(requests: Iterator[_Request]) -> Iterator[_Request]:
 
 def _requests(entries: Entries, roots: Roots) -> Iterator[_Request]:
     """One request for each file, and one for each run of members that lie close together in an archive."""
-    last = None
+    last, in_zip = None, cache(_in_zip)
     columns = entries.keys, entries.sizes.tolist(), entries.stamps.tolist(), entries.positions.tolist()
     for key, size, stamp, position in zip(*columns, strict=True):
         place, start, end = locate(key, roots), position - tar.BLOCK, position + size
+        if position >= 0 and in_zip(place[: place.rfind("/") + 1]):
+            start, end = position, position + zips.likely_span(stamp)
         if (
             last
             and last.members
@@ -84,17 +107,30 @@ def _requests(entries: Entries, roots: Roots) -> Iterator[_Request]:
             and last.start - GAP_BYTES <= end
             and start <= last.end + GAP_BYTES
             and max(end, last.end) - min(start, last.start) <= objects.BLOCK_BYTES
+            and last.unpacked + size <= 2 * objects.BLOCK_BYTES
             and archives_of(place) == archives_of(last.place)
         ):
             last.start, last.end = min(start, last.start), max(end, last.end)
             last.members.append((place, size, stamp, position))
+            last.unpacked += size
             continue
         if last:
             yield last
         member = place, size, stamp, position
-        last = _Request(place, start, end, [member]) if position >= 0 else _Request(place, 0, size, [])
+        last = _Request(place, start, end, [member], size) if position >= 0 else _Request(place, 0, size, [])
     if last:
         yield last
+
+
+def _in_zip(folder: str) -> bool:
+    """Whether the members in a folder are a zip's. In `a.tar/b.zip/`, that depends on which of the two is a file."""
+    archives = archives_of(folder)
+    if len(set(map(is_zip, archives))) > 1:
+        for archive in archives:
+            with suppress(OSError):
+                _fetch(archive, 1, 0)
+                return is_zip(archive)
+    return any(map(is_zip, archives))
 
 
 class _Reader:
@@ -107,16 +143,18 @@ class _Reader:
     def serve(self, request: _Request) -> list[bytes | Error]:
         bucket = s3.split(request.place)[0]  # "" on disk
         count = max(1, len(request.members))
-        if request.end - request.start > MAX_BYTES:
-            return [_too_large(MAX_BYTES)]
+        if request.size > MAX_BYTES:
+            return [too_large(MAX_BYTES)]
         if self._failures[bucket] >= OUTAGE:
             return [ReadError(self._causes[bucket])] * count
         try:
             if request.members:
                 results = _members(request)
+            elif request.end < 0 and is_zip(request.place):
+                results = [_why_unlisted(request.place)]
             else:
                 data = _fetch(request.place, MAX_BYTES)[0]
-                results = [_too_large(MAX_BYTES) if data is None else data]
+                results = [too_large(MAX_BYTES) if data is None else data]
         except OSError as error:
             if bucket and error.errno == errno.EIO:
                 self._causes[bucket] = cause(error)
@@ -125,6 +163,15 @@ class _Reader:
             return [ReadError(cause(error) + "; if a list names it, save that as CSV UTF-8" * misspelt)] * count
         self._failures[bucket] = 0
         return results
+
+
+def _why_unlisted(archive: str) -> Error:
+    """Why a zip was listed in place of its members."""
+    try:
+        members(stat_key(archive, ())[:4], ())
+    except SourceError as error:
+        return ReadError(error)
+    return ReadError(_CHANGED)
 
 
 def _members(request: _Request) -> list[bytes | Error]:
@@ -139,6 +186,8 @@ def _members(request: _Request) -> list[bytes | Error]:
     else:
         raise failure
     span, now = span or b"", member_stamp(row)
+    if is_zip(archive):
+        return [_unzipped(archive, memoryview(span)[it[3] - request.start :], it) for it in request.members]
     results: list[bytes | Error] = []
     for place, size, stamp, position in request.members:
         at = position - request.start
@@ -146,6 +195,17 @@ def _members(request: _Request) -> list[bytes | Error]:
         name = None if stamp == now else place[len(archive) + 1 :]
         results.append(_member(header, body, name) if len(body) == size else ReadError(_CHANGED))
     return results
+
+
+def _unzipped(archive: str, span: memoryview, member: ListedImage) -> bytes | Error:
+    """A zip member's bytes. `span` starts at its header."""
+    _, size, stamp, position = member
+    try:
+        if (length := zips.span(span, stamp)) > len(span):
+            span = memoryview(_fetch(archive, length, position)[0] or b"")
+        return zips.unpack(span, size, stamp)
+    except ValueError as error:
+        return ReadError(str(error))
 
 
 def _member(header: bytes, body: bytes, name: str | None) -> bytes | Error:
@@ -158,7 +218,7 @@ def _member(header: bytes, body: bytes, name: str | None) -> bytes | Error:
         return ReadError(_CHANGED if name else f"its map of holes is damaged ({error})")
     if name not in (None, found):
         return ReadError(_CHANGED)
-    return _too_large(MAX_BYTES) if data is None else data
+    return too_large(MAX_BYTES) if data is None else data
 
 
 def _fetch(place: str, limit: int, start: int | None = None) -> tuple[bytes | None, ListedImage]:
@@ -172,10 +232,6 @@ def _fetch(place: str, limit: int, start: int | None = None) -> tuple[bytes | No
         return file.read() if row[1] <= limit else None, row
 
 
-def _too_large(limit: int, name: str = "the file") -> ImageError:
-    return ImageError(f"{name} is larger than the limit of {limit / 2**30:g} GiB")
-
-
 def read_location(text: str | os.PathLike, roots: Roots = (), limit: int = MAX_BYTES) -> bytes:
     """The bytes of a path, an `s3://` URL, an `ARCHIVE/member`, or a pipe such as `/dev/stdin`."""
     name = os.fsdecode(text)
@@ -185,7 +241,7 @@ def read_location(text: str | os.PathLike, roots: Roots = (), limit: int = MAX_B
         missing = isinstance(error, NotADirectoryError) and archives_of(name)
         raise ReadError(f"cannot read {name}: {'no such member' if missing else cause(error)}") from error
     if data is None or len(data) > limit:
-        raise _too_large(limit, name)
+        raise too_large(limit, name)
     return data
 
 

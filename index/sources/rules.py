@@ -11,9 +11,12 @@ from regionmatch.index.sources.locations import Roots, composed, normalise, unde
 IMAGE_EXTENSIONS = frozenset(
     ".jpg .jpeg .jpe .jfif .mpo .png .apng .webp .tif .tiff .gif .bmp .avif .heic .heif .hif".split()  # noqa: SIM905
 )
-ARCHIVE_EXTENSION = ".tar"
+ZIP_EXTENSIONS = (".zip", ".cbz")
+ARCHIVE_EXTENSIONS = (".tar", *ZIP_EXTENSIONS)
 MARKER = "regionmatch.json"
 """The file that makes a folder a store. A listing passes over such a folder."""
+UPLOADS = "regionmatch-uploads"
+"""The folder in which a writer keeps uploads. A listing passes over it, since it is a source of its own."""
 _SYSTEM_FOLDERS = frozenset(
     "@eadir|#recycle|#snapshot|@recycle|@recently-snapshot|$recycle.bin|system volume information|"  # noqa: SIM905
     "lost+found|__macosx".split("|")
@@ -30,9 +33,9 @@ def extension(name: str) -> str:
 
 
 def is_hidden(name: str) -> bool:
-    """Whether a folder of this name is passed over, as a hidden one, a system's own, or a photo app's library."""
+    """Whether a folder of this name is passed over, as a hidden one, a system's own, uploads, or a photo library."""
     dotted = name.startswith(".") and name not in (".", "..")
-    return dotted or name.lower() in _SYSTEM_FOLDERS or name.lower().endswith(_PHOTO_LIBRARIES)
+    return dotted or name == UPLOADS or name.lower() in _SYSTEM_FOLDERS or name.lower().endswith(_PHOTO_LIBRARIES)
 
 
 class Rules:
@@ -90,7 +93,7 @@ class Rules:
         suffix = extension(name)
         if suffix in IMAGE_EXTENSIONS:
             return "image"
-        if archives and suffix == ARCHIVE_EXTENSION:
+        if archives and suffix in ARCHIVE_EXTENSIONS:
             return "archive"
         self.ignored[suffix or "(none)"] += 1
         return ""

@@ -15,8 +15,8 @@ BLOCK = 512
 MAX_PADDING = 4 * 2**20  # tar pads its end to a whole record, which is 10 KiB unless asked otherwise.
 MAX_EXTENSION = 16 * 2**20  # a long name or a PAX header
 
-Members = dict[str, tuple[int, int]]
-"""The size and the offset of each file in an archive, by its name. The 512 bytes before the offset are a header.
+Members = dict[str, tuple[int, ...]]
+"""The size, offset and time of each file in an archive, by its name. The 512 bytes before the offset are a header.
 
 A sparse file is stored without its holes, so its span runs from the end of its first header to the end of its data.
 """
@@ -42,9 +42,17 @@ def _stated_name(header: bytes) -> bytes:
     return prefix + b"/" + header[:100]
 
 
+def stated_time(header: bytes) -> int:
+    """The modification time in a header, in seconds since 1970, or 0 if it is not a plain number."""
+    try:
+        return int(header[136:148].strip(b" \0"), 8)
+    except ValueError:
+        return 0
+
+
 def announces(header: bytes, name: str, size: int) -> bool:
     """Whether these bytes are the header of a member with that name and size."""
-    return _stated_size(header) == size and _tidy(_stated_name(header)) == name
+    return _stated_size(header) == size and tidy_name(_stated_name(header)) == name
 
 
 def read_members(file: BinaryIO) -> Members:
@@ -64,13 +72,13 @@ def read_members(file: BinaryIO) -> Members:
             extended |= _records(body) if kind == b"x" else {b"path" if kind == b"L" else b"linkpath": body}
         elif kind != b"g":
             size = 0 if kind in b"123456" else abs(int(extended.get(b"size", size)))
-            name = _tidy(extended.get(b"GNU.sparse.name") or extended.get(b"path") or _stated_name(header))
+            name = tidy_name(extended.get(b"GNU.sparse.name") or extended.get(b"path") or _stated_name(header))
             if kind == b"S" or b"GNU.sparse.size" in extended or b"GNU.sparse.major" in extended:
                 offset += _rest_of_map(file, header)
-                found[name] = offset + size - start, start
+                found[name] = offset + size - start, start, stated_time(header)
             elif kind in b"07\0":
-                found[name] = size, offset
-            elif kind == b"1" and (target := found.get(_tidy(extended.get(b"linkpath") or header[157:257]))):
+                found[name] = size, offset, stated_time(header)
+            elif kind == b"1" and (target := found.get(tidy_name(extended.get(b"linkpath") or header[157:257]))):
                 found[name] = target
             extended = {}
         offset += size + -size % BLOCK
@@ -106,7 +114,7 @@ def expand(span: bytes, limit: int) -> tuple[str, bytes | None]:
             member = archive.next()
             if member is None or not member.issparse() or (file := archive.extractfile(member)) is None:
                 raise ValueError("not a sparse file")
-            name = _tidy(os.fsencode(member.pax_headers.get("GNU.sparse.name", member.name)))
+            name = tidy_name(os.fsencode(member.pax_headers.get("GNU.sparse.name", member.name)))
             return name, file.read() if member.size <= limit else None
     except (tarfile.TarError, LookupError, OverflowError) as error:
         raise ValueError(str(error)) from error
@@ -123,6 +131,6 @@ def _records(body: bytes) -> dict[bytes, bytes]:
     return records
 
 
-def _tidy(field: bytes) -> str:
+def tidy_name(field: bytes) -> str:
     """A member's name without the `./`, `/` and `..` that would lead its key out of the archive."""
     return posixpath.normpath("/" + os.fsdecode(field.partition(b"\0")[0]).lstrip("/"))[1:]

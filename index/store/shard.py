@@ -164,7 +164,8 @@ class Shard:
 
     def entries(self) -> Entries:
         sizes, stamps, positions = self.array("files").T
-        return Entries(self.keys.all(), self.ids.all(), sizes, stamps, positions, self.array("identities"))
+        keys, times = self.keys.all(), np.zeros(self.entry.rows, np.int64)
+        return Entries(keys, self.ids.all(), sizes, stamps, positions, self.array("identities"), times)
 
     def signatures(self) -> Signatures:
         regions = self._bytes("regions").view(self._profile.dtype).reshape(-1, VALUES + len(self._profile.columns))

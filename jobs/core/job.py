@@ -116,9 +116,10 @@ class Job:
         tasks: Iterable[Task],
         size: Callable[[Task], int],
         split: Callable[[Task], Iterable[Task]] | None = None,
+        reads: Callable[[Task], Iterable[str]] | None = None,
     ) -> Iterator[tuple[Task, Result]]:
         """`Cluster.map`, advancing the current stage by each finished task's `size`."""
-        for task, result in self.cluster.map(function, tasks, split):
+        for task, result in self.cluster.map(function, tasks, split, reads):
             self.advance(size(task))
             yield task, result
         self.progress.close()

@@ -88,7 +88,7 @@ def test_no_secret_is_stored_logged_or_served(tmp_path, s3, capsys, caplog):
     caplog.set_level(logging.INFO, "regionmatch")
     names = [path.name for path in photos.iterdir()]
     (tmp_path / "list.csv").write_text(f"url\nphotos/{names[0]}\n{s3}/a.jpg?v=2&{SIGNED}\ncdn.example/b.jpg?{SIGNED}\n")
-    (tmp_path / "web.csv").write_text(f"url\nhttps://ann:{SECRET}@cdn.example/a.jpg?{SIGNED}\n")
+    (tmp_path / "web.csv").write_text(f"url\nftp://ann:{SECRET}@cdn.example/a.jpg?{SIGNED}\n")
     (tmp_path / "labels.csv").write_text("".join(f"{name},x\n" for name in [*names, f"{s3}/c.jpg?{SIGNED}"]))
     assert run(["index", str(photos), str(tmp_path / "list.csv"), "--store", str(store)]) == 0
     assert run(["index", s3.replace("://", f"://AKIA:{SECRET}@") + "/x", "--store", str(store)]) == 2

@@ -86,7 +86,7 @@ def in_this_thread(shard_images=4):
     """Run the jobs' tasks one by one, with no Dask and no child. A build writes shards of up to `shard_images`."""
     with (
         mock.patch.multiple(
-            Cluster, start=lambda _: None, threads=1, map=lambda _, work, tasks, split: ((t, work(t)) for t in tasks)
+            Cluster, start=lambda _: None, threads=1, map=lambda _, work, tasks, *rest: ((t, work(t)) for t in tasks)
         ),
         mock.patch.object(encoding, "guarded", _unguarded),
         mock.patch.object(filling, "guarded", _unguarded),

@@ -100,8 +100,8 @@ def test_an_archive_replaced_under_its_old_date_changes_its_stamps(tmp_path):
 def test_a_large_archive_is_scanned_again_only_when_it_changes(tmp_path, monkeypatch):
     monkeypatch.setenv("REGIONMATCH_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(archives, "REMEMBER_FROM", 0)
-    scans, scan = [], archives.read_members
-    monkeypatch.setattr(archives, "read_members", lambda file: scans.append(file) or scan(file))
+    scans, scan = [], archives.tar.read_members
+    monkeypatch.setattr(archives.tar, "read_members", lambda file: scans.append(file) or scan(file))
     top = write(tmp_path / "top", {"a.tar": tar(SHARD | {"caf\udce9.jpg": b"c"})})
     first, second = ([np.asarray(column).tolist() for column in list_source(top).entries] for _ in range(2))
     assert (first, len(scans)) == (second, 1)

@@ -27,7 +27,7 @@ def test_a_folder_gives_its_images_and_counts_the_rest(tmp_path):
 
 def test_a_source_may_be_empty_hidden_or_one_file_but_not_missing(tmp_path):
     assert names(tmp_path) == []
-    write(tmp_path, [".hidden/a.jpg", "scan", "notes.txt", "photos.zip"])
+    write(tmp_path, [".hidden/a.jpg", "scan", "notes.txt", "photos.7z"])
     assert names(tmp_path / ".hidden") == ["a.jpg"]
     for name in "scan", ".hidden/a.jpg":
         assert list_source(tmp_path / name).entries.keys == [str(tmp_path / name)]
@@ -35,7 +35,7 @@ def test_a_source_may_be_empty_hidden_or_one_file_but_not_missing(tmp_path):
     with pytest.raises(SourceError, match="does not exist"):
         list_source(tmp_path / "gone")
     with pytest.raises(SourceError, match="unpack"):
-        list_source(tmp_path / "photos.zip")
+        list_source(tmp_path / "photos.7z")
 
 
 def test_a_folder_that_cannot_be_listed_fails_unless_it_is_excluded(tmp_path, monkeypatch):

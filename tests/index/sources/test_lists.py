@@ -95,7 +95,7 @@ def test_exclude_applies_to_a_lists_rows(tmp_path):
         ("url,id\n,1\n", "line 2: the row has no url"),
         ("url,id\na,b.jpg,1\n", "line 2: more cells"),
         ('url,id\n"a.jpg,1\nb.jpg,2\n', "line 2: .*quotation marks"),
-        ("url\nhttps://example.org/a.jpg\n", "line 2: cannot read https"),
+        ("url\nftp://example.org/a.jpg\n", "line 2: cannot read ftp"),
         ("url\nC:\\photos\\a.jpg\n", "Windows drive"),
         ("url\na.jpg\n".encode("utf-16"), "save it as CSV UTF-8"),
         ("url,id\na.jpg,é\n".encode("cp1252"), "line 2: the text is not UTF-8"),
