@@ -77,6 +77,7 @@ COLUMNS = {
     "files": Column("<i8", (3,), from_listing=lambda entries, _: entries.files),
     "identities": Column("<u8", (3,), from_listing=lambda entries, _: entries.identities),
     "modified": Column("<M8[s]", absent="NaT"),
+    "receipts": Column(TEXT, from_listing=lambda entries, _: [entries.receipts.get(key, "") for key in entries.keys]),
     "hashes": Column("u1", (16,), from_file=lambda data, _: np.frombuffer(file_hash(data), "u1")),
     "thumbnails": Column("u1", (64,), from_file=lambda _, picture: grey_thumbnail(picture)),
     "width": Column("<u4", from_header=lambda header: header.width),

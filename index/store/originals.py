@@ -11,7 +11,18 @@ import xxhash
 
 from regionmatch.index.errors import Error, ImageError, ReadError
 from regionmatch.index.images import require_memory
-from regionmatch.index.sources import Entries, Roots, is_s3, locate, look_up, read_location, read_many
+from regionmatch.index.io import Receipt, is_web
+from regionmatch.index.sources import (
+    Entries,
+    Roots,
+    is_s3,
+    locate,
+    look_up,
+    read_location,
+    read_many,
+    read_url,
+    whole_urls,
+)
 from regionmatch.index.store.snapshot import Snapshot
 
 
@@ -22,7 +33,8 @@ class ChangedError(ReadError):
 class Original(NamedTuple):
     """Where a stored image's file is, and what it must hold. It pickles, and does not keep the store open.
 
-    The first four fields are those of `Entries`. `roots` says where this machine has the sources.
+    The first four fields are those of `Entries`. `roots` says where this machine has the sources. A URL has
+    a `receipt`, and if it was signed, `source` is the list that holds its secret.
     """
 
     key: str
@@ -31,6 +43,8 @@ class Original(NamedTuple):
     position: int
     hash: bytes
     roots: Roots
+    receipt: str = ""
+    source: str = ""
 
     def read(self) -> bytes:
         """The indexed bytes. Raises `ReadError` if the file is gone or has changed, and reads no larger file."""
@@ -40,10 +54,13 @@ class Original(NamedTuple):
             if isinstance(data, Error):
                 raise data
             return data
-        if not (is_s3(place := locate(self.key, self.roots)) or os.path.isfile(place)):
+        if not (is_web(self.key) or is_s3(place := locate(self.key, self.roots)) or os.path.isfile(place)):
             raise ReadError(f"cannot read {self.key}: no such file")
         try:
-            content = read_location(self.key, self.roots, self.size)
+            if is_web(self.key):
+                content = read_url(self.key, self.source, self.roots, self.size)
+            else:
+                content = read_location(self.key, self.roots, self.size)
         except ImageError:  # It has grown.
             raise self._changed() from None
         if not self._is(content):
@@ -71,13 +88,26 @@ def original_of(snapshot: Snapshot, row: int) -> Original:
     """A row's file."""
     shard, place = snapshot.locate(row)
     size, stamp, position = shard.array("files")[place].tolist()
-    return Original(shard.keys[place], size, stamp, position, shard.array("hashes")[place].tobytes(), snapshot.roots)
+    digest = shard.array("hashes")[place].tobytes()
+    original = Original(shard.keys[place], size, stamp, position, digest, snapshot.roots)
+    if not is_web(original.key):
+        return original
+    receipt = shard.receipts[place]
+    source = shard.array("sources")[place] if Receipt.parse(receipt).signed else ""
+    return original._replace(receipt=receipt, source=source)
 
 
 def read_originals(originals: Sequence[Original]) -> Iterator[bytes | ReadError]:
     """Each file's indexed bytes in turn, or the error. It reads ahead. The originals must have the same `roots`."""
-    found = read_many(Entries.of(it[:4] for it in originals), originals[0].roots) if originals else ()
-    for original, data in zip(originals, found, strict=True):
+    roots = originals[0].roots if originals else ()
+    urls = whole_urls([(it.key, it.source) for it in originals], roots)
+    readable = [(it, url) for it, url in zip(originals, urls, strict=True) if isinstance(url, str)]
+    entries = Entries.of(it[:4] for it, _ in readable)._replace(
+        signed={it.key: url for it, url in readable if it.source}
+    )
+    found = read_many(entries, roots)
+    for original, url in zip(originals, urls, strict=True):
+        data = url if isinstance(url, Error) else next(found)
         if original.position >= 0 and isinstance(data, Error):
             data = original._moved()
         if isinstance(data, Error):

@@ -155,6 +155,14 @@ class Shard:
     def ids(self) -> Texts:
         return Texts(self._bytes("ids"))
 
+    @cached_property
+    def has_urls(self) -> bool:
+        return "receipts" in self._chunks and self.chunk("receipts").size > self.entry.rows
+
+    @cached_property
+    def receipts(self) -> Texts:
+        return Texts(self._bytes("receipts"))
+
     def span(self, low: str, high: str) -> range:
         """The rows whose keys are at least `low` and below `high`."""
         prefix = self.entry.prefix
@@ -165,7 +173,9 @@ class Shard:
     def entries(self) -> Entries:
         sizes, stamps, positions = self.array("files").T
         keys, times = self.keys.all(), np.zeros(self.entry.rows, np.int64)
-        return Entries(keys, self.ids.all(), sizes, stamps, positions, self.array("identities"), times)
+        entries = Entries(keys, self.ids.all(), sizes, stamps, positions, self.array("identities"), times)
+        receipts = zip(keys, self.receipts.all(), strict=True) if self.has_urls else ()
+        return entries._replace(receipts={key: receipt for key, receipt in receipts if receipt})
 
     def signatures(self) -> Signatures:
         regions = self._bytes("regions").view(self._profile.dtype).reshape(-1, VALUES + len(self._profile.columns))

@@ -17,6 +17,7 @@ import numpy as np
 from regionmatch.index.errors import UnknownKeyError, UsageError
 from regionmatch.index.match import VALUES, Signatures
 from regionmatch.index.profiles import recorded_profile
+from regionmatch.index.redaction import without_secrets
 from regionmatch.index.sources import Roots, composed, normalise
 from regionmatch.index.store.checksums import damage
 from regionmatch.index.store.gather import gather
@@ -79,6 +80,7 @@ class Snapshot:
             self.shards,
             ("offsets", "checks", "regions", "keys", "ids", "files", "hashes", ATTRIBUTES, *self.profile.extras),
         )
+        map_arrays([shard for shard in self.shards if shard.has_urls], ("receipts", "sources"))
         self._derived = self.derived()
 
     def derived(self) -> list[np.ndarray]:
@@ -185,7 +187,7 @@ class Snapshot:
                 raise UsageError(f"{len(with_id)} images have the id {name!r}; give a key: {self.key(with_id[0])}")
             if with_id:
                 return with_id[0]
-            key = name if "://" in name else normalise(name, self.roots)
+            key = without_secrets(name) if "://" in name else normalise(name, self.roots)
             for between in (self._between, self.between):
                 if len(rows := between(key, key + "\0")):
                     return int(rows[0])

@@ -89,7 +89,8 @@ def copy_rows(
         job.stage("filling" if fill else "copying", len(rows))
         work = partial(_copy_shard, job.store, job.run.id, recorded_profile(donors.profile), fill)
         tasks = _tasks(donors, rows, renaming, -(-len(rows) // shard_rows))
-        for task, (shard, done) in job.map(work, tasks, lambda task: len(task.places)):
+        reads = (lambda task: task.renaming.entries.keys) if fill else None
+        for task, (shard, done) in job.map(work, tasks, lambda task: len(task.places), reads=reads):
             copied[task.places] = done
             shards += [shard] if shard else []
     return shards, copied

@@ -41,7 +41,7 @@ class Unread(NamedTuple):
 
 def _standing(original: Original) -> Standing | Error:
     try:
-        return standing_of(locate(original.key, original.roots), original.position)
+        return standing_of(locate(original.key, original.roots), original.position, original.receipt)
     except OSError as error:
         return ReadError(f"cannot read {original.key}: {error.strerror or error}")
 

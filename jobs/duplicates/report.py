@@ -44,6 +44,8 @@ class Aside(NamedTuple):
 
 
 def _date(member: Member) -> str:
+    if not member.standing.modified:  # Its web server gave no date.
+        return ""
     seconds = min(max(member.standing.modified, -1e10), 1e11)  # A wrong clock can write a year that has no date.
     return (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds)).isoformat(timespec="seconds")
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from regionmatch.cluster import end_children, guarded, start_children
 from regionmatch.index.images import quieten_libtiff
+from regionmatch.index.store import Original
 from regionmatch.jobs.core import Job
 from regionmatch.jobs.indexing import image_seconds
 
@@ -26,6 +27,12 @@ def _in_child(run: str, work: Work, seconds: float, task: tuple[int, list[Any]])
     return guarded(run, partial(_run, work, task[1]), len(task[1]), seconds)
 
 
+def _keys(items: Sequence[Any]) -> Iterator[str]:
+    """The keys that some items read. An item is an `Original`, or a tuple that holds some."""
+    parts = (part for item in items for part in ([item] if isinstance(item, Original) else item))
+    return (part.key for part in parts if isinstance(part, Original))
+
+
 def warm_up(job: Job, work: Work) -> None:
     """Start the children of a local cluster, so that they import `work` while Dask starts."""
     if job.cluster.local:
@@ -42,7 +49,7 @@ def on_workers(job: Job, work: Work, items: Iterable[Any], size: int) -> Iterato
     waiting = iter(items)
     tasks = zip(count(0, size), iter(lambda: list(islice(waiting, size)), []))
     run = partial(_in_child, job.run.id, work, image_seconds())
-    for (start, _), results in job.map(run, tasks, lambda task: len(task[1])):
+    for (start, _), results in job.map(run, tasks, lambda task: len(task[1]), reads=lambda task: _keys(task[1])):
         yield from enumerate(results, start)
 
 

@@ -14,7 +14,7 @@ from regionmatch.index.errors import Error, ImageError, ReadError
 from regionmatch.index.images import Picture, decode, decode_file, quieten_libtiff
 from regionmatch.index.match import VALUES, Signatures
 from regionmatch.index.profiles import Profile
-from regionmatch.index.sources import Entries, Roots, read_many
+from regionmatch.index.sources import Download, Entries, Roots, read_many
 from regionmatch.index.store import (
     Rows,
     ShardEntry,
@@ -42,7 +42,10 @@ def hash_files(roots: Roots, task: tuple[np.ndarray, Entries]) -> np.ndarray:
 
 
 Values = dict[str, Any]
-"""One image's packed value in each computed column. Once it is encoded, it also has its `regions`, as bytes."""
+"""One image's packed value in each computed column. Once it is encoded, it also has its `regions`, as bytes.
+
+A URL also has the facts of its `download`.
+"""
 
 
 def _or_error(work: Callable[..., Result], *arguments: Any) -> Result | Error:
@@ -56,7 +59,8 @@ def _or_error(work: Callable[..., Result], *arguments: Any) -> Result | Error:
 
 def _decode(profile: Profile, data: bytes) -> tuple[Picture, Values]:
     picture, header = decode_file(data, profile.size)
-    return picture, computed_values(header, (data, picture))
+    facts = {"download": data.facts} if isinstance(data, Download) else {}
+    return picture, computed_values(header, (data, picture)) | facts
 
 
 def _encode(profile: Profile, decoded: Sequence[tuple[Picture, Values]]) -> list[Values]:
@@ -98,11 +102,13 @@ def encode_files(profile: Profile, roots: Roots, entries: Entries, start: int, s
 
 
 def _rows(profile: Profile, images: Inventory, results: list[Values]) -> Rows:
+    found = zip(images.entries.keys, results, strict=True)
+    entries = images.entries.downloaded({key: values.pop("download") for key, values in found if "download" in values})
     parts = [values.pop("regions") for values in results]
     regions = np.frombuffer(b"".join(parts), profile.dtype).reshape(-1, VALUES + len(profile.columns))
     signatures = Signatures(np.cumsum([0, *map(len, parts)]) // regions[0].nbytes, regions)
     columns = {name: columns_of(profile)[name].unpack([values[name] for values in results]) for name in results[0]}
-    return Rows(signatures, listed_columns(images.entries, images.sources) | columns)
+    return Rows(signatures, listed_columns(entries, images.sources) | columns)
 
 
 def _read_files(roots: Roots, entries: Entries, start: int, stop: int) -> Iterator[bool]:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from regionmatch.index.io import is_web
 from regionmatch.index.sources import Entries, Listing, Roots, is_s3, locate, normalise
 from regionmatch.index.store import SourceEntry
 from regionmatch.jobs.indexing.plan import Inventory
@@ -91,7 +92,7 @@ def _resolver(roots: Roots) -> Callable[[str], str]:
     folder_of = cache(lambda folder: normalise(folder or "/", roots).rstrip("/"))
 
     def resolve(key: str) -> str:
-        if is_s3(place := locate(key, roots)):
+        if is_web(key) or is_s3(place := locate(key, roots)):
             return key
         folder, _, name = key.rpartition("/")
         return normalise(key, roots) if os.path.islink(place) else f"{folder_of(folder)}/{name}"

@@ -71,7 +71,7 @@ def _member(values: np.ndarray, ordered: np.ndarray) -> tuple[np.ndarray, np.nda
     return ordered[at] == values, at
 
 
-def _shards(snapshot: Snapshot) -> list[Shard]:
+def donor_shards(snapshot: Snapshot) -> list[Shard]:
     """The shards that can give rows, with those that lack nothing first. A damaged or half deleted one is left out."""
     shards = []
     for entry in _finished(snapshot):
@@ -134,16 +134,16 @@ def hash_all(job: Job, entries: Entries) -> np.ndarray:
 def find_donors(job: Job, snapshot: Snapshot, entries: Entries) -> Donors:
     """Find each image's donor: a row of the very same file, or else one with its hash.
 
-    A file is read and hashed only if some row has its size.
+    A file is read and hashed only if some row has its size. A URL never is, since that is one more download.
     """
-    shards = _shards(snapshot) if entries.keys else []
+    shards = donor_shards(snapshot) if entries.keys else []
     rows, hashes = _same_files(snapshot.store, shards, entries), np.zeros(len(entries.keys), "S16")
     unfilled = np.zeros(len(rows), bool)
     if shards:
         donated = np.concatenate([as_digests(shard.array("hashes")) for shard in shards])
         sizes = np.concatenate([shard.array("files")[:, 0] for shard in shards])
         hashes[rows >= 0] = donated[rows[rows >= 0]]
-        if len(suspects := np.flatnonzero((rows < 0) & np.isin(entries.sizes, sizes))):
+        if len(suspects := np.flatnonzero((rows < 0) & np.isin(entries.sizes, sizes) & ~entries.web)):
             hashes[suspects] = hash_all(job, entries.take(suspects))
             if len(offered := np.flatnonzero(_member(donated, np.sort(hashes[suspects]))[0])):
                 offered = offered[np.argsort(donated[offered], kind="stable")]

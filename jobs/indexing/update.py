@@ -11,6 +11,7 @@ from regionmatch.jobs.core import Job
 from regionmatch.jobs.indexing.plan import Inventory, Plan, check_removals, make_plan, sources_to_record
 from regionmatch.jobs.indexing.rechecking import replaced_files
 from regionmatch.jobs.indexing.reuse import Donors, as_digests, find_donors
+from regionmatch.jobs.indexing.revalidating import Revalidation, outdated_receipts
 from regionmatch.jobs.indexing.scope import Scope
 from regionmatch.jobs.indexing.survey import sources_left_behind, take_survey
 from regionmatch.jobs.indexing.tally import Tally, count, moves
@@ -64,6 +65,7 @@ class Update:
     tally: Tally = field(init=False)
     encoded: int = 0
     refused: list[FailureEntry] = field(default_factory=list)
+    revalidation: Revalidation = field(default_factory=Revalidation)
 
     def draft(self, base: Manifest) -> Manifest:
         job, snapshot = self.job, Snapshot(self.job.store, base)
@@ -71,14 +73,14 @@ class Update:
             warm_up(job, snapshot.profile, 2)
         survey = take_survey(job, snapshot, self.locations, self.exclude)
         sources, worth_a_version = sources_to_record(survey.listings, survey.sources)
-        listings = survey.distinct
-        plan = make_plan(
-            listings, survey.stored, survey.sources, survey.failures, self._settled(survey.failures), survey.rewrite
-        )
-
         if self.dry_run:
             job.cluster.checks.clear()  # The store need not exist yet.
-        else:
+        listings, unreached = self.revalidation.checked(job, snapshot, survey.distinct, survey.stored)
+        rewrite = survey.rewrite | outdated_receipts(listings, survey.stored)
+        settled = self._settled(survey.failures)
+        plan = make_plan(listings, survey.stored, survey.sources, survey.failures, settled, rewrite)
+
+        if not self.dry_run:
             job.write()
             if plan.pending.number or plan.handed.number or plan.doubted.number:
                 require_sources(job, listings)
@@ -97,7 +99,7 @@ class Update:
             written = write_images(job, snapshot.profile, images, donors)
         self.encoded += written.encoded
         self.refused += [failure for failure in written.failures if failure.decoders]
-        failures = sorted(plan.failures + written.failures)
+        failures = sorted({it.key: it for it in plan.failures + unreached + written.failures}.values())
         plan = plan._replace(gone=Inventory.join([plan.gone, _superseded(doubles, heirs, failures)]))
         self.tally = count(listings, plan, failures, touched, int(moved.sum()))
         if self.dry_run:

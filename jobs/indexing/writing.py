@@ -9,6 +9,7 @@ import numpy as np
 from regionmatch.cluster import end_children, start_children
 from regionmatch.index.errors import Error, ImageError, ReadError, SourceError
 from regionmatch.index.images import decoder_versions
+from regionmatch.index.io import is_web
 from regionmatch.index.profiles import Profile
 from regionmatch.index.runtime import number_setting
 from regionmatch.index.sources import Entries, Listing, Roots, read_many
@@ -52,6 +53,7 @@ def require_sources(job: Job, listings: Sequence[Listing]) -> None:
     for listing in [] if job.cluster.local else listings[:16]:
         count = len(listing.entries.keys)
         sample = listing.entries.take(np.arange(0, count, count // 3 + 1))
+        sample = sample.take(~sample.web)  # A URL that fails is no fault of the worker's.
         if _readable(sample, job.roots):
             job.cluster.checks.append(partial(_require_visible, listing.location, sample, job.roots))
 
@@ -70,6 +72,10 @@ def prepare_encoders(job: Job, profile: Profile, images: Inventory) -> None:
     job.cluster.want_dashboard |= job.cluster.local and work > _WATCHED_IMAGES
 
 
+def _keys(images: Inventory) -> list[str]:
+    return images.entries.keys
+
+
 def _encode(job: Job, profile: Profile, images: Inventory) -> Written:
     work = partial(encode_shard, job.store, job.run.id, profile, job.roots, image_seconds())
     suspects: list[Inventory] = []
@@ -83,17 +89,17 @@ def _encode(job: Job, profile: Profile, images: Inventory) -> Written:
     groups = batches(images.entries.sizes, job.cluster.threads, SHARD_IMAGES, SHARD_BYTES, FEWEST_IMAGES)
     job.cluster.start()
     job.stage("encoding", images.number)
-    done = list(job.map(work, map(images.take, groups), lambda batch: batch.number, split))
+    done = list(job.map(work, map(images.take, groups), lambda batch: batch.number, split, _keys))
     for image in suspects:  # Dask blames every task that a dead worker held, so each is tried once more, alone.
         killer = image, Encoded(None, {0: ReadError("killed every worker that tried it, perhaps for want of memory")})
-        done += list(job.map(work, [image], lambda _: 1, lambda _: [])) or [killer]
+        done += list(job.map(work, [image], lambda _: 1, lambda _: [], _keys)) or [killer]
 
     failures, decoders = [], decoder_versions()
     for batch, (_, errors) in done:
         for at, error in errors.items():
             key, size, stamp = batch.entries.keys[at], batch.entries.sizes[at], batch.entries.stamps[at]
             changed = int(batch.entries.identities[at, 2])
-            final = decoders if isinstance(error, ImageError) else ""
+            final = decoders if isinstance(error, ImageError) and not is_web(key) else ""
             failures.append(FailureEntry(key, str(error), batch.sources[at], int(size), int(stamp), final, changed))
     return Written([shard for _, (shard, _) in done if shard], images.number - len(failures), failures)
 
