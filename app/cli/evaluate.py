@@ -79,7 +79,9 @@ def _print_comparison(measure: str, comparison: Any) -> None:
 @flags(SearchOptions, JobOptions, only=("weights", "threshold", "expand", "prefilter", *declared(JobOptions)))
 def evaluate(
     store: Store,
-    labels: Annotated[str, Option(metavar="folder|regex:PATTERN|FILE.csv", help="Where the classes come from.")],
+    labels: Annotated[
+        str, Option(metavar="folder|regex:PATTERN|attribute:A,B|FILE.csv", help="Where the classes come from.")
+    ],
     distance: Annotated[list[str] | None, Option(help="One of the profile's distances. Repeat it to compare.")] = None,
     queries: Annotated[int | None, Option(metavar="N", help="Take a seeded sample of the queries.")] = None,
     seed: Annotated[int, Option(metavar="N", help="The sample's seed.")] = 0,

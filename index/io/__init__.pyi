@@ -10,10 +10,12 @@ from .cells import (
     json_value as json_value,
     kind_of as kind_of,
     plain_value as plain_value,
+    text_of as text_of,
     tidy as tidy,
 )
 from .client import S3Client as S3Client
 from .connections import Connections as Connections
+from .grids import Grid as Grid, find_name as find_name, parse_grid as parse_grid
 from .hosts import (
     ALLOWANCE as ALLOWANCE,
     WAITING as WAITING,
@@ -24,9 +26,17 @@ from .hosts import (
     is_web as is_web,
     url_seconds as url_seconds,
 )
+from .inference import typed_columns as typed_columns
 from .receipts import Receipt as Receipt
 from .s3 import bucket as bucket, split as split
 from .servers import Server as Server
 from .spreadsheets import write_csv as write_csv
-from .tables import Headers as Headers, TableRow as TableRow, parse_table as parse_table
+from .tables import (
+    FAILED_FORMULA as FAILED_FORMULA,
+    ROUNDED as ROUNDED,
+    Headers as Headers,
+    TableRow as TableRow,
+    parse_table as parse_table,
+    spoilt as spoilt,
+)
 from .web import OversizeError as OversizeError, WebError as WebError

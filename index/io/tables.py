@@ -2,11 +2,14 @@
 
 import csv
 import io
+import json
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import count, islice
+from typing import Any, TextIO
 
 from regionmatch.index.errors import UsageError
 from regionmatch.index.redaction import redact
@@ -14,7 +17,9 @@ from regionmatch.index.redaction import redact
 TITLE_ROWS = 50  # The header is among this many rows that are not empty.
 
 # What a spreadsheet writes in place of a long number, such as a barcode, and of a formula that failed.
-_SPOILT = re.compile(r"\d([.,]\d+)?E\+\d\d|#(N/A|NAME\?|(REF|VALUE|DIV/0|NUM|NULL|SPILL)!)")
+ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d")
+FAILED_FORMULA = re.compile(r"#(N/A|NAME\?|(REF|VALUE|DIV/0|NUM|NULL|SPILL)!)")
+SEPARATORS = ",;\t|"
 
 Headers = Mapping[str, Sequence[str]]
 TableRow = tuple[int, dict[str, str]]
@@ -36,9 +41,7 @@ def parse_table(
     separators become "/". With `headless`, a CSV that has just those columns, in order, needs no header.
     Raises `UsageError` for a bad table, and calls it `name`.
     """
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise UsageError(f"{name} is a workbook; save it as CSV UTF-8")
-    read = _parquet if data.startswith(b"PAR1") else partial(_csv, headless=headless)
+    read = _parquet if is_parquet(data) else partial(_csv, headless=headless)
     for line, cells in read(name, data, columns, optional):
         row = dict.fromkeys(columns, "") | cells
         for column in paths:
@@ -48,21 +51,89 @@ def parse_table(
             yield line, row
 
 
-def _plain(header: str) -> str:
-    return re.sub(r"[\W_]", "", header).casefold()
+def is_parquet(data: bytes) -> bool:
+    return data.startswith(b"PAR1")
+
+
+def plain_header(header: str) -> str:
+    """A column's name without regard to case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", header).casefold() or header
+
+
+@contextmanager
+def csv_text(name: str, data: bytes) -> Iterator[TextIO]:
+    """A file's text. Bytes that are not UTF-8 are kept, as they are in the names of files."""
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise UsageError(f"{name} is a workbook; save it as CSV UTF-8")
+    text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), "surrogateescape", newline="")
+    try:
+        if "\0" in (head := text.read(1024)):
+            head.encode()  # A zero byte among bytes that are not UTF-8 marks a binary file.
+        text.seek(0)
+        yield text
+    except UnicodeError:
+        raise UsageError(f"{name} is not UTF-8 text; save it as CSV UTF-8") from None
+
+
+def top_lines(text: TextIO, most: int = TITLE_ROWS) -> tuple[list[tuple[int, str]], str]:
+    """The first lines that are not empty, with their numbers; and the separator that the first one states, if any."""
+    text.seek(0)
+    top = list(islice(((number, line) for number, line in enumerate(text, 1) if line.strip(",; \t\r\n")), most))
+    stated = re.fullmatch(r'"?sep=(.)"?[,;\t]*\r?\n?', top[0][1], re.IGNORECASE) if top else None
+    return top, stated[1] if stated else ""
+
+
+def csv_rows(name: str, text: TextIO, start: int, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row after the first `start` lines, with the number of the line on which it begins."""
+    text.seek(0)
+    reader = csv.reader(islice(text, start, None), delimiter=separator, skipinitialspace=True, strict=True)
+    line = start + 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = start + reader.line_num + 1
+    except csv.Error as error:
+        raise _misquoted(name, line, error) from None
+
+
+def _misquoted(name: str, line: int, fault: object) -> UsageError:
+    return UsageError(f"{name}, line {line}: {fault}; check its quotation marks")
+
+
+def too_many_cells(name: str, line: int, separator: str) -> UsageError:
+    return UsageError(f"{name}, line {line}: more cells than the header has; put quotes round text with {separator!r}")
+
+
+def spoilt(place: str, cell: str) -> UsageError:
+    return UsageError(
+        f"{place}: a spreadsheet has put {cell} in place of the value; format the column as text, and fill it in again"
+    )
+
+
+@contextmanager
+def parquet_file(name: str, data: bytes) -> Iterator[Any]:
+    try:
+        import pyarrow
+        import pyarrow.parquet
+    except ImportError:
+        raise UsageError(f"{name} is Parquet, which needs pyarrow: pip install pyarrow") from None
+    try:
+        yield pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data))
+    except (pyarrow.ArrowException, OSError) as error:
+        raise UsageError(f"{name} is damaged or cut off; write it again ({str(error).splitlines()[0]})") from None
 
 
 def _places(header: Sequence[str], columns: Headers) -> dict[str, int]:
     """Where each column that the header has stands in it."""
-    cells, places = [_plain(cell) for cell in header], {}
+    cells, places = [plain_header(cell) for cell in header], {}
     for column, accepted in columns.items():
-        if found := next((plain for plain in map(_plain, accepted) if plain in cells), None):
+        if found := next((plain for plain in map(plain_header, accepted) if plain in cells), None):
             places[column] = cells.index(found)
     return places
 
 
 def _check_unique(name: str, header: Sequence[str], places: Mapping[str, int]) -> None:
-    cells = [_plain(cell) for cell in header]
+    cells = [plain_header(cell) for cell in header]
     for place in places.values():
         if cells.count(cells[place]) > 1:
             raise UsageError(f"{name} has two columns headed {header[place]!r}; rename one")
@@ -70,12 +141,9 @@ def _check_unique(name: str, header: Sequence[str], places: Mapping[str, int]) -
 
 def _check_cell(name: str, line: int, cell: str) -> None:
     if "\n" in cell or "\r" in cell:
-        raise csv.Error("a cell runs over several lines")
-    if _SPOILT.fullmatch(cell):
-        raise UsageError(
-            f"{name}, line {line}: a spreadsheet has put {cell} in place of the value; "
-            "format the column as text, and fill it in again"
-        )
+        raise _misquoted(name, line, "a cell runs over several lines")
+    if ROUNDED.fullmatch(cell) or FAILED_FORMULA.fullmatch(cell):
+        raise spoilt(f"{name}, line {line}", cell)
 
 
 def _no_header(name: str, columns: Headers, optional: Collection[str], first: str) -> UsageError:
@@ -85,16 +153,14 @@ def _no_header(name: str, columns: Headers, optional: Collection[str], first: st
     )
 
 
-def _csv(name: str, data: bytes, columns: Headers, optional: Collection[str], headless: bool) -> Iterator[TableRow]:
-    # Bytes that are not UTF-8 are kept, as they are in the names of files.
-    text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "surrogateescape", newline="")
-    if b"\0" in data[:1024]:
-        raise UsageError(f"{name} is not UTF-8 text; save it as CSV UTF-8")
-    top = list(islice(((number, line) for number, line in enumerate(text, 1) if line.strip(",; \t\r\n")), TITLE_ROWS))
-    stated = re.fullmatch(r'"?sep=(.)"?[,;\t]*\r?\n?', top[0][1], re.IGNORECASE) if top else None
+def _header(
+    name: str, text: TextIO, columns: Headers, optional: Collection[str], headless: bool
+) -> tuple[int, str, list[str], dict[str, int]]:
+    """The header's line, its separator, its cells, and the places of the wanted columns."""
+    top, stated = top_lines(text)
     headers = []
     for number, words in top:
-        for separator in stated[1] if stated else ",;\t|":
+        for separator in stated or SEPARATORS:
             header = next(csv.reader([words[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
             places = _places(header, columns)
             if places and all(column in places or column in optional for column in columns):
@@ -105,18 +171,17 @@ def _csv(name: str, data: bytes, columns: Headers, optional: Collection[str], he
         raise _no_header(name, columns, optional, top[0][1].strip() if top else "")
     # A title such as "Images" can pass for a header, but the real one names more columns. Of equal lines the first
     # counts. `url;;` names its column under any separator, so a line's own is the one that gives it the most cells.
-    start, separator, header, places = max(headers, key=lambda found: (len(found[3]), -found[0], len(found[2])))
-    _check_unique(name, header, places)
-    text.seek(0)
-    reader = csv.reader(islice(text, start, None), delimiter=separator, skipinitialspace=True, strict=True)
-    line = start + 1
-    try:
-        for cells in reader:
+    return max(headers, key=lambda found: (len(found[3]), -found[0], len(found[2])))
+
+
+def _csv(name: str, data: bytes, columns: Headers, optional: Collection[str], headless: bool) -> Iterator[TableRow]:
+    with csv_text(name, data) as text:
+        start, separator, header, places = _header(name, text, columns, optional, headless)
+        _check_unique(name, header, places)
+        for line, cells in csv_rows(name, text, start, separator):
             if any(cell.strip() for cell in cells[len(header) :]):
                 if len(header) > 1:
-                    raise UsageError(
-                        f"{name}, line {line}: more cells than the header has; put quotes round text with {separator!r}"
-                    )
+                    raise too_many_cells(name, line, separator)
                 cells = [separator.join(cells)]  # With one column, a spreadsheet that uses ";" does not quote ",".
             row = {column: cells[place].strip() for column, place in places.items() if place < len(cells)}
             for cell in row.values():
@@ -124,19 +189,10 @@ def _csv(name: str, data: bytes, columns: Headers, optional: Collection[str], he
             # Files that were joined repeat the header, each with its byte order mark.
             if any(cell.lstrip("\ufeff") != header[places[column]].strip() for column, cell in row.items()):
                 yield line, row
-            line = start + reader.line_num + 1
-    except csv.Error as error:
-        raise UsageError(f"{name}, line {line}: {error}; check its quotation marks") from None
 
 
 def _parquet(name: str, data: bytes, columns: Headers, optional: Collection[str]) -> Iterator[TableRow]:
-    try:
-        import pyarrow
-        import pyarrow.parquet
-    except ImportError:
-        raise UsageError(f"{name} is Parquet, which needs pyarrow: pip install pyarrow") from None
-    try:
-        file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data))
+    with parquet_file(name, data) as file:
         header = file.schema_arrow.names
         places = _places(header, columns)
         _check_unique(name, header, places)
@@ -145,8 +201,6 @@ def _parquet(name: str, data: bytes, columns: Headers, optional: Collection[str]
         batches = file.iter_batches(columns=[header[place] for place in places.values()])
         for number, cells in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
             yield number, {column: _text(cells[header[place]]) for column, place in places.items()}
-    except (pyarrow.ArrowException, OSError) as error:
-        raise UsageError(f"{name} is damaged or cut off; write it again ({str(error).splitlines()[0]})") from None
 
 
 def _text(value: object) -> str:

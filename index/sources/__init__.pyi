@@ -10,6 +10,7 @@ from .inputs import (
     source_of as source_of,
 )
 from .listing import list_source as list_source
+from .lists import list_keys as list_keys
 from .locations import (
     AnyRoots as AnyRoots,
     Roots as Roots,
@@ -27,4 +28,4 @@ from .reading import read_location as read_location, read_many as read_many
 from .rules import MARKER as MARKER, is_hidden as is_hidden
 from .signed import read_url as read_url, whole_urls as whole_urls
 from .standing import Standing as Standing, standing_of as standing_of
-from .tables import read_table as read_table
+from .tables import read_grid as read_grid, read_table as read_table

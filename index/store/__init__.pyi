@@ -1,4 +1,4 @@
-from .attributes import Attribute as Attribute, Attributes as Attributes, attributes_of as attributes_of
+from .attributes import attributes_of as attributes_of
 from .checksums import File as File, damage as damage
 from .columns import (
     COLUMNS as COLUMNS,
@@ -28,7 +28,7 @@ from .originals import (
     original_of as original_of,
     read_originals as read_originals,
 )
-from .records import checked_attributes as checked_attributes, columns_from as columns_from
+from .records import check_names as check_names, columns_from as columns_from, stored_text as stored_text
 from .rows import Rows as Rows
 from .runs import (
     LEASE_SECONDS as LEASE_SECONDS,
@@ -40,7 +40,7 @@ from .runs import (
     witnessed_version as witnessed_version,
 )
 from .scanning import Ranking as Ranking, nearest as nearest, scan as scan, scan_many as scan_many
-from .schema import free_name as free_name
+from .schema import attribute_dtypes as attribute_dtypes
 from .shard import FINISHED as FINISHED, Shard as Shard, map_arrays as map_arrays
 from .snapshot import Snapshot as Snapshot, shared_snapshot as shared_snapshot
 from .store import Location as Location, Store as Store, manifest_name as manifest_name, version_of as version_of

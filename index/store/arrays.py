@@ -11,6 +11,8 @@ from regionmatch.index.store.rows import Rows
 from regionmatch.index.store.schema import ATTRIBUTE, array_names
 from regionmatch.index.store.shard import DISTINCT, ENCODING, MISSING
 
+_RARE = ("table_ids", "receipts")  # A shard has no array for one of these if all its rows have "".
+
 
 def _texts(texts: list[str], skip: int = 0) -> np.ndarray:
     return np.frombuffer("".join([f"{text[skip:]}\0" for text in texts]).encode(*ENCODING), np.uint8)
@@ -27,7 +29,8 @@ def _checks(signatures: Signatures) -> np.ndarray:
 
 def column_types(rows: Rows) -> dict[str, list[Any]]:
     """The dtype and the shape of each column that any of the rows has."""
-    held = (name for name in rows.columns if name not in rows.missing or not rows.missing[name].all())
+    held = [name for name in rows.columns if name not in rows.missing or not rows.missing[name].all()]
+    held = [name for name in held if name not in _RARE or any(rows.columns[name])]
     return {name: [rows.columns[name].dtype.str, *rows.columns[name].shape[1:]] for name in held}
 
 

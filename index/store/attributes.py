@@ -3,17 +3,15 @@
 What is worked out for a shard stays in its `cache`, so a new version pays only for its new shards.
 """
 
-import difflib
 import os
 import threading
 from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from regionmatch.index.errors import UsageError
-from regionmatch.index.io import TEXTS, Cells, Kind, Value, kind_of
+from regionmatch.index.io import TEXTS, Cells, Kind, Value, find_name, kind_of
 from regionmatch.index.store.schema import ATTRIBUTE, BUILT_IN, attribute_dtypes, free_name
 from regionmatch.index.store.shard import ATTRIBUTES, Shard, map_arrays
 from regionmatch.index.store.snapshot import Snapshot
@@ -74,8 +72,8 @@ class Attribute(NamedTuple):
 
 def _modified(shard: Shard) -> np.ndarray:
     """An older row has no such column. But the stamp of a plain file on a disk is that time, in nanoseconds."""
-    times, lacking = shard.array("modified"), shard.missing("modified")
-    if not lacking.any():
+    times = shard.array("modified")
+    if not (lacking := np.isnat(times)).any():
         return times
     _, stamps, positions = shard.array("files").T
     on_disk = shard.entry.prefix.startswith("/") or np.array([key.startswith("/") for key in shard.keys.all()])
@@ -149,14 +147,12 @@ class Attributes:
         self._getters: dict[int, list[tuple[str, _Getter, Callable[[int], bool] | None]]] = {}
 
     def named(self, name: str) -> str:
-        """The name, if it is an attribute's. Otherwise the error names the near ones."""
-        if name not in self.kinds:
-            raise UsageError(f"the store has no attribute {name!r}; {near_names(name, self.kinds)}")
-        return name
+        """An attribute's name as the store spells it."""
+        return name if name in self.kinds else find_name(name, self.kinds, "the store has no attribute")
 
     def column(self, name: str) -> Attribute:
-        if name not in self._columns:
-            self._columns[name] = self._whole(*self._stored[self.named(name)])
+        if (name := self.named(name)) not in self._columns:
+            self._columns[name] = self._whole(*self._stored[name])
         return self._columns[name]
 
     def _whole(self, column: str, dtype: np.dtype) -> Attribute:
@@ -190,15 +186,6 @@ class Attributes:
             self._counts[name] = values[order], counts[order]
         top, images = (part[:count].tolist() for part in self._counts[name])
         return list(zip([column.texts[code] for code in top] if column.kind == "text" else top, images, strict=True))
-
-
-def near_names(name: str, names: Iterable[str]) -> str:
-    """The end of an error about an unknown name: the near ones, or else the first that there are."""
-    known = list(names)
-    near = difflib.get_close_matches(str(name).casefold(), [it.casefold() for it in known])
-    if near:
-        return f"did you mean {' or '.join(it for it in known if it.casefold() in near)}?"
-    return f"it has {', '.join(known[:30])}{', …' * (len(known) > 30)}"
 
 
 def attributes_of(snapshot: Snapshot) -> Attributes:

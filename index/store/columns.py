@@ -67,6 +67,11 @@ def file_hash(data: bytes) -> bytes:
     return xxhash.xxh3_128_digest(data)
 
 
+def _dates(seconds: np.ndarray) -> np.ndarray:
+    """0 stands for no date. So does a time that no calendar shows, as an archive may state."""
+    return np.where((seconds != 0) & (np.abs(seconds) < 2**35), seconds.astype("<M8[s]"), np.datetime64("NaT", "s"))
+
+
 COLUMNS = {
     "keys": Column(TEXT, from_listing=lambda entries, _: entries.keys),
     "ids": Column(TEXT, from_listing=lambda entries, _: entries.ids),
@@ -76,7 +81,7 @@ COLUMNS = {
     # `Entries` describes these two: size, stamp and position; and device, inode and change time.
     "files": Column("<i8", (3,), from_listing=lambda entries, _: entries.files),
     "identities": Column("<u8", (3,), from_listing=lambda entries, _: entries.identities),
-    "modified": Column("<M8[s]", absent="NaT"),
+    "modified": Column("<M8[s]", absent="NaT", from_listing=lambda entries, _: _dates(entries.times)),
     "receipts": Column(TEXT, from_listing=lambda entries, _: [entries.receipts.get(key, "") for key in entries.keys]),
     "hashes": Column("u1", (16,), from_file=lambda data, _: np.frombuffer(file_hash(data), "u1")),
     "thumbnails": Column("u1", (64,), from_file=lambda _, picture: grey_thumbnail(picture)),

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from regionmatch.index.errors import UsageError
 from regionmatch.index.io import Cells, JsonValue, Kind, Value, as_kind, json_value, plain_value, tidy
-from regionmatch.index.redaction import redact
+from regionmatch.index.redaction import without_secrets
 
 MOST_ATTRIBUTES = 100
 LONGEST_NAME = 200
@@ -29,7 +29,7 @@ def stored_text(text: str) -> str:
         raise UsageError(f"it has {len(text):,} characters, and an attribute can have {LONGEST_TEXT:,}")
     if _NOT_TEXT.search(text):
         raise UsageError("it holds a zero byte, or is not UTF-8")
-    return redact(text) if "://" in text else text
+    return without_secrets(text) if "://" in text else text
 
 
 def checked_attributes(given: object, kinds: Mapping[str, Kind]) -> dict[str, JsonValue]:

@@ -172,7 +172,7 @@ class Shard:
 
     def entries(self) -> Entries:
         sizes, stamps, positions = self.array("files").T
-        keys, times = self.keys.all(), np.zeros(self.entry.rows, np.int64)
+        keys, times = self.keys.all(), np.where(np.isnat(dates := self.array("modified")), 0, dates.view("<i8"))
         entries = Entries(keys, self.ids.all(), sizes, stamps, positions, self.array("identities"), times)
         receipts = zip(keys, self.receipts.all(), strict=True) if self.has_urls else ()
         return entries._replace(receipts={key: receipt for key, receipt in receipts if receipt})

@@ -1,4 +1,4 @@
-from .copying import SHARD_ROWS as SHARD_ROWS, Renaming as Renaming, copy_rows as copy_rows
+from .copying import SHARD_ROWS as SHARD_ROWS, Renaming as Renaming, Supplied as Supplied, copy_rows as copy_rows
 from .job import Job as Job
 from .options import JobOptions as JobOptions
 from .publishing import merged as merged, publish as publish, publish_draft as publish_draft

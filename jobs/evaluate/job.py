@@ -16,7 +16,7 @@ from regionmatch.index.errors import Keyword, UsageError
 from regionmatch.index.query import OwnDistance, make_rule, search_options
 from regionmatch.index.redaction import redact
 from regionmatch.index.runtime import spelled_out, whole_number
-from regionmatch.index.store import Location, Snapshot
+from regionmatch.index.store import Location, Snapshot, attributes_of
 from regionmatch.jobs.core import Job, JobOptions
 from regionmatch.jobs.evaluate.labels import GallerySource, Labels, LabelSource, is_rule, read_gallery, read_labels
 from regionmatch.jobs.evaluate.names import NamedImages
@@ -57,7 +57,9 @@ def _in_key_order(snapshot: Snapshot) -> tuple[np.ndarray, NamedImages]:
     rows = sorted(snapshot.rows.tolist(), key=keys.__getitem__)
     if not rows:
         raise UsageError("the store holds no images; run `regionmatch index` first")
-    return np.array(rows), NamedImages([keys[row] for row in rows], [ids[row] for row in rows], snapshot.roots)
+    images = NamedImages([keys[row] for row in rows], [ids[row] for row in rows], snapshot.roots)
+    order = np.array(rows)
+    return order, images._replace(attribute=lambda name: attributes_of(snapshot).column(name).tolist(order))
 
 
 def _queries(labels: Labels, asking: np.ndarray, ranked: np.ndarray, own_hit: bool) -> tuple[np.ndarray, int]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regionmatch.index.errors import Keyword, ReadError, UsageError
+from regionmatch.index.io import Value, text_of
 from regionmatch.index.sources import composed, not_utf8, read_table
 from regionmatch.jobs.evaluate.names import IMAGE_HEADERS, Miss, Name, NamedImages, find_images, folded
 
@@ -44,6 +45,21 @@ def _from_pattern(images: NamedImages, pattern: str) -> list[str]:
     return texts
 
 
+def _from_attributes(images: NamedImages, names: str) -> list[str]:
+    """An image's label is all its values together. It has none if one of them is absent."""
+    columns = [name.strip() for name in names.split(",") if name.strip()]
+    if not columns or not images.attribute:
+        raise UsageError(Keyword("labels"), " needs attributes' names, as in 'attribute:gender,articleType'")
+    rows = list(zip(*map(images.attribute, columns), strict=True))
+    labels = {row: "" if None in row else " / ".join(map(_part, row)) for row in set(rows)}
+    return [labels[row] for row in rows]
+
+
+def _part(value: Value) -> str:
+    text = text_of(value)
+    return repr(text) if " / " in text else text
+
+
 def _from_rows(images: NamedImages, rows: list[tuple[Name, str]], file: str) -> tuple[list[str], list[Miss]]:
     places, misses = find_images(images, [name for name, _ in rows], file)
     texts = [""] * len(images.keys)
@@ -62,7 +78,9 @@ def _table(images: NamedImages, file: str) -> list[tuple[Name, str]]:
         rows = read_table(file, columns, paths=["image"], roots=images.roots, headless=True)
         named = [(Name(row["image"], line), row["label"]) for line, row in rows]
     except ReadError as error:
-        raise UsageError(Keyword("labels"), " takes folder, regex:PATTERN or a CSV file; ", error) from None
+        raise UsageError(
+            Keyword("labels"), " takes folder, regex:PATTERN, attribute:COLUMN or a CSV file; ", error
+        ) from None
     for name, label in named:
         if not_utf8(label):
             raise UsageError(f"{file}, line {name.line}: the label is not UTF-8; save the table as CSV UTF-8")
@@ -88,13 +106,17 @@ def is_rule(source: object) -> bool:
 
 
 def read_labels(images: NamedImages, source: LabelSource) -> Labels:
-    """The classes by `folder`, by `regex:PATTERN`, from a table's file, or from a mapping of images to labels."""
+    """The classes by `folder`, `regex:PATTERN` or `attribute:A,B`, from a table's file, or from a mapping."""
     misses: list[Miss] = []
     if hasattr(source, "items"):  # A pandas Series too, whose gaps are NaN.
         pairs = ((name, "" if label is None or label != label else str(label)) for name, label in source.items())
         texts, misses = _from_rows(images, [(Name(str(name)), label) for name, label in pairs], "labels")
     elif not isinstance(source, str | os.PathLike):
-        raise UsageError("labels must be folder, regex:PATTERN, a CSV file or a mapping from images to labels")
+        raise UsageError(
+            "labels must be folder, regex:PATTERN, attribute:COLUMN, a CSV file or a mapping from images to labels"
+        )
+    elif isinstance(source, str) and (named := re.fullmatch(r"attributes?:(.*)", source, re.IGNORECASE | re.DOTALL)):
+        texts = _from_attributes(images, named[1])
     elif not is_rule(source):
         texts, misses = _from_rows(images, _table(images, os.fspath(source)), os.fspath(source))
     elif ":" in str(source):

@@ -6,23 +6,30 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
+from itertools import product
 from typing import NamedTuple
 
 from regionmatch.index.errors import UsageError
-from regionmatch.index.redaction import redact
+from regionmatch.index.io import Value
+from regionmatch.index.redaction import without_secrets
 from regionmatch.index.sources import Roots, composed, normalise, not_utf8
 
-IMAGE_HEADERS = ["image", "key", "path", "file", "file name", "file path", "image path", "image name", "image file"]
-IMAGE_HEADERS += ["url", "image url", "photo", "picture", "img", "images", "files", "name", "image id", "id"]
+PATH_HEADERS = ["image", "key", "path", "file", "file name", "file path", "image path", "image name", "image file"]
+PATH_HEADERS += ["url", "image url", "uri", "image src", "image link", "photo", "picture", "img", "images", "files"]
+IMAGE_HEADERS = [*PATH_HEADERS, "name", "image id", "id"]
 
 
 class NamedImages(NamedTuple):
-    """A store's images in key order. An image is known by its place here; one without an id has ""."""
+    """A store's images in key order. An image is known by its place here; one without an id has "".
+
+    attribute: gives each image's value of an attribute, or None where it is absent.
+    """
 
     keys: list[str]
     ids: list[str]
     roots: Roots
+    attribute: Callable[[str], Sequence[Value | None]] | None = None
 
 
 class Name(NamedTuple):
@@ -67,43 +74,47 @@ def ending_in(
     return found
 
 
-def find_images(images: NamedImages, names: Sequence[Name], file: str) -> tuple[list[int], list[Miss]]:
-    """Each name's image, or −1. A name is a key, an id, another path to the file, or the end of its path.
+def _without_extension(key: str) -> str:
+    stem, _, extension = key.rpartition(".")
+    return key if "/" in extension else stem
 
-    An end, such as `beach/12.jpg`, must fit only one image. Case counts only where it tells images apart.
+
+def images_named(images: NamedImages, texts: Sequence[str]) -> list[list[int]]:
+    """The images that each text names.
+
+    It is a key, an id, another path to the file, or the end of its path, such as `beach/12.jpg` or `12`. The first of
+    these that fits counts. Case counts only where it tells images apart.
     """
     exact = {key: place for place, key in enumerate(images.keys)}
-    names = [name if name.text in exact else name._replace(text=redact(name.text)) for name in names]
-    loose = {name.text: composed(re.sub(r"^(\.{0,2}/)+", "", name.text)) for name in names if name.text not in exact}
-    by_end = ending_in(images.keys, set(loose.values())) if loose else {}
-    unmatched = {folded(end) for end in loose.values() if end not in by_end}
-    in_any_case = ending_in(images.keys, unmatched, folded) if unmatched else {}
-    by_id = defaultdict(list)
+    texts = [text if text in exact else without_secrets(text) for text in texts]
+    found = {text: [exact[text]] for text in texts if text in exact}
+    wanted = set(texts) - found.keys() - {""}
     for place, name in enumerate(images.ids):
-        if name in loose:
-            by_id[name].append(place)
+        if name in wanted:
+            found.setdefault(name, []).append(place)
+    ends = {text: re.sub(r"^(\.{0,2}/)+", "", text.replace("\\", "/")) for text in wanted - found.keys()}
+    for plain, cut in product((composed, folded), (str, _without_extension)):
+        if left := {text: plain(end) for text, end in ends.items() if text not in found}:
+            by_end = ending_in(list(map(cut, images.keys)), set(left.values()), plain)
+            found |= {text: by_end[end] for text, end in left.items() if end in by_end}
 
-    @cache
-    def folder(path: str) -> str:
-        return normalise(path, images.roots)
-
-    def matches(text: str) -> list[int]:
-        if text in exact:
-            return [exact[text]]
-        found = by_id.get(text) or by_end.get(loose[text]) or in_any_case.get(folded(loose[text]), [])
-        if len(found) != 1 and text.startswith(("/", "~", "file:")):
+    folder = cache(partial(normalise, roots=images.roots))
+    for text in ends:
+        if len(found.get(text, ())) != 1 and text.startswith(("/", "~", "file:")):
             with suppress(UsageError):
                 parent, last = os.path.split(text)
-                if (place := exact.get(f"{folder(parent)}/{last}")) is not None:
-                    return [place]
-        return found
+                if (key := f"{folder(parent)}/{last}") in exact:
+                    found[text] = [exact[key]]
+    return [found.get(text, []) for text in texts]
 
+
+def find_images(images: NamedImages, names: Sequence[Name], file: str) -> tuple[list[int], list[Miss]]:
+    """Each name's image, or −1 if it fits none or several."""
     places, misses = [], []
-    for text, line in names:
-        found = matches(text)
+    for (text, line), found in zip(names, images_named(images, [name.text for name in names]), strict=True):
         places.append(found[0] if len(found) == 1 else -1)
         if len(found) != 1:
-            misses.append(Miss(file, line, text, len(found)))
+            misses.append(Miss(file, line, without_secrets(text), len(found)))
     if not names:
         raise UsageError(f"{file} names no image")
     if len(misses) == len(names):

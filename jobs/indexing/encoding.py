@@ -11,7 +11,7 @@ import numpy as np
 from regionmatch.cluster import Died, Result, guarded
 from regionmatch.index.encode import grey_thumbnail
 from regionmatch.index.errors import Error, ImageError, ReadError
-from regionmatch.index.images import Picture, decode, decode_file, quieten_libtiff
+from regionmatch.index.images import Picture, decode, quieten_libtiff
 from regionmatch.index.match import VALUES, Signatures
 from regionmatch.index.profiles import Profile
 from regionmatch.index.sources import Download, Entries, Roots, read_many
@@ -58,7 +58,7 @@ def _or_error(work: Callable[..., Result], *arguments: Any) -> Result | Error:
 
 
 def _decode(profile: Profile, data: bytes) -> tuple[Picture, Values]:
-    picture, header = decode_file(data, profile.size)
+    picture, header = profile.decode_file(data)
     facts = {"download": data.facts} if isinstance(data, Download) else {}
     return picture, computed_values(header, (data, picture)) | facts
 
@@ -101,14 +101,15 @@ def encode_files(profile: Profile, roots: Roots, entries: Entries, start: int, s
     return _encode_all(profile, read_many(entries.take(np.arange(start, stop)), roots))
 
 
-def _rows(profile: Profile, images: Inventory, results: list[Values]) -> Rows:
+def rows_of(profile: Profile, images: Inventory, results: list[Values]) -> Rows:
     found = zip(images.entries.keys, results, strict=True)
     entries = images.entries.downloaded({key: values.pop("download") for key, values in found if "download" in values})
     parts = [values.pop("regions") for values in results]
     regions = np.frombuffer(b"".join(parts), profile.dtype).reshape(-1, VALUES + len(profile.columns))
     signatures = Signatures(np.cumsum([0, *map(len, parts)]) // regions[0].nbytes, regions)
     columns = {name: columns_of(profile)[name].unpack([values[name] for values in results]) for name in results[0]}
-    return Rows(signatures, listed_columns(entries, images.sources) | columns)
+    rows = Rows(signatures, listed_columns(entries, images.sources) | columns)
+    return images.supplied.applied(rows) if images.supplied else rows
 
 
 def _read_files(roots: Roots, entries: Entries, start: int, stop: int) -> Iterator[bool]:
@@ -135,5 +136,5 @@ def encode_shard(store: Store, run: str, profile: Profile, roots: Roots, seconds
     good = [at for at in range(images.number) if at not in errors]
     if not good:
         return Encoded(None, errors)
-    rows = _rows(profile, images.take(np.array(good)), [results[at] for at in good])
+    rows = rows_of(profile, images.take(np.array(good)), [results[at] for at in good])
     return Encoded(write_shard(store.files, run, profile, rows), errors)

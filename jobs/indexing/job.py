@@ -12,6 +12,7 @@ from regionmatch.index.runtime import spelled_out
 from regionmatch.index.sources import is_s3, locate, normalise, parse_roots, under
 from regionmatch.index.store import Location, Manifest, columns_of
 from regionmatch.jobs.core import Job, JobOptions, publish, sweep_if_possible
+from regionmatch.jobs.indexing.catalogue import TableReport, open_table
 from regionmatch.jobs.indexing.update import Update
 
 
@@ -29,6 +30,7 @@ class BuildReport:
     unchanged: the sources' images that were stored already, also those that were only touched.
     encoded:   the images that this run decoded.
     ignored:   the other files, by extension.
+    attributes: how the attributes table fitted, if one was given.
     """
 
     version: int
@@ -43,6 +45,7 @@ class BuildReport:
     ignored: dict[str, int]
     dry_run: bool
     seconds: float
+    attributes: TableReport | None = None
 
     def json(self) -> dict[str, Any]:
         return asdict(self) | {"failed": [failure._asdict() for failure in self.failed]}
@@ -84,6 +87,8 @@ def build(
     *,
     profile: str | Profile | None = None,
     set: AnyParameters = None,
+    attributes: Location | None = None,
+    columns: str | Iterable[str] | None = None,
     exclude: str | Iterable[str] = (),
     dry_run: bool = False,
     max_removed: float = 0.5,
@@ -93,9 +98,11 @@ def build(
     """Make a store agree with some sources, encoding only what is new or changed. Images from other sources stay.
 
     profile, set: the profile of a new store, and its parameters.
+    attributes:   a CSV or Parquet table, whose columns replace the attributes of the sources' images.
+    columns:      the names of the only columns to store.
     exclude:      glob patterns of files and folders to leave out.
     dry_run:      count what would change, and write nothing.
-    max_removed:  the greatest share of a source's images that may be removed.
+    max_removed:  the greatest share of a source's images that may be removed, or lose their row in the table.
     retry_failed: also try the files that could not be decoded, and have not changed since.
     """
     if not 0 <= max_removed <= 1:
@@ -106,11 +113,18 @@ def build(
     if not locations:
         raise UsageError("give at least one source")
     patterns = [exclude] if isinstance(exclude, str) else list(exclude or ())
+    if columns is not None and attributes is None:
+        raise UsageError(Keyword("columns"), " chooses among a table's columns; give ", Keyword("attributes"), " too")
+    if not isinstance(attributes, str | os.PathLike | None):
+        raise UsageError(
+            Keyword("attributes"), f" is the path of a CSV or Parquet file, not a {type(attributes).__name__}"
+        )
 
     with Job("index", store, **options) as job:
         if job.store.exists() and not dry_run:
             job.write()
-        update = Update(job, locations, patterns, max_removed, retry_failed, dry_run)
+        table = None if attributes is None else open_table(attributes, roots, columns)
+        update = Update(job, locations, patterns, max_removed, retry_failed, dry_run, table)
 
         def change(base: Manifest | None) -> Manifest | None:
             chosen = _profile(base, profile, set)
@@ -136,9 +150,11 @@ def build(
             ignored=tally.ignored,
             dry_run=dry_run,
             seconds=job.run.seconds,
+            attributes=update.table_report,
         )
         failures = [failure._asdict() for failure in report.failed[:100]]
-        job.report(report.json() | {"failed": len(report.failed), "failures": failures, "sources": locations[:20]})
+        brief = {"failed": len(report.failed), "attributes": report.attributes and report.attributes.counts()}
+        job.report(report.json() | brief | {"failures": failures, "sources": locations[:20]})
         for source, failure in tally.unreadable.items():
             raise UnreadableSourceError(f"no image of {source} could be read; {failure.key}: {failure.reason}", report)
         return report

@@ -12,15 +12,20 @@ import numpy as np
 from regionmatch.index.errors import Keyword, SourceError
 from regionmatch.index.sources import Entries, Listing, same_identity
 from regionmatch.index.store import FailureEntry, SourceEntry
+from regionmatch.jobs.core import Supplied
 from regionmatch.jobs.indexing.scope import Scope
 
 
 class Inventory(NamedTuple):
-    """Some images, each with the source that owns it and its row in the store. The row is −1 for a new image."""
+    """Some images, each with the source that owns it and its row in the store. The row is −1 for a new image.
+
+    supplied: what is to be written with them. It is decided last, so `join` does not keep it.
+    """
 
     entries: Entries
     sources: list[str]
     rows: np.ndarray
+    supplied: Supplied | None = None
 
     @property
     def number(self) -> int:
@@ -28,7 +33,8 @@ class Inventory(NamedTuple):
 
     def take(self, which: np.ndarray) -> Inventory:
         chosen = np.flatnonzero(which) if which.dtype == bool else which
-        return Inventory(self.entries.take(chosen), [self.sources[at] for at in chosen.tolist()], self.rows[chosen])
+        sources, supplied = [self.sources[at] for at in chosen.tolist()], self.supplied and self.supplied.take(chosen)
+        return Inventory(self.entries.take(chosen), sources, self.rows[chosen], supplied)
 
     @classmethod
     def join(cls, parts: Sequence[Inventory]) -> Inventory:
@@ -73,7 +79,7 @@ def _found(listings: Sequence[Listing]) -> Inventory:
     return found if len(first) == found.number else found.take(np.sort(np.fromiter(first.values(), np.int64)))
 
 
-def _places(keys: list[str], among: list[str]) -> np.ndarray:
+def places_among(keys: list[str], among: list[str]) -> np.ndarray:
     """Each key's place in `among`, or −1."""
     if keys == among:  # Often so when nothing has changed, and far quicker to find.
         return np.arange(len(keys))
@@ -95,7 +101,7 @@ def make_plan(
     rewrite:  (stored,) bool: the images to write again even if they have not changed.
     """
     scope, found = Scope(listings, known), _found(listings)
-    at = _places(found.entries.keys, stored.entries.keys)
+    at = places_among(found.entries.keys, stored.entries.keys)
     held = np.flatnonzero(at >= 0)
     found.rows[held] = stored.rows[at[held]]
     same = np.zeros(found.number, bool)

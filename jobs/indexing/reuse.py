@@ -48,6 +48,9 @@ class Donors(NamedTuple):
     hashes: np.ndarray
     unfilled: np.ndarray
 
+    def take(self, which: np.ndarray) -> "Donors":
+        return Donors(self.shards, self.rows[which], self.hashes[which], self.unfilled[which])
+
 
 def as_digests(hashes: np.ndarray) -> np.ndarray:
     """(n, 16) uint8 hashes as (n,) values that sort and compare."""

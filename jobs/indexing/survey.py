@@ -24,12 +24,19 @@ from regionmatch.jobs.indexing.scope import Scope
 
 def stored_images(snapshot: Snapshot) -> Inventory:
     """The live images, without their signatures."""
-    map_arrays(snapshot.shards, ("keys", "ids", "files", "identities", "sources"))
+    map_arrays(snapshot.shards, ("keys", "ids", "files", "identities", "modified", "sources"))
     parts = []
     for shard, first in zip(snapshot.shards, snapshot.starts, strict=False):
         images = Inventory(shard.entries(), shard.array("sources").tolist(), np.arange(first, first + shard.entry.rows))
         parts.append(images.take(shard.entry.live()) if shard.entry.removed else images)
     return Inventory.join(parts)
+
+
+def listed_ids(snapshot: Snapshot, rows: np.ndarray, ids: list[str]) -> list[str]:
+    """Some rows' ids as their sources gave them, which leaves out those that came from an attributes table."""
+    if not len(rows) or not any("table_ids" in shard.columns for shard in snapshot.manifest.shards):
+        return ids
+    return np.where(snapshot.column("table_ids", rows) == "", np.array(ids, object), "").tolist()
 
 
 def _unfilled(snapshot: Snapshot) -> np.ndarray:
@@ -43,7 +50,7 @@ class Survey(NamedTuple):
 
     listings: all that each given source holds.
     distinct: the same, without the keys that are only links to another image's file.
-    stored:   the store's images, without `doubles`.
+    stored:   the store's images, without `doubles`, and with only the ids that their sources gave.
     rewrite:  (stored,) bool: those to write again even if their files have not changed.
     doubles:  the rows to remove because another key stands for the same file.
     heirs:    for a double whose file has no other row yet, the key that is to replace it.
@@ -85,6 +92,7 @@ def _list(
 
 def take_survey(job: Job, snapshot: Snapshot, locations: Sequence[str], exclude: Sequence[str]) -> Survey:
     base, stored = snapshot.manifest, stored_images(snapshot)
+    stored = stored._replace(entries=stored.entries._replace(ids=listed_ids(snapshot, stored.rows, stored.entries.ids)))
     moves = moved_sources(base.sources, job.roots)
     distinct = listings = _list(job, locations, exclude, base, stored, moves)
     # A link on this machine to a source that the run has nothing to do with is left alone.

@@ -110,8 +110,10 @@ def write_images(job: Job, profile: Profile, images: Inventory, donors: Donors) 
     fill = partial(fill_rows, job.run.id, profile, job.roots, image_seconds())
     for which, how, most in (~donors.unfilled, None, SHARD_ROWS), (donors.unfilled, fill, SHARD_IMAGES):
         known = np.flatnonzero(which & (donors.rows >= 0))
-        renaming = Renaming(images.entries, images.sources).take(known)
-        made, copied = copy_rows(job, donors.shards, donors.rows[known], renaming, how, most)
+        entries, sources, _, supplied = images.take(known)
+        made, copied = copy_rows(
+            job, donors.shards, donors.rows[known], Renaming(entries, sources), how, most, supplied
+        )
         shards += made
         fresh[known[copied]] = False
     written = _encode(job, profile, images.take(fresh)) if fresh.any() else Written([], 0, [])

@@ -97,7 +97,7 @@ def test_exclude_applies_to_a_lists_rows(tmp_path):
         ('url,id\n"a.jpg,1\nb.jpg,2\n', "line 2: .*quotation marks"),
         ("url\nftp://example.org/a.jpg\n", "line 2: cannot read ftp"),
         ("url\nC:\\photos\\a.jpg\n", "Windows drive"),
-        ("url\na.jpg\n".encode("utf-16"), "save it as CSV UTF-8"),
+        (b"\x1f\x8b\x08\0\0\0\0\0", "save it as CSV UTF-8"),
         ("url,id\na.jpg,é\n".encode("cp1252"), "line 2: the text is not UTF-8"),
         ("url;id\na.jpg;4,00638E+12\n", "line 2: a spreadsheet has put 4,00638E.12 in place"),
         ("url,id\na.jpg,1\nb.jpg,#N/A\n", "line 3: a spreadsheet has put #N/A in place"),

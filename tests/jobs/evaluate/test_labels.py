@@ -1,8 +1,8 @@
 import pytest
 
 import regionmatch as rm
-from regionmatch.index.store import Store
 from regionmatch.index.store.runs import read_runs
+from regionmatch.index.store.store import Store
 from regionmatch.jobs.evaluate.labels import read_gallery, read_labels
 from regionmatch.jobs.evaluate.names import NamedImages
 
