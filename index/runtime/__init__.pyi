@@ -11,8 +11,13 @@ from .keywords import (
 from .settings import number_setting as number_setting
 from .simd import (
     LANES as LANES,
+    absolute as absolute,
+    add_capped as add_capped,
+    aligned as aligned,
     first_equal as first_equal,
+    floats as floats,
     load as load,
+    load_one as load_one,
     lowest as lowest,
     minimum as minimum,
     multiply_add as multiply_add,
@@ -23,5 +28,6 @@ from .simd import (
     total as total,
     where_less as where_less,
     with_lane as with_lane,
+    zero_sums as zero_sums,
 )
 from .threads import across as across, cores as cores

@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba import types
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
@@ -98,9 +99,17 @@ def _one_at_a_time(lock: Path, compile_for: Callable[[Any], Any], signature: Any
         return compile_for(signature)
 
 
+def _dispatcher(function: Callable[..., Any], **options: bool) -> Any:
+    """A Numba function that is compiled once for each set of types, where Numba would do so for each constant too."""
+    dispatcher = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+    template_for = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda kinds, named: template_for(tuple(map(types.unliteral, kinds)), named)
+    return dispatcher
+
+
 def kernel(function: Function) -> Function:
     """Compile a function with IEEE arithmetic, so that it gives the same bits on every machine."""
-    dispatcher = numba.njit(function, nogil=True, error_model="numpy")
+    dispatcher = _dispatcher(function)
     others, numba.config.CACHE_LOCATOR_CLASSES = numba.config.CACHE_LOCATOR_CLASSES, f"{__name__}.Locator"
     dispatcher._cache = _Cache(function)
     numba.config.CACHE_LOCATOR_CLASSES = others
@@ -110,5 +119,10 @@ def kernel(function: Function) -> Function:
 
 
 def inline(function: Function) -> Function:
-    """Compile a helper that LLVM folds into the kernels that call it."""
-    return cast(Function, numba.njit(function, nogil=True, error_model="numpy", forceinline=True))
+    """Compile a helper that LLVM folds into the kernels that call it.
+
+    Kernels get a version without the wrapper that Python needs, since that takes as long to compile as the helper.
+    """
+    dispatcher, folded = _dispatcher(function), _dispatcher(function, forceinline=True, no_cpython_wrapper=True)
+    dispatcher.get_call_template, dispatcher.get_overload = folded.get_call_template, folded.get_overload
+    return cast(Function, dispatcher)

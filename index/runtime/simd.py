@@ -1,7 +1,11 @@
 """Sixteen float32 values that kernels treat as one number.
 
 Numba vectorises long loops only, and a signature has about sixteen regions. These intrinsics emit LLVM's portable
-vector instructions instead: one register with AVX-512, two with AVX2, four with NEON. `+ - * /` work lane by lane.
+vector instructions instead: one register with AVX-512, two with AVX2, four with NEON. So AVX2 and NEON have room for
+eight such values, and a loop that keeps more than about five sums spills them to memory.
+
+`+ - * /` work lane by lane. Two kinds of integers make narrower work of bytes. Loaded from int16, each lane holds a
+*pair* of values, and sums of their products are int32. Loaded from uint16, the sixteen lanes take half the room.
 Nothing here checks bounds.
 """
 
@@ -9,30 +13,36 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from regionmatch.index.runtime.kernels import kernel
 
 LANES = 16
 
-_FLOAT = ir.FloatType()
 _INT = ir.IntType(32)
-_VECTOR = ir.VectorType(_FLOAT, LANES)
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 
-class _LanesType(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="Lanes")
+class _VectorType(types.Type):
+    def __init__(self, element: Any, count: int) -> None:
+        super().__init__(name=f"Vector({element}, {count})")
+        self.element, self.count = element, count
 
 
-@register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _VECTOR)
+        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.element).get_value_type(), kind.count))
 
 
-_lanes = _LanesType()
+_lanes, _shorts = _VectorType(types.float32, LANES), _VectorType(types.uint16, LANES)
+_pairs, _wholes = _VectorType(types.int16, 2 * LANES), _VectorType(types.int32, LANES)
+_LOADED = {types.float32: _lanes, types.int16: _pairs, types.uint16: _shorts}
+_SUMMED = {types.float32: _lanes, types.int16: _wholes, types.uint16: _shorts}
 
 
 def padded(count: int) -> int:
@@ -40,78 +50,144 @@ def padded(count: int) -> int:
     return -(-count // LANES) * LANES
 
 
-def _call(builder: Any, name: str, result: Any, arguments: list[Any], **flags: Any) -> Any:
-    kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments, **flags)
+@kernel
+def aligned(size: int) -> np.ndarray:
+    """An empty float32 array that starts on a cache line. A vector that lies across two takes twice as long to load."""
+    spare = np.empty(size + LANES, np.float32)
+    skip = -np.intp(spare.ctypes.data) % 64 // 4
+    return spare[skip : skip + size]
 
 
-def _pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+def _call(builder: Any, name: str, arguments: Any) -> Any:
+    vector = arguments[0].type
+    name = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}"
+    kind = ir.FunctionType(vector, [vector] * len(arguments))
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def _pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any, to: Any) -> Any:
     data = context.make_array(kind)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [index]), _VECTOR.as_pointer())
+    return builder.bitcast(builder.gep(data, [index]), to.as_pointer())
 
 
-def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INT, LANES), order))
+def _shuffle(builder: Any, vector: Any, order: Any) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INT, len(order)), list(order)))
+
+
+def _repeat(builder: Any, value: Any) -> Any:
+    return _shuffle(builder, builder.insert_element(ir.VectorType(value.type, 1)(None), value, _INT(0)), [0] * LANES)
 
 
 def _smaller(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+    less = builder.fcmp_ordered if a.type.element == _VECTOR.element else builder.icmp_unsigned
+    return builder.select(less("<", a, b), a, b)
 
 
 def _fold(builder: Any, combine: Callable[..., Any], vector: Any) -> Any:
-    """Combine all lanes in a fixed tree, which leaves the result in every lane."""
-    for step in (8, 4, 2, 1):
-        vector = combine(builder, vector, _shuffle(builder, vector, [lane ^ step for lane in range(LANES)]))
-    return vector
+    """Combine the two halves of a vector until one value is left. Every machine does so in the same order."""
+    while half := vector.type.count // 2:
+        low, high = _shuffle(builder, vector, range(half)), _shuffle(builder, vector, range(half, 2 * half))
+        vector = combine(builder, low, high)
+    return builder.extract_element(vector, _INT(0))
 
 
 @intrinsic
 def load(typing: Any, array: Any, index: Any) -> Any:
-    """The lanes that start at a flat index of a contiguous float32 array."""
+    """The lanes that start at a flat index of a contiguous float32, int16 or uint16 array."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_pointer(context, builder, array, *arguments), align=4)
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = context.get_value_type(signature.return_type)
+        return builder.load(_pointer(context, builder, array, *values, vector), align=2)
 
-    return (_lanes(array, types.intp), emit) if array.dtype == types.float32 and array.layout == "C" else None
+    return (_LOADED[array.dtype](array, types.intp), emit) if array.dtype in _LOADED and array.layout == "C" else None
+
+
+@intrinsic
+def load_one(typing: Any, array: Any, index: Any) -> Any:
+    """The float32, or the pair of int16, at a flat index of a contiguous array, in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        word = builder.load(_pointer(context, builder, array, *values, _INT), align=2)
+        return builder.bitcast(_repeat(builder, word), context.get_value_type(signature.return_type))
+
+    fits = array.dtype in (types.float32, types.int16) and array.layout == "C"
+    return (_LOADED[array.dtype](array, types.intp), emit) if fits else None
 
 
 @intrinsic
 def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
-    """Write lanes at a flat index of a contiguous float32 array."""
+    """Write a vector at a flat index of a contiguous array of its own type."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[2], _pointer(context, builder, array, *arguments[:2]), align=4)
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.store(values[2], _pointer(context, builder, array, *values[:2], values[2].type), align=2)
 
-    fits = array.dtype == types.float32 and array.layout == "C"
-    return (types.void(array, types.intp, _lanes), emit) if fits else None
+    fits = array.dtype == value.element and array.layout == "C"
+    return (types.void(array, types.intp, value), emit) if fits else None
 
 
 @intrinsic
 def splat(typing: Any, value: Any) -> Any:
     """One number in every lane."""
+    return _lanes(types.float32), lambda _, builder, __, values: _repeat(builder, values[0])
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _shuffle(builder, builder.insert_element(_VECTOR(None), arguments[0], _INT(0)), [0] * LANES)
 
-    return _lanes(types.float32), emit
+@intrinsic
+def zero_sums(typing: Any, array: Any) -> Any:
+    """Zeros of the kind in which an array's values are summed."""
+    kind = _SUMMED[array.dtype]
+    return kind(array), lambda context, *_: context.get_value_type(kind)(None)
+
+
+@intrinsic
+def floats(typing: Any, a: Any) -> Any:
+    """Sums of any kind as float32 lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        convert = builder.uitofp if a == _shorts else builder.sitofp
+        return values[0] if a == _lanes else convert(values[0], _VECTOR)
+
+    return _lanes(a), emit
+
+
+@intrinsic
+def add_capped(typing: Any, a: Any, b: Any) -> Any:
+    """a + b in uint16 lanes, or 65,535 where that is less."""
+    return _shorts(a, b), lambda _, builder, __, values: _call(builder, "uadd.sat", values)
+
+
+@intrinsic
+def absolute(typing: Any, a: Any) -> Any:
+    """Each lane without its sign."""
+    return _lanes(a), lambda _, builder, __, values: _call(builder, "fabs", values)
 
 
 @intrinsic
 def sqrt(typing: Any, a: Any) -> Any:
     """Each lane's square root."""
-    return _lanes(a), lambda _, builder, __, values: _call(builder, f"llvm.sqrt.v{LANES}f32", _VECTOR, values)
+    return _lanes(a), lambda _, builder, __, values: _call(builder, "sqrt", values)
 
 
 @intrinsic
 def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
-    """a·b + c, fused where the processor can. The last bit may differ between machines unless a·b is exact."""
-    return _lanes(a, b, c), lambda _, builder, __, values: _call(builder, f"llvm.fmuladd.v{LANES}f32", _VECTOR, values)
+    """a·b + c, fused where the processor can. The last bit may differ between machines unless a·b is exact.
+
+    On pairs it is the dot product of a lane's two pairs, plus c, and is always exact.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if a == _lanes:
+            return _call(builder, "fmuladd", values)
+        products = builder.mul(*(builder.sext(value, ir.VectorType(_INT, 2 * LANES)) for value in values[:2]))
+        halves = (_shuffle(builder, products, range(half, 2 * LANES, 2)) for half in (0, 1))
+        return builder.add(builder.add(*halves), values[2])  # LLVM knows this pattern as x86's pmaddwd.
+
+    return c(a, b, c), emit
 
 
 @intrinsic
 def minimum(typing: Any, a: Any, b: Any) -> Any:
-    """The smaller value in each lane."""
-    return _lanes(a, b), lambda _, builder, __, values: _smaller(builder, *values)
+    """The smaller value in each lane, of float32 or uint16."""
+    return (a(a, b), lambda _, builder, __, values: _smaller(builder, *values)) if a in (_lanes, _shorts) else None
 
 
 @intrinsic
@@ -139,17 +215,13 @@ def with_lane(typing: Any, a: Any, lane: Any, value: Any) -> Any:
 @intrinsic
 def lowest(typing: Any, a: Any) -> Any:
     """The smallest of the lanes."""
-    return types.float32(a), lambda _, builder, __, values: builder.extract_element(
-        _fold(builder, _smaller, values[0]), _INT(0)
-    )
+    return types.float32(a), lambda _, builder, __, values: _fold(builder, _smaller, values[0])
 
 
 @intrinsic
 def total(typing: Any, a: Any) -> Any:
     """The sum of the lanes."""
-    return types.float32(a), lambda _, builder, __, values: builder.extract_element(
-        _fold(builder, ir.IRBuilder.fadd, values[0]), _INT(0)
-    )
+    return types.float32(a), lambda _, builder, __, values: _fold(builder, ir.IRBuilder.fadd, values[0])
 
 
 @intrinsic
@@ -163,18 +235,17 @@ def first_equal(typing: Any, a: Any, b: Any) -> Any:
     return types.intp(a, b), emit
 
 
-def _define(symbol: Callable[..., Any], instruction: str) -> None:
-    @intrinsic
-    def apply(typing: Any, a: Any, b: Any) -> Any:
-        return _lanes(a, b), lambda _, builder, __, values: getattr(builder, instruction)(*values)
+def _define(symbol: Callable[..., Any], instruction: str, *kinds: _VectorType) -> None:
+    """Let an operator take two vectors of one kind. Integers wrap round."""
 
-    def choose(a, b):  # type: ignore[no-untyped-def]  # Numba wants the lambda's very signature.
-        return (lambda a, b: apply(a, b)) if a == b == _lanes else None
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return getattr(builder, f"f{instruction}" if signature.return_type == _lanes else instruction)(*values)
 
-    overload(symbol)(choose)
+    type_callable(symbol)(lambda _: lambda a, b: a if a == b and a in kinds else None)
+    lower_builtin(symbol, _VectorType, _VectorType)(emit)
 
 
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
-_define(operator.truediv, "fdiv")
+_define(operator.add, "add", _lanes)
+_define(operator.sub, "sub", _lanes, _pairs, _shorts)
+_define(operator.mul, "mul", _lanes, _shorts)
+_define(operator.truediv, "div", _lanes)
