@@ -60,7 +60,6 @@ def warp(planes: np.ndarray) -> None:
         b[at] *= gain
 
 
-@kernel
 def warped_planes(pixels: np.ndarray) -> np.ndarray:
     """`lab_planes`, followed by `warp`."""
     planes = lab_planes(pixels)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from regionmatch.index.runtime import LANES, kernel, load, splat, store
+from regionmatch.index.runtime import kernel
 
 
 @kernel
@@ -30,20 +30,3 @@ def region_statistics(labels: np.ndarray, image: np.ndarray, count: int) -> tupl
     moments = sums / areas[:, None, None]
     means = moments[:, 0, 1:]
     return areas, means, moments[:, 1:, 1:] - means[:, :, None] * means[:, None, :]
-
-
-@kernel
-def add_shared_sums(shares: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
-    """sums += values · shares, for pixels that belong partly to several regions. Unlike BLAS, it adds in one order.
-
-    All are float32: shares (n, `LANES`), values (a multiple of 5, at least n) and sums (rows of values, `LANES`).
-    """
-    for row in range(0, len(values), 5):
-        a = b = c = d = e = splat(0.0)
-        for at in range(len(shares)):
-            share = load(shares, at * LANES)
-            a, b = a + share * splat(values[row, at]), b + share * splat(values[row + 1, at])
-            c, d = c + share * splat(values[row + 2, at]), d + share * splat(values[row + 3, at])
-            e = e + share * splat(values[row + 4, at])
-        for offset, part in enumerate((a, b, c, d, e)):
-            store(sums, (row + offset) * LANES, load(sums, (row + offset) * LANES) + part)

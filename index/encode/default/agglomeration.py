@@ -2,29 +2,53 @@
 
 import numpy as np
 
-from regionmatch.index.runtime import LANES, inline, kernel, load, lowest, minimum, splat, where_less, with_lane
+from regionmatch.index.runtime import (
+    LANES,
+    inline,
+    kernel,
+    load,
+    load_one,
+    lowest,
+    minimum,
+    splat,
+    store,
+    where_less,
+)
 
 _NEVER = np.float32(np.inf)
-_NUMBERS = np.arange(LANES, dtype=np.float32)
-_MASS = 3  # The row of the table that follows the three axes.
+
+# The table has a column for each cluster that is left, in no order, and then columns of infinity. Its first three rows
+# are the axes. `_LEAST` is the cost of the cluster's cheapest join, and `_COST` is scratch.
+_MASS, _NUMBER, _LEAST, _COST, _TABLE = range(3, 8)
+# The notes have a column for each number. `_CHANGED` and `_CHECKED` are times, counted in joins from 1.
+_PARENT, _PARTNER, _COLUMN, _CHANGED, _CHECKED, _NOTES = range(6)
 
 
 @inline
-def _nearest(table: np.ndarray, count: int, one: int) -> tuple[int, np.float32]:
-    """The cluster that `one` joins most cheaply, and the cost. Clusters that no longer exist lie at infinity."""
-    width = table.shape[1]
-    x, y, z, mass = splat(table[0, one]), splat(table[1, one]), splat(table[2, one]), splat(table[_MASS, one])
-    least, partner, number = splat(_NEVER), splat(0.0), load(_NUMBERS, 0)
-    for at in range(0, count, LANES):
+def _first_with(table: np.ndarray, row: int, left: int, value: np.float32) -> np.uint32:
+    """The lowest number of the clusters that have `value`, which is the least, in a row of the table."""
+    width, first = table.shape[1], splat(_NEVER)
+    for at in range(0, left, LANES):
+        number = load(table, _NUMBER * width + at)
+        first = minimum(where_less(splat(value), load(table, row * width + at), splat(_NEVER), number), first)
+    return np.uint32(lowest(first))
+
+
+@inline
+def _cheapest_join(table: np.ndarray, left: int, column: int) -> np.float32:
+    """The least cost of joining the cluster in `column` to another. Each one's cost is left in the row `_COST`."""
+    width, least = table.shape[1], splat(_NEVER)
+    x, y, z = load_one(table, column), load_one(table, width + column), load_one(table, 2 * width + column)
+    mass, own = load_one(table, _MASS * width + column), table[0, column]
+    table[0, column] = _NEVER
+    for at in range(0, left, LANES):
         dx, dy, dz = load(table, at) - x, load(table, width + at) - y, load(table, 2 * width + at) - z
         other = load(table, _MASS * width + at)
         cost = (dx * dx + dy * dy + dz * dz) * (mass * other) / (mass + other)
-        if at == one - one % LANES:
-            cost = with_lane(cost, one % LANES, splat(_NEVER))
-        partner, least = where_less(cost, least, number, partner), minimum(cost, least)
-        number = number + splat(LANES)
-    best = lowest(least)
-    return int(lowest(where_less(splat(best), least, splat(_NEVER), partner))), best
+        store(table, _COST * width + at, cost)
+        least = minimum(cost, least)
+    table[0, column] = own
+    return lowest(least)
 
 
 @kernel
@@ -33,39 +57,50 @@ def ward(points: np.ndarray, masses: np.ndarray, most: int) -> tuple[np.ndarray,
 
     points is float32 (3, n) and masses (n,). Joining two clusters costs m₁m₂/(m₁ + m₂)·‖μ₁ − μ₂‖², and the cheapest
     pair joins until `most` are left. A join never makes another join cheaper, so an out-of-date cost is a lower bound.
-    It is computed again only when it is the least.
+    It is computed again only when it is the least. A tie goes to the cluster with the first point.
     """
     count = len(masses)
     width = -(-count // LANES) * LANES
-    table, least = np.full((4, width), _NEVER), np.full(width, _NEVER)
+    table, notes = np.empty((_TABLE, width), np.float32), np.empty((_NOTES, count), np.uint32)
+    for at in range(0, table.size, LANES):
+        store(table, at, splat(_NEVER))
     for one in range(count):
         table[0, one], table[1, one], table[2, one] = points[0, one], points[1, one], points[2, one]
-        table[_MASS, one], least[one] = masses[one], 0
-    parents, partners = np.arange(count), np.arange(count)
-    changed, checked = np.zeros(count, np.int32), np.full(count, -1, np.int32)  # Times, counted in joins.
-    joins = 0
-    while count - joins > most:
-        low, place, number = splat(_NEVER), splat(0.0), load(_NUMBERS, 0)
-        for at in range(0, width, LANES):
-            place, low = where_less(load(least, at), low, number, place), minimum(load(least, at), low)
-            number = number + splat(LANES)
-        one = int(lowest(where_less(splat(lowest(low)), low, splat(_NEVER), place)))
-        if checked[one] < max(changed[one], changed[partners[one]]):
-            partners[one], least[one] = _nearest(table, count, one)
-            checked[one] = joins
+        table[_MASS, one], table[_NUMBER, one], table[_LEAST, one] = masses[one], one, 0
+        notes[_PARENT, one] = notes[_PARTNER, one] = notes[_COLUMN, one] = one
+        notes[_CHANGED, one], notes[_CHECKED, one] = 1, 0
+    left, unchecked, now = count, np.intp(0), np.uint32(1)
+    while left > most:
+        if unchecked < left == count:  # Until the first join, the next one to check is the first with a cost of 0.
+            a = np.uint32(unchecked)
+        else:
+            low = splat(_NEVER)
+            for at in range(0, left, LANES):
+                low = minimum(load(table, _LEAST * width + at), low)
+            a = _first_with(table, _LEAST, left, lowest(low))
+        b = notes[_PARTNER, a]
+        if notes[_CHECKED, a] < notes[_CHANGED, a] or notes[_CHECKED, a] < notes[_CHANGED, b]:
+            table[_LEAST, notes[_COLUMN, a]] = cost = _cheapest_join(table, left, np.intp(notes[_COLUMN, a]))
+            notes[_PARTNER, a], notes[_CHECKED, a] = _first_with(table, _COST, left, cost), now
+            unchecked += cost > 0
             continue
-        a, b = min(one, partners[one]), max(one, partners[one])
-        table[_MASS, a] += table[_MASS, b]
+        a, b = (a, b) if a < b else (b, a)
+        kept, gone, left, now = notes[_COLUMN, a], notes[_COLUMN, b], left - 1, np.uint32(now + 1)
+        table[_MASS, kept] += table[_MASS, gone]
         for axis in range(3):
-            table[axis, a] += (table[axis, b] - table[axis, a]) * (table[_MASS, b] / table[_MASS, a])
-        joins += 1
-        parents[b], table[0, b], least[b], changed[a], changed[b] = a, _NEVER, _NEVER, joins, joins
-    clusters, means, found = np.empty(count, np.int32), np.empty((3, count - joins), np.float32), 0
+            table[axis, kept] += (table[axis, gone] - table[axis, kept]) * (table[_MASS, gone] / table[_MASS, kept])
+        notes[_PARENT, b], notes[_CHANGED, a], notes[_CHANGED, b] = a, now, now
+        notes[_COLUMN, np.uint32(table[_NUMBER, left])] = gone
+        for row in range(_COST):
+            table[row, gone] = table[row, left]
+            table[row, left] = _NEVER
+    clusters, means, found = np.empty(count, np.int32), np.empty((3, left), np.float32), 0
     for one in range(count):
-        if parents[one] == one:
-            means[0, found], means[1, found], means[2, found] = table[0, one], table[1, one], table[2, one]
+        if notes[_PARENT, one] == one:
+            for axis in range(3):
+                means[axis, found] = table[axis, notes[_COLUMN, one]]
             clusters[one] = found
             found += 1
         else:
-            clusters[one] = clusters[parents[one]]
+            clusters[one] = clusters[notes[_PARENT, one]]
     return clusters, means

@@ -3,7 +3,7 @@
 import numpy as np
 
 from regionmatch.index.encode.default.agglomeration import ward
-from regionmatch.index.runtime import LANES, kernel, load, splat, store, total
+from regionmatch.index.runtime import LANES, kernel, load, load_one, splat, store, total
 
 f32 = np.float32
 
@@ -12,9 +12,57 @@ CELL = (10, 6, 6)  # The sides of a cell of the colour histogram, in L, a and b.
 SOFTNESS = f32(20)  # At this squared distance from a cluster's mean, its claim on a pixel has fallen to 1/16.
 _SIDE = 20  # Cells along each axis, which is more than sRGB fills.
 _HIDDEN = (100 // CELL[0] + 1) * _SIDE**2  # The cell after the last.
+_RUN = 64  # Pixels shared at a time.
 
 
 @kernel
+def _cells(colours: np.ndarray, attention: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Each pixel's cell (n,); and the cells that have mass, with their mean colours (3, cells) and their weights."""
+    keys, histogram = np.empty(len(attention), np.int32), np.empty(4 * _HIDDEN + LANES, f32)
+    for at in range(0, len(histogram), LANES):
+        store(histogram, at, splat(0.0))
+    for at in range(len(keys)):
+        level = np.int32(colours[0, at] * f32(1 / CELL[0]) + f32(0.5))
+        across = np.int32(colours[1, at] * f32(1 / CELL[1]) + f32(_SIDE // 2 + 0.5))
+        down = np.int32(colours[2, at] * f32(1 / CELL[2]) + f32(_SIDE // 2 + 0.5))
+        keys[at] = (level * _SIDE + across) * _SIDE + down if attention[at] > 0 else _HIDDEN
+    for at in range(len(keys)):
+        row, mass = 4 * np.intp(np.uint32(keys[at])), attention[at]
+        first, second, third = mass * colours[0, at], mass * colours[1, at], mass * colours[2, at]
+        histogram[row] += first
+        histogram[row + 1] += second
+        histogram[row + 2] += third
+        histogram[row + 3] += mass
+    cells, count = np.empty(_HIDDEN, np.int32), 0
+    for key in range(_HIDDEN):
+        cells[count] = key
+        count += histogram[4 * key + 3] > 0
+    points, masses = np.empty((3, count), f32), np.empty(count, f32)
+    for at in range(count):
+        row = 4 * cells[at]
+        mass = histogram[row + 3]
+        points[0, at], masses[at] = LIGHTNESS * histogram[row] / mass, mass / np.sqrt(mass + f32(2))
+        points[1, at], points[2, at] = histogram[row + 1] / mass, histogram[row + 2] / mass
+    return keys, cells, points, masses
+
+
+@kernel
+def _label(keys: np.ndarray, cells: np.ndarray, clusters: np.ndarray, count: int) -> np.ndarray:
+    """Replace each pixel's cell with that cell's cluster, and count the pixels of each cluster."""
+    cluster_of, tallies = np.empty(_HIDDEN + 1, np.int32), np.empty(4 * (1 + count), np.int32)
+    cluster_of[_HIDDEN], tallies[:] = -1, 0
+    for cell in range(len(clusters)):
+        cluster_of[cells[cell]] = clusters[cell]
+    for at in range(len(keys)):
+        keys[at] = label = cluster_of[np.uint32(keys[at])]
+        tallies[np.uint32(4 * (label + 1) + (at & 3))] += 1  # Adjacent pixels never add to the same tally.
+    areas = np.empty(count, np.int64)
+    for cluster in range(count):
+        at = 4 * (cluster + 1)
+        areas[cluster] = tallies[at] + tallies[at + 1] + tallies[at + 2] + tallies[at + 3]
+    return areas
+
+
 def cluster_colours(colours: np.ndarray, attention: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Make at most `LANES` clusters. Returns int32 labels (n,), their pixel counts, and float32 means (3, clusters).
 
@@ -22,39 +70,9 @@ def cluster_colours(colours: np.ndarray, attention: np.ndarray) -> tuple[np.ndar
     criterion joins the cells of a histogram. A cell of mass m weighs m/√(m + 2), so that a small object of a colour of
     its own keeps a cluster, and a wide sky does not take them all.
     """
-    light, a, b = colours[0], colours[1], colours[2]
-    keys = np.empty(len(attention), np.uint16)
-    for at in range(len(keys)):
-        level = np.int32(light[at] * f32(1 / CELL[0]) + f32(0.5))
-        across = np.int32(a[at] * f32(1 / CELL[1]) + f32(_SIDE // 2 + 0.5))
-        down = np.int32(b[at] * f32(1 / CELL[2]) + f32(_SIDE // 2 + 0.5))
-        keys[at] = (level * _SIDE + across) * _SIDE + down if attention[at] > 0 else _HIDDEN
-    histogram = np.zeros((_HIDDEN + 1, 4), np.float32)
-    for at, key in enumerate(keys):
-        mass = attention[at]
-        first, second, third = mass * light[at], mass * a[at], mass * b[at]
-        histogram[key, 0] += first
-        histogram[key, 1] += second
-        histogram[key, 2] += third
-        histogram[key, 3] += mass
-    cells = np.array([key for key in range(_HIDDEN) if histogram[key, 3] > 0])
-    points, masses = np.empty((3, len(cells)), np.float32), np.empty(len(cells), np.float32)
-    for cell, key in enumerate(cells):
-        mass = histogram[key, 3]
-        points[0, cell], masses[cell] = LIGHTNESS * histogram[key, 0] / mass, mass / np.sqrt(mass + f32(2))
-        points[1, cell], points[2, cell] = histogram[key, 1] / mass, histogram[key, 2] / mass
+    labels, cells, points, masses = _cells(colours, attention)
     clusters, means = ward(points, masses, LANES)
-    cluster_of, labels = np.full(_HIDDEN + 1, -1, np.int32), np.empty(len(keys), np.int32)
-    for cell, key in enumerate(cells):
-        cluster_of[key] = clusters[cell]
-    counts = np.zeros((LANES + 1, 4), np.int32)  # Four tallies each, so that adjacent pixels never add to the same one.
-    for at, key in enumerate(keys):
-        labels[at] = cluster_of[key]
-        counts[np.uint32(labels[at] + 1), at & 3] += 1
-    areas = np.zeros(means.shape[1], np.int64)
-    for cluster, tally in np.ndindex((len(areas), 4)):
-        areas[cluster] += counts[1 + cluster, tally]
-    return labels, areas, means
+    return labels, _label(labels, cells, clusters, means.shape[1]), means
 
 
 @kernel
@@ -62,13 +80,25 @@ def share_pixels(colours: np.ndarray, attention: np.ndarray, means: np.ndarray, 
     """Divide each pixel's attention among the clusters, in proportion to (1 + d²/`SOFTNESS`)⁻⁴.
 
     shares is float32 (n, `LANES`). Statistics that are weighed by them move little when a cluster's edge moves.
+    The work is split into short loops, so that the processor overlaps many pixels.
     """
-    centres = np.full((3, LANES), f32(np.inf))
-    for axis, cluster in np.ndindex(means.shape):
-        centres[axis, cluster] = means[axis, cluster]
-    light, a, b = load(centres, 0), load(centres, LANES), load(centres, 2 * LANES)
-    for at in range(len(attention)):
-        dl, da, db = light - splat(LIGHTNESS * colours[0, at]), a - splat(colours[1, at]), b - splat(colours[2, at])
-        claim = splat(SOFTNESS) / (dl * dl + da * da + db * db + splat(SOFTNESS))
-        claim = (claim * claim) * (claim * claim)
-        store(shares, at * LANES, claim * splat(attention[at] / total(claim)))
+    centres, totals = np.empty((3, LANES), f32), np.empty(_RUN, f32)
+    for axis in range(3):
+        store(centres, axis * LANES, splat(np.inf))
+        for cluster in range(means.shape[1]):
+            centres[axis, cluster] = means[axis, cluster]
+    light, a, b, count = load(centres, 0), load(centres, LANES), load(centres, 2 * LANES), len(attention)
+    for first in range(0, count, _RUN):
+        run = min(_RUN, count - first)
+        for at in range(first, first + run):
+            dl = light - splat(LIGHTNESS) * load_one(colours, at)
+            da, db = a - load_one(colours, count + at), b - load_one(colours, 2 * count + at)
+            store(shares, at * LANES, splat(SOFTNESS) / (dl * dl + da * da + db * db + splat(SOFTNESS)))
+        for at in range(run):
+            claim = load(shares, (first + at) * LANES)
+            claim = (claim * claim) * (claim * claim)
+            store(shares, (first + at) * LANES, claim)
+            totals[at] = total(claim)
+        for at in range(run):
+            gain = splat(attention[np.uint64(first + at)] / totals[at])
+            store(shares, (first + at) * LANES, load(shares, (first + at) * LANES) * gain)

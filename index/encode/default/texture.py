@@ -1,57 +1,33 @@
-"""Measures of texture at four scales, summed over regions.
-
-A picture is held in flat float32 planes. Each row is followed by `MARGIN` hidden pixels, and hidden rows lie above
-and below. A hidden neighbour counts as equal to the pixel itself, so the edge of the picture needs no code of its own.
-"""
+"""Measures of texture at four scales, summed over regions."""
 
 from typing import Any
 
 import numpy as np
 
-from regionmatch.index.encode.regions import add_shared_sums
-from regionmatch.index.runtime import LANES, inline, kernel, load, minimum, splat, sqrt, store
+from regionmatch.index.encode.default.planes import MARGIN, MEASURES, SPARE, STRETCH, VISIBLE, add_stretch, extent
+from regionmatch.index.runtime import LANES, absolute, aligned, inline, kernel, load, splat, sqrt, store
 
-SCALES = 4
-MARGIN = 2 ** (SCALES - 1)
-MEASURES = 10
-STRETCH = 16 * LANES  # Pixels measured and summed at a time; they stay in the first-level cache.
+SCALES = 4  # At the last, neighbours lie `MARGIN` apart.
 
-# The planes. The first three are L, a and b, and `VISIBLE` is 1 or 0.
-VISIBLE, _SPARE, _COSINE, _SINE, PLANES = range(3, 8)
+_BLURRED, _COSINE, _SINE = SPARE, SPARE + 3, SPARE + 4  # `_BLURRED` is three planes: L, a and b, blurred along rows.
 
 
 @inline
-def _size(a: Any) -> Any:
-    return splat(0.0) - minimum(a, splat(0.0) - a)
-
-
-@inline
-def _rises(planes: np.ndarray, plane: int, at: int, step: int) -> tuple[Any, Any]:
-    """How much higher a plane is one step before `at`, and one step after, than at `at`."""
+def _rises(planes: np.ndarray, plane: int, at: int, step: int) -> tuple[Any, Any, Any]:
+    """How much higher a plane is one step before `at`, and one step after; and its value blurred by (1, 2, 1)/4."""
     here, seen = plane * planes.shape[1] + at, VISIBLE * planes.shape[1] + at
     own = load(planes, here)
     back = (load(planes, here - step) - own) * load(planes, seen - step)
-    return back, (load(planes, here + step) - own) * load(planes, seen + step)
+    on = (load(planes, here + step) - own) * load(planes, seen + step)
+    return back, on, own + (back + on) * splat(0.25)
 
 
-@kernel
-def _blur(planes: np.ndarray, plane: int, start: int, stop: int, across: int, down: int) -> None:
-    """Filter by (1, 2, 1)/4 along each axis."""
-    source, target = plane, _SPARE
-    for step in (across, down):
-        for at in range(start, stop, LANES):
-            back, on = _rises(planes, source, at, step)
-            own = load(planes, source * planes.shape[1] + at)
-            store(planes, target * planes.shape[1] + at, own + (back + on) * splat(0.25))
-        source, target = target, source
-
-
-@kernel
+@inline
 def _orient(planes: np.ndarray, start: int, stop: int, across: int, down: int) -> None:
     """Note √g·cos 2θ and √g·sin 2θ, for the gradient of L with length g and angle θ."""
     length = planes.shape[1]
     for at in range(start, stop, LANES):
-        (left, right), (above, below) = _rises(planes, 0, at, across), _rises(planes, 0, at, down)
+        (left, right, _), (above, below, _) = _rises(planes, 0, at, across), _rises(planes, 0, at, down)
         gx, gy = right - left, below - above
         square = gx * gx + gy * gy + splat(0.01)
         gain = load(planes, VISIBLE * length + at) * sqrt(sqrt(square)) / square
@@ -61,56 +37,53 @@ def _orient(planes: np.ndarray, start: int, stop: int, across: int, down: int) -
 
 @inline
 def _agreement(planes: np.ndarray, at: int, across: int, down: int) -> Any:
-    around = (load(planes, at - across) + load(planes, at + across)) + (
-        load(planes, at - down) + load(planes, at + down)
-    )
-    return load(planes, at) * around
+    sideways = load(planes, at - across) + load(planes, at + across)
+    return load(planes, at) * (sideways + (load(planes, at - down) + load(planes, at + down)))
 
 
 @kernel
-def _measure(planes: np.ndarray, start: int, count: int, step: int, stride: int, out: np.ndarray) -> None:
-    """Fill out (`MEASURES`, `STRETCH`) for `count` pixels. With g and θ as in `_orient`, its rows are:
+def add_texture(planes: np.ndarray, height: int, width: int, step: int, shares: np.ndarray, sums: np.ndarray) -> None:
+    """Add one scale's measures to sums (`MEASURES`, `LANES`), and blur L, a and b for the next scale.
 
+    Neighbours lie `step` pixels apart. With g and θ as in `_orient`, the measures are:
     g; √g; |Lx| − |Ly|; g·cos 4θ; the agreement of θ with that of four pixels further off; |Lxx|; |Lyy|; |∇²L|;
     |ax| + |ay| + |bx| + |by|; and ∇²L, which is above 0 where the surroundings are lighter. Mirroring changes none.
+
+    Each loop reads few planes, so that their addresses and values stay in registers.
     """
-    length, reach = planes.shape[1], min(2 * step, MARGIN)
-    for offset in range(0, count, LANES):
-        at = start + offset
-        (left, right), (above, below) = _rises(planes, 0, at, step), _rises(planes, 0, at, step * stride)
-        cosine, sine = load(planes, _COSINE * length + at), load(planes, _SINE * length + at)
-        gradient = cosine * cosine + sine * sine
-        straight = _agreement(planes, _COSINE * length + at, reach, reach * stride)
-        straight = straight + _agreement(planes, _SINE * length + at, reach, reach * stride)
-        store(out, offset, gradient)
-        store(out, STRETCH + offset, sqrt(gradient))
-        store(out, 2 * STRETCH + offset, _size(right - left) - _size(below - above))
-        store(out, 3 * STRETCH + offset, cosine * cosine - sine * sine)
-        store(out, 4 * STRETCH + offset, straight)
-        store(out, 5 * STRETCH + offset, _size(left + right))
-        store(out, 6 * STRETCH + offset, _size(above + below))
-        store(out, 7 * STRETCH + offset, _size((left + right) + (above + below)))
-        store(out, 9 * STRETCH + offset, (left + right) + (above + below))
-        chroma = splat(0.0)
-        for plane in (1, 2):
-            (left, right), (above, below) = _rises(planes, plane, at, step), _rises(planes, plane, at, step * stride)
-            chroma = chroma + _size(right - left) + _size(below - above)
-        store(out, 8 * STRETCH + offset, chroma)
-
-
-@kernel
-def add_textures(planes: np.ndarray, start: int, stride: int, shares: np.ndarray, sums: np.ndarray) -> None:
-    """Add the measures, weighed by shares (n, `LANES`), to sums (`SCALES`, `MEASURES`, `LANES`). Blurs the planes.
-
-    The n pixels begin at `start`. At scale s the planes have been blurred s times, and neighbours lie 2ˢ pixels apart.
-    """
-    stop, measures = start + len(shares), np.empty((MEASURES, STRETCH), np.float32)
-    for scale in range(SCALES):
-        step = 2**scale
-        _orient(planes, start, stop, step, step * stride)
-        for first in range(0, len(shares), STRETCH):
-            run = shares[first : first + STRETCH]
-            _measure(planes, start + first, len(run), step, stride, measures)
-            add_shared_sums(run, measures, sums[scale])
-        for plane in range(3 if scale + 1 < SCALES else 0):
-            _blur(planes, plane, start, stop, step, step * stride)
+    (stride, start, stop), length, out = extent(height, width), planes.shape[1], aligned(MEASURES * STRETCH)
+    reach, down = min(2 * step, MARGIN), step * stride
+    _orient(planes, start, stop, step, down)
+    for first in range(start, stop, STRETCH):
+        count = min(STRETCH, stop - first)
+        for offset in range(0, count, LANES):
+            at = first + offset
+            cosine, sine = load(planes, _COSINE * length + at), load(planes, _SINE * length + at)
+            gradient = cosine * cosine + sine * sine
+            straight = _agreement(planes, _COSINE * length + at, reach, reach * stride)
+            straight = straight + _agreement(planes, _SINE * length + at, reach, reach * stride)
+            store(out, offset, gradient)
+            store(out, STRETCH + offset, sqrt(gradient))
+            store(out, 3 * STRETCH + offset, cosine * cosine - sine * sine)
+            store(out, 4 * STRETCH + offset, straight)
+            store(out, 8 * STRETCH + offset, splat(0.0))
+        for offset in range(0, count, LANES):
+            at = first + offset
+            (left, right, blurred), (above, below, _) = _rises(planes, 0, at, step), _rises(planes, 0, at, down)
+            store(planes, _BLURRED * length + at, blurred)
+            store(out, 2 * STRETCH + offset, absolute(right - left) - absolute(below - above))
+            store(out, 5 * STRETCH + offset, absolute(left + right))
+            store(out, 6 * STRETCH + offset, absolute(above + below))
+            store(out, 7 * STRETCH + offset, absolute((left + right) + (above + below)))
+            store(out, 9 * STRETCH + offset, (left + right) + (above + below))
+        for plane in range(1, 3):
+            for offset in range(0, count, LANES):
+                at, chroma = first + offset, load(out, 8 * STRETCH + offset)
+                left, right, blurred = _rises(planes, plane, at, step)
+                above, below, _ = _rises(planes, plane, at, down)
+                store(planes, (_BLURRED + plane) * length + at, blurred)
+                store(out, 8 * STRETCH + offset, chroma + absolute(right - left) + absolute(below - above))
+        add_stretch(shares, width, first - start, out, sums)
+    for plane in range(3 if step < MARGIN else 0):
+        for at in range(start, stop, LANES):
+            store(planes, plane * length + at, _rises(planes, _BLURRED + plane, at, down)[2])
