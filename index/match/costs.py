@@ -19,6 +19,26 @@ Fill = Callable[[np.ndarray, np.ndarray], None]
 not negative.
 """
 
+Bounds = Callable[[Signatures, np.ndarray], np.ndarray]
+"""`bounds(block, demand)` gives (images,) float32: for each image, a value that its distance cannot be under.
+
+That is at most Σ demand · the cost of each query region's nearest partner. `demand` holds the query's padded weights.
+"""
+
+
+class BoundedFill(NamedTuple):
+    """A `Fill` that can also bound an image's distance, for much less work than filling its costs."""
+
+    fill: Fill
+    bounds: Bounds
+
+    def __call__(self, regions: np.ndarray, out: np.ndarray) -> None:
+        self.fill(regions, out)
+
+
+def bounds_of(fill: Fill) -> Bounds | None:
+    return fill.bounds if isinstance(fill, BoundedFill) else None
+
 
 class CostContext(NamedTuple):
     """What a distance may need besides the query.

@@ -11,6 +11,7 @@ import numpy as np
 
 from regionmatch.index.runtime import (
     LANES,
+    aligned,
     first_equal,
     inline,
     kernel,
@@ -25,7 +26,7 @@ from regionmatch.index.runtime import (
 
 _NEVER = np.float32(np.inf)
 _FAR = np.float32(1e30)  # Keeps the padding out of a minimum, and still gives 0 when multiplied by its weight.
-_SLACK = 1.0001  # More than float32 rounding can lift a bound above the distance that it bounds.
+SLACK = 1.0001  # More than float32 rounding can lift a bound above the distance that it bounds.
 
 _BATCH = 32  # Images matched in turns. While one image's step waits on its last, the processor works on another's.
 
@@ -50,17 +51,9 @@ class _Batch(NamedTuple):
     nearest: np.ndarray
 
 
-@kernel
-def aligned(size: int) -> np.ndarray:
-    """An empty float32 array that starts on a cache line. A vector that lies across two takes twice as long to load."""
-    spare = np.empty(size + LANES, np.float32)
-    skip = -np.intp(spare.ctypes.data) % 64 // 4
-    return spare[skip : skip + size]
-
-
 @inline
 def _scratch(demand: np.ndarray) -> np.ndarray:
-    scratch = np.zeros((2, len(demand)), np.float32)
+    scratch = np.empty((2, len(demand)), np.float32)
     for region in range(len(demand)):
         scratch[_PADDING, region] = 0 if demand[region] > 0 else _FAR
     return scratch
@@ -128,9 +121,11 @@ def _greedy(
     for slot in range(slots):
         for lane in range(0, width, LANES):
             store(batch.left, slot * width + lane, load(demand, lane))
-        _find_partners(costs, width, batch, slot)
-        sums[slot, 0], sums[slot, 1], unfinished[slot] = 0.0, whole, slot
+        sums[slot, 0], sums[slot, 1], unfinished[slot], emptied_slots[slot] = 0.0, whole, slot, slot
+    emptied = np.uint64(slots)
     while slots:
+        for turn in range(emptied):
+            _find_partners(costs, width, batch, emptied_slots[turn])
         going = emptied = np.uint64(0)
         for turn in range(slots):
             slot = unfinished[turn]
@@ -159,7 +154,6 @@ def _greedy(
         for turn in range(emptied):
             for lane in range(0, width, LANES):
                 store(costs, np.intp(emptied_rows[turn]) * width + lane, splat(_NEVER))
-            _find_partners(costs, width, batch, emptied_slots[turn])
         slots = int(np.intp(going))
 
 
@@ -210,7 +204,8 @@ def _weigh(regions: np.ndarray, start: int, count: int, column: int, capacity: f
 @kernel
 def demand_of(query: np.ndarray, column: int) -> np.ndarray:
     """A query's weights, padded with zeros. They sum to 1, and are rounded just as a stored image's are."""
-    demand = np.zeros(-(-len(query) // LANES) * LANES, np.float32)
+    demand = np.empty(-(-len(query) // LANES) * LANES, np.float32)
+    store(demand, len(demand) - LANES, splat(0.0))
     _weigh(query, 0, len(query), column, 1.0, demand)
     return demand
 
@@ -241,7 +236,7 @@ def match_block(
     batch = _Batch(places[0], places[1], places[2], np.empty((_BATCH, most), np.float32), state[0], state[1], state[2])
     image = 0
     while image < len(out):
-        ceiling, slots = best[-1] * _SLACK if len(best) else np.inf, 0
+        ceiling, slots = best[-1] * SLACK if len(best) else np.inf, 0
         while image < len(out) and slots < _BATCH:
             start, count = offsets[image], offsets[image + 1] - offsets[image]
             batch.images[slots], batch.starts[slots], batch.counts[slots], out[image] = image, start, count, _NEVER

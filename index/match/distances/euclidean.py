@@ -1,19 +1,32 @@
 """Euclidean costs on chosen values. On means and standard deviations, that is Fréchet's for diagonal Gaussians."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from regionmatch.index.match.costs import CostContext, Distance, Fill
+from regionmatch.index.match.costs import BoundedFill, CostContext, Distance, Fill
+from regionmatch.index.match.distances.bounds import cost_of, euclidean_bounds
 from regionmatch.index.match.signatures import VALUES
-from regionmatch.index.runtime import LANES, inline, kernel, load, multiply_add, padded, splat, sqrt, store
+from regionmatch.index.runtime import (
+    LANES,
+    floats,
+    inline,
+    kernel,
+    load,
+    load_one,
+    multiply_add,
+    padded,
+    store,
+    zero_sums,
+)
 
-_TILE = 64  # Stored regions turned into float32 at a time; they stay in the first-level cache.
+_TILE = 64  # Stored regions widened to the query's type at a time; they stay in the first-level cache.
 
 
 @inline
 def _add(squares: Any, wanted: Any, tile: np.ndarray, at: int) -> Any:
-    step = wanted - splat(tile[np.uint64(at)])
+    step = wanted - load_one(tile, at)
     return multiply_add(step, step, squares)
 
 
@@ -23,42 +36,48 @@ def fill_euclidean(
 ) -> None:
     """out[j, i] = d, or d/(d + knee) if knee > 0, with d = ‖regions[j, columns] − query[:, i]‖.
 
-    query is float32 (columns, padded regions). Eight stored regions share each load of it. On 8-bit values every
-    partial sum is an exact integer, so all machines agree to the bit.
+    query is float32 (columns, padded regions), and four stored regions share each load of it. For bytes it may be int16
+    (pairs of columns, 2 · padded regions), so that one instruction squares and adds two columns. `columns` then lists
+    the first of each pair. On bytes every sum is an exact integer in either form, so all machines agree to the bit.
     """
-    count, width = regions.shape
-    lanes = query.shape[1]
-    flat = regions.reshape(-1)
-    tile = np.zeros(_TILE * width, np.float32)
+    (count, width), each = regions.shape, 2 if query.itemsize == 2 else 1
+    lanes, flat, tile = query.shape[1] // each, regions.reshape(-1), np.empty(_TILE * width, query.dtype)
     for first in range(0, count, _TILE):
         rows = min(_TILE, count - first)
-        part = flat[first * width : (first + rows) * width]
-        for index in range(len(part)):
-            tile[index] = part[index]
-        for row in range(0, rows, 8):
+        for index in range(rows * width):
+            tile[index] = flat[np.uint64(first * width + index)]
+        tile[rows * width : (rows + -rows % 4) * width] = 0
+        for row in range(0, rows, 4):
             for lane in range(0, lanes, LANES):
-                a = b = c = d = e = f = g = h = splat(0.0)
+                a = b = c = d = zero_sums(query)
                 for index in range(len(columns)):
-                    wanted, at = load(query, index * lanes + lane), row * width + columns[index]
+                    wanted, at = load(query, (index * lanes + lane) * each), row * width + columns[index]
                     a, b = _add(a, wanted, tile, at), _add(b, wanted, tile, at + width)
                     c, d = _add(c, wanted, tile, at + 2 * width), _add(d, wanted, tile, at + 3 * width)
-                    e, f = _add(e, wanted, tile, at + 4 * width), _add(f, wanted, tile, at + 5 * width)
-                    g, h = _add(g, wanted, tile, at + 6 * width), _add(h, wanted, tile, at + 7 * width)
-                for offset in range(min(8, rows - row)):
-                    cost = sqrt(a)
-                    if knee > 0:
-                        cost = cost / (cost + splat(knee))
-                    store(out, (first + row + offset) * lanes + lane, cost)
-                    a, b, c, d, e, f, g = b, c, d, e, f, g, h
+                for at in range(first + row, first + min(row + 4, rows)):
+                    store(out, at * lanes + lane, cost_of(floats(a), knee))
+                    a, b, c = b, c, d
+
+
+def _fill(query: np.ndarray, columns: np.ndarray, knee: np.float32, regions: np.ndarray, out: np.ndarray) -> None:
+    fill_euclidean(query, columns, regions, knee, out)
 
 
 def saturating(knee: float) -> Distance:
     """The distance d/(d + knee), with d Euclidean on the values that count, in stored units. A knee of 0 gives d."""
 
     def distance(query: np.ndarray, context: CostContext) -> Fill:
-        columns = context.columns + VALUES
-        across = np.zeros((len(columns), padded(len(query))), np.float32)
+        columns, bend = context.columns + VALUES, np.float32(knee)
+        across = np.zeros((len(columns), padded(len(query))), np.uint16 if query.dtype == np.uint8 else np.float32)
         across[:, : len(query)] = query[:, columns].T
-        return lambda regions, out: fill_euclidean(across, columns, regions, np.float32(knee), out)
+        if query.dtype != np.uint8:
+            return partial(_fill, across, columns, bend)
+        if (columns[::2] + 1).tolist() == columns[1::2].tolist():
+            pairs = np.empty((len(columns) // 2, 2 * across.shape[1]), np.int16)
+            pairs[:, ::2], pairs[:, 1::2] = across[::2], across[1::2]
+            fill = partial(_fill, pairs, columns[::2].copy(), bend)
+        else:
+            fill = partial(_fill, across.astype(np.float32), columns, bend)
+        return BoundedFill(fill, partial(euclidean_bounds, across, columns, bend))
 
     return distance
