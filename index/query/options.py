@@ -57,6 +57,7 @@ class MatchOptions(TypedDict, total=False):
     mask: Annotated[
         "AnyImage | None", Option("As a box, for the part that is white in this picture.", metavar="FILE", local=True)
     ]
+    backdrop: Annotated[bool, flag("Count a plain backdrop among an image's colours, in a palette search.")]
 
 
 class FilterOptions(TypedDict, total=False):

@@ -9,37 +9,42 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import ImageColor
 
+from regionmatch.index.colours import PaletteScorer, Range, named_range
 from regionmatch.index.errors import UsageError
 from regionmatch.index.images import Picture
-from regionmatch.index.match import AREA, VALUES, RegionScorer, Rule, Signatures
+from regionmatch.index.match import VALUES, Rule, Signatures
 from regionmatch.index.query.query import Query, Terms
 from regionmatch.index.render import VIEW_SIDE, View
-from regionmatch.index.runtime import LANES, kernel, load, splat, store
+from regionmatch.index.runtime import LANES
 
 Colours = str | Mapping[Any, Any] | Iterable[Any]
 
-HALF_COST = 50.0  # The difference in colour, as ΔE, that costs ½.
 MOST_COLOURS = LANES
 LONGEST_TEXT = 2000
 LEAST_SHARE = 1e-6
 
-_EXAMPLE = '"#c0392b:0.6,gold:0.4"'
+_EXAMPLE = '"navy:0.6,#c0392b:0.4"'
 _BETWEEN = re.compile(r"[,;\n](?![^(]*\))")  # The commas of rgb(1, 2, 3) divide nothing.
 _WITH_SHARE = re.compile(r"(.*?)(?:[:=](.*)|\s([\d.]+\s*%?))", re.DOTALL)
 
 
 class Palette(NamedTuple):
-    """`colours` (n, 3) uint8 sRGB, and `shares` (n,) of the picture, which sum to at most 1."""
+    """`colours` (n, 3) uint8 sRGB, and `shares` (n,), which sum to at most 1.
+
+    `ranges` has the range of each colour that was given by name, and None for each shade.
+    """
 
     colours: np.ndarray
     shares: np.ndarray
+    ranges: tuple[Range | None, ...]
 
     @property
     def hexes(self) -> tuple[str, ...]:
         return tuple(f"#{bytes(colour).hex()}" for colour in self.colours)
 
     def __str__(self) -> str:
-        return ",".join(f"{colour}:{share:.3g}" for colour, share in zip(self.hexes, self.shares, strict=True))
+        entries = zip(self.ranges, self.hexes, self.shares, strict=True)
+        return ",".join(f"{named.name if named else shade}:{share:.3g}" for named, shade, share in entries)
 
     def stripes(self, side: int) -> tuple[Picture, np.ndarray]:
         """The palette as a picture, and its labels. The free share is transparent."""
@@ -53,17 +58,20 @@ def _is_rgb(given: Any) -> bool:
     return listed and all(isinstance(value, numbers.Integral) and 0 <= int(value) <= 255 for value in given)
 
 
-def _colour(given: Any) -> tuple[int, ...]:
+def _colour(given: Any) -> tuple[tuple[int, ...], Range | None]:
+    """A shade as sRGB, and the range if it is a name's."""
     colour = given
     if isinstance(given, str):
         text = "".join(given.split()).strip("\"'")
+        if named := named_range(text):
+            return named.shade, named
         try:
             colour = ImageColor.getrgb("#" + text if re.fullmatch("[0-9a-fA-F]{6}", text) else text)[:3]
         except ValueError:
             colour = None
     if not _is_rgb(colour):
-        raise UsageError(f"{given!r} is not a colour; give hex or CSS names with commas between, as in {_EXAMPLE}")
-    return tuple(colour)
+        raise UsageError(f"{given!r} is not a colour; give names or hex codes with commas between, as in {_EXAMPLE}")
+    return tuple(colour), None
 
 
 def _share(given: Any, colour: Any) -> float:
@@ -80,13 +88,13 @@ def _share(given: Any, colour: Any) -> float:
     return share
 
 
-def _entry(item: Any) -> tuple[tuple[int, ...], float]:
+def _entry(item: Any) -> tuple[tuple[int, ...], Range | None, float]:
     colour, share = item, None
     if isinstance(item, str) and (found := _WITH_SHARE.fullmatch(item[:LONGEST_TEXT].strip())):
         colour, share = found[1], found[3] or found[2]
     elif isinstance(item, tuple | list) and len(item) == 2:
         colour, share = item
-    return _colour(colour), _share(share, colour)
+    return *_colour(colour), _share(share, colour)
 
 
 def parse_palette(given: Colours) -> Palette:
@@ -105,32 +113,18 @@ def parse_palette(given: Colours) -> Palette:
     items = list(given.items() if isinstance(given, Mapping) else [given] if _is_rgb(given) else given)
     if not 1 <= len(items) <= MOST_COLOURS:
         raise UsageError(f"a palette has 1 to {MOST_COLOURS} colours, as in {_EXAMPLE}, not {len(items)}")
-    colours, shares = map(np.array, zip(*map(_entry, items), strict=True))
+    colours, ranges, stated = zip(*map(_entry, items), strict=True)
+    shares = np.array(stated)
     if len(shares) == 1 and shares[0] > 1:  # As a proportion it would mean the whole picture.
         raise UsageError(f"a lone colour's share is at most 1, as in 0.3 or 30%, not {shares[0]:g}")
     if (unstated := np.isnan(shares)).any():
         if (left := 1 - np.nansum(shares)) < LEAST_SHARE:
             raise UsageError("the shares leave nothing for the colours that have none; give every colour a share")
         shares[unstated] = left / unstated.sum()
-    return Palette(colours.astype(np.uint8), shares / max(shares.sum(), 1))
-
-
-@kernel
-def _fill(wanted: np.ndarray, means: np.ndarray, out: np.ndarray) -> None:
-    """out[j, i] = d²/(d² + `HALF_COST`²), with d between means[:, j] and wanted[:, i], float32 (3, `LANES`)."""
-    light, a, b = load(wanted, 0), load(wanted, LANES), load(wanted, 2 * LANES)
-    for at in range(len(out)):
-        dl, da, db = light - splat(means[0, at]), a - splat(means[1, at]), b - splat(means[2, at])
-        square = dl * dl + da * da + db * db
-        store(out, at * LANES, square / (square + splat(HALF_COST**2)))
+    return Palette(np.array(colours, np.uint8), shares / max(shares.sum(), 1), ranges)
 
 
 def palette_query(terms: Terms, colours: Colours) -> Query:
-    """Each colour takes its share from the regions nearest in mean colour, and no region gives more than its area.
-
-    The distance is the mean cost of what is taken, so it runs from 0 to 1 however much is left free. The profile's own
-    cost would not do: it rises fastest near 0, so a wide region a shade off would count for more than a wrong colour.
-    """
     terms.require_regions("a palette")
     profile, palette = terms.profile, parse_palette(colours)
     usual = terms.rule.weights != "uniform" and profile.is_usual(Rule(terms.rule.distance))
@@ -138,12 +132,9 @@ def palette_query(terms: Terms, colours: Colours) -> Query:
         raise UsageError("a palette is matched by area and colour, with no box, mask, expansion, distance or weights")
     regions = np.zeros((len(palette.shares), VALUES + len(profile.columns)), profile.dtype)
     regions[:, VALUES : VALUES + 3] = profile.flat_colours(palette.colours)
-    wanted = np.zeros((3, LANES), np.float32)
-    wanted[:, : len(regions)] = profile.lab(regions)
-    shares = np.tile(palette.shares.astype(np.float32)[:, None], VALUES)
-    capacity = max(1.0, float(1 / palette.shares.sum()))
-    scorer = RegionScorer(
-        shares, lambda block, out: _fill(wanted, profile.lab(block.regions), out), AREA, capacity=capacity
+    backdrop = terms.options.get("backdrop", False)
+    scorer = PaletteScorer(
+        terms.snapshot, profile.lab(regions), palette.ranges, palette.shares, backdrop, len(terms.rows)
     )
     signature = Signatures.of([regions])
     return Query(signature, scorer, lambda: View(*palette.stripes(VIEW_SIDE)), str(palette), colours=palette.hexes)

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from regionmatch.index.colours import Colour, colours_of
 from regionmatch.index.errors import Error, UnknownKeyError, UsageError
 from regionmatch.index.images import decode
 from regionmatch.index.profiles import Profile, Signature
@@ -99,6 +100,11 @@ class Collection:
         snapshot = self.snapshot
         return Signature.of(snapshot.profile, snapshot.signature(snapshot.find(key)))
 
+    def colours(self, key: Key, *, backdrop: bool = False) -> list[Colour]:
+        """A stored image's colours by name, largest first. A plain backdrop counts only with `backdrop`."""
+        snapshot = self.snapshot
+        return colours_of(snapshot, np.array([snapshot.find(key)]), backdrop)[0]
+
     def preview(self, key: Key, side: int = 256) -> bytes:
         """A JPEG of a stored image, upright and at most `side` pixels long, read from its source now."""
         if not 1 <= side <= LARGEST_SIDE:
@@ -127,7 +133,8 @@ class Collection:
     def search_palette(self, colours: Colours, k: int | None = None, **options: Unpack[SearchOptions]) -> Hits:
         """The images that hold some colours: `{"#c0392b": 0.6, "gold": 0.4}`, `["red", "gold"]` or `"red:30%"`.
 
-        Colours are hex or CSS names, and near shades count. Shares under 1 in all leave the rest of the picture free.
+        A name stands for a range of colours, and a hex code for a shade. Shares under 1 in all leave the rest free.
+        A plain backdrop counts only with `backdrop`.
         """
         return self._search(palette_query, colours, k, options)
 

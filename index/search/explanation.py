@@ -22,7 +22,7 @@ class Explanation:
 
     def __init__(self, snapshot: Snapshot, query: Query, row: int) -> None:
         stored, scorer, query_view = snapshot.signature(row), query.scorer, query.view
-        flows = scorer.flows(stored)
+        flows = scorer.flows(snapshot.signatures(np.array([row]), scorer.extras))
         self.key: str = snapshot.key(row)
         self.version: int = snapshot.manifest.version
         self.distance: float = flows.distance

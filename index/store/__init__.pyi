@@ -42,7 +42,7 @@ from .runs import (
 from .scanning import Ranking as Ranking, nearest as nearest, scan as scan, scan_many as scan_many
 from .schema import attribute_dtypes as attribute_dtypes
 from .shard import FINISHED as FINISHED, Shard as Shard, map_arrays as map_arrays
-from .snapshot import Snapshot as Snapshot, shared_snapshot as shared_snapshot
+from .snapshot import ROWS as ROWS, Snapshot as Snapshot, shared_snapshot as shared_snapshot
 from .store import Location as Location, Store as Store, manifest_name as manifest_name, version_of as version_of
 from .summary import Status as Status, status as status, status_of as status_of
 from .writer import (

@@ -27,6 +27,9 @@ from regionmatch.index.store.store import Store
 
 Made = TypeVar("Made")
 
+ROWS = "rows"
+"""Among the extras that a scorer reads, this stands for the images' row numbers."""
+
 
 class Snapshot:
     """The rows of a version, by number. Threads may share it, and it pickles as a reference to the store.
@@ -76,10 +79,8 @@ class Snapshot:
 
     def pin(self) -> None:
         """Map all that a search reads, so that it stays readable when a compaction deletes it."""
-        map_arrays(
-            self.shards,
-            ("offsets", "checks", "regions", "keys", "ids", "files", "hashes", ATTRIBUTES, *self.profile.extras),
-        )
+        names = ("offsets", "checks", "regions", "keys", "ids", "files", "hashes", "thumbnails", ATTRIBUTES)
+        map_arrays(self.shards, (*names, *self.profile.extras))
         map_arrays([shard for shard in self.shards if shard.has_urls], ("receipts", "sources"))
         self._derived = self.derived()
 
@@ -106,7 +107,8 @@ class Snapshot:
         if damaged >= 0:
             raise damage(self.shards[damaged].chunk("regions").name, "holds a signature with a wrong checksum")
         regions = data.view(self.profile.dtype).reshape(-1, VALUES + len(self.profile.columns))
-        return Signatures(offsets, regions, {name: self.column(name, rows) for name in extras})
+        read = {name: rows if name == ROWS else self.column(name, rows) for name in extras}
+        return Signatures(offsets, regions, read)
 
     def signature(self, row: int) -> Signatures:
         """One row's signature, with every extra."""

@@ -58,25 +58,25 @@ def test_shares_under_one_leave_the_rest_free_and_a_region_gives_only_its_area(p
 @pytest.mark.parametrize(
     "given",
     [
-        "#ff0000:0.6,gold:0.4",
-        " RED = 60% ; Gold = 40 % ,",
+        "#ff0000:0.6,#ffd700:0.4",
+        " #FF0000 = 60% ; #Ffd700 = 40 % ,",
         "ff0000 60%, #ffd700",
         "rgb(255, 0, 0):.6\nhsl(50.6, 100%, 50%)",
-        "#f00:60,gold:40",
-        {"red": 3, (255, 215, 0): 2},
-        {"red": "60%", "gold": None},
-        ["red:0.6", "gold"],
-        [("red", 0.6), (np.array([255, 215, 0]), np.float64(0.4))],
+        "#f00:60,ffd700:40",
+        {"#f00": 3, (255, 215, 0): 2},
+        {"#f00": "60%", "#ffd700": None},
+        ["#f00:0.6", "#ffd700"],
+        [("#f00", 0.6), (np.array([255, 215, 0]), np.float64(0.4))],
     ],
 )
 def test_a_palette_means_the_same_in_every_form(given):
-    colours, shares = parse_palette(given)
+    colours, shares, _ = parse_palette(given)
     assert colours.tolist() == [[255, 0, 0], [255, 215, 0]]
     assert shares == pytest.approx([0.6, 0.4])
 
 
 def test_colours_without_shares_are_equal():
-    assert str(parse_palette("red, light blue")) == "#ff0000:0.5,#add8e6:0.5"
+    assert str(parse_palette("red, light blue")) == "red:0.5,lightblue:0.5"
     assert str(parse_palette((1, 2, 3))) == "#010203:1"
 
 

@@ -1,0 +1,85 @@
+"""The range of colours that a name stands for.
+
+The fifteen `NAMES` share out all colours, by a classifier. Any other name is a range around one or two shades.
+"""
+
+import functools
+import re
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+from PIL import ImageColor
+
+from regionmatch.index.colours.cells import cell_tones, tones_of
+from regionmatch.index.colours.fitted import fitted
+from regionmatch.index.encode import lab_planes
+
+NAMES = (
+    *("black", "white", "grey", "red", "maroon", "pink", "orange", "yellow"),
+    *("beige", "brown", "olive", "green", "blue", "navy", "purple"),
+)
+
+_SPELLINGS = {"navyblue": "navy", "olivegreen": "olive"}
+_NEARNESS = 0.1  # The part of a name's cost that grows with distance, which orders colours that are all outside it.
+_WIDTHS = np.array([[0.5], [0.5], [0.5]], np.float32)  # The step in tone, along each axis, that costs ½.
+_APART = 1.0  # A CSS shade that is this much lighter or darker than people's is not in the range: `darkgrey` is pale.
+
+
+class Range(NamedTuple):
+    """What a name stands for.
+
+    name:  its usual spelling.
+    shade: a typical colour, as sRGB, to draw it in.
+    costs: float32 (cells,): from 0 in the heart of the range to 1 far outside it.
+    """
+
+    name: str
+    shade: tuple[int, ...]
+    costs: np.ndarray
+
+
+def terms_of(tones: np.ndarray) -> np.ndarray:
+    """Tones (4, n) → (14, n): 1, the tones, and their products. Chroma² is left out, since it is a² + b²."""
+    factors = [np.ones_like(tones[0]), *tones]
+    return np.stack([first * second for first, second in combinations_with_replacement(factors, 2)][:-1])
+
+
+@functools.cache
+def chances() -> np.ndarray:
+    """float32 (`NAMES`, cells): how often people give each name to each cell's colour."""
+    odds = np.einsum("nt,tc->nc", np.array([fitted()["names"][name] for name in NAMES], "f4"), terms_of(cell_tones()))
+    odds = np.exp(np.maximum(odds - odds.max(axis=0), -30))
+    return odds / odds.sum(axis=0)
+
+
+def _rgb(colour: str) -> tuple[int, ...]:
+    return ImageColor.getrgb(colour)[:3]
+
+
+def _around(*shades: tuple[int, ...]) -> np.ndarray:
+    """Each cell's cost d²/(d² + 1), where d is its distance from the line between the first shade and the last."""
+    tones = tones_of(lab_planes(np.array(shades, np.uint8)))[:3]
+    near, far = tones[:, :1], tones[:, -1:]
+    line = (far - near) / _WIDTHS * (abs(far[0] - near[0]) < _APART)
+    steps = (cell_tones()[:3] - near) / _WIDTHS
+    steps -= line * ((steps * line).sum(axis=0) / max((line * line).sum(), 1e-9)).clip(0, 1)
+    squares = (steps * steps).sum(axis=0)
+    return squares / (squares + 1)
+
+
+@functools.lru_cache(maxsize=32)
+def _range(name: str) -> Range:
+    everyday, css = fitted()["shades"].get(name), name in ImageColor.colormap
+    shades = [_rgb(shade) for shade in (everyday, css and name) if shade]
+    if name not in NAMES:
+        return Range(name, shades[0], _around(*shades))
+    outside = 1 - chances()[NAMES.index(name)]
+    return Range(name, shades[0], outside * (1 - _NEARNESS + _NEARNESS * _around(shades[0]) ** 4))
+
+
+def named_range(text: str) -> Range | None:
+    """The range of a name, however it is spaced, hyphenated or capitalised; or None if it is not a name."""
+    name = re.sub(r"[\s_-]", "", text).lower().replace("gray", "grey")
+    name = _SPELLINGS.get(name, name)
+    return _range(name) if name in fitted()["shades"] or name in ImageColor.colormap else None
