@@ -13,6 +13,7 @@ from regionmatch.jobs.core import JobOptions
 
 _MOST_MISSES = 50
 _MOST_CLASSES = 20
+_SEARCH_FLAGS = ("weights", "colour_weight", "where", "threshold", "expand", "prefilter")
 
 
 def _table(rows: list[list[str]]) -> None:
@@ -76,7 +77,7 @@ def _print_comparison(measure: str, comparison: Any) -> None:
     say(f"ANOVA: F({anova.df_between}, {anova.df_within}) = {anova.f:.3f}, p = {anova.p:.4f}")
 
 
-@flags(SearchOptions, JobOptions, only=("weights", "threshold", "expand", "prefilter", *declared(JobOptions)))
+@flags(SearchOptions, JobOptions, only=(*_SEARCH_FLAGS, *declared(JobOptions)))
 def evaluate(
     store: Store,
     labels: Annotated[

@@ -11,6 +11,8 @@ from regionmatch.index.errors import Error, ImageError, Keyword, ReadError, Usag
 from regionmatch.index.query import FilterOptions, SearchOptions, from_text
 from regionmatch.index.runtime import declared
 
+_SHOWN_ATTRIBUTES = 10
+
 
 def print_hits(hits: Any, json: bool = False) -> None:
     if json:
@@ -18,6 +20,8 @@ def print_hits(hits: Any, json: bool = False) -> None:
     say(hits.query)
     for place, hit in enumerate(hits, 1):
         say(f"{place:>4}  {hit.distance:.4f}  {hit.key}" + (f"  ({hit.id})" if hit.id else ""))
+        if values := [f"{name}={str(hit.attributes[name])[:40]}" for name in hits.columns if name in hit.attributes]:
+            say(" " * 14 + ", ".join(values[:_SHOWN_ATTRIBUTES]) + ", …" * (len(values) > _SHOWN_ATTRIBUTES))
         for ours, theirs, flow, cost, share in hits.explanations[place - 1].pairs if hits.explanations else ():
             say(f"      {share:.4f}  region {ours:>2} to {theirs:>2}, flow {flow:.3f} at cost {cost:.3f}")
 
@@ -81,6 +85,8 @@ def query(
         raise UsageError("give one of: images, --key or --palette")
     if copies:
         return _query_copies(store, images, k, root, json, given)
+    from regionmatch.index.query import conditions_of, why_unmet  # `--help` need not load NumPy.
+
     within, options = given.get("within"), from_text(given)
     with rm.open(store, root=root) as collection:
         if images:
@@ -89,10 +95,13 @@ def query(
             answers = [collection.search_palette(palette, k, **options)]
         else:
             answers = [collection.similar(str(key), k, **options)]
+        unmet = why_unmet(collection.snapshot, conditions_of(collection.snapshot, options.get("where")))
     answered = [hits for hits in answers if not hits.error]
     for hits in answered:
         print_hits(hits, json)
-    if within and answered and given["threshold"] is None and not any(answered):
+    if unmet:
+        warn(f"regionmatch: {unmet}")
+    elif within and answered and given["threshold"] is None and not any(answered):
         warn(f"regionmatch: no image to search lies within {', '.join(within)}; `regionmatch status` lists the sources")
     if len(answered) < len(answers):
         raise Exit(1)

@@ -96,7 +96,7 @@ def preview(collection: Collection, asked: given.PreviewParameters, upload: Uplo
 def images(collection: Collection, asked: given.BrowseParameters) -> Response:
     """A page of the stored images."""
     snapshot = collection.snapshot
-    total, rows = browse(snapshot, asked.span, asked.within, asked.seed)
+    total, rows = browse(snapshot, asked.span, asked.seed, within=asked.within)
     page = [{"key": snapshot.key(row), "id": snapshot.id(row)} for row in rows]
     return Json(
         {"within": asked.within, **served_version(collection), "offset": asked.offset, "total": total, "images": page}

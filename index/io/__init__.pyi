@@ -7,8 +7,10 @@ from .cells import (
     Value as Value,
     as_kind as as_kind,
     common_dtype as common_dtype,
+    json_attributes as json_attributes,
     json_value as json_value,
     kind_of as kind_of,
+    parse_value as parse_value,
     plain_value as plain_value,
     text_of as text_of,
     tidy as tidy,
@@ -30,7 +32,7 @@ from .inference import typed_columns as typed_columns
 from .receipts import Receipt as Receipt
 from .s3 import bucket as bucket, split as split
 from .servers import Server as Server
-from .spreadsheets import write_csv as write_csv
+from .spreadsheets import as_text as as_text, csv_bytes as csv_bytes, write_csv as write_csv
 from .tables import (
     FAILED_FORMULA as FAILED_FORMULA,
     ROUNDED as ROUNDED,

@@ -6,8 +6,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from regionmatch.index.match.costs import BlockFill
-from regionmatch.index.match.irm import aligned, demand_of, match_block
+from regionmatch.index.match.irm import demand_of, match_block
 from regionmatch.index.match.signatures import Signatures
+from regionmatch.index.runtime import aligned
 
 UNIFORM = -1
 """In place of a column of weights: every region counts alike."""

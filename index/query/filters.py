@@ -1,4 +1,4 @@
-"""Which images a search may give: those in a folder, with a prefix, or with some keys or ids."""
+"""Which images a search may give: those that lie `within` some places, and those that meet `where`."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -9,10 +9,12 @@ import numpy as np
 
 from regionmatch.index.errors import Keyword, UnknownKeyError, UsageError
 from regionmatch.index.io import is_web
+from regionmatch.index.query.attribute_filters import conditions_of, meeting
 from regionmatch.index.query.folders import folders_named
+from regionmatch.index.query.options import FilterOptions
 from regionmatch.index.redaction import without_secrets
 from regionmatch.index.sources import Verbatim, locate, normalise
-from regionmatch.index.store import Snapshot
+from regionmatch.index.store import Selection, Snapshot
 
 _LAST = chr(0x10FFFF)
 _NAMES_PER_TABLE = 32  # For more names than this, a table of every id is quicker than a scan for each.
@@ -79,3 +81,17 @@ def rows_within(snapshot: Snapshot, within: Any) -> np.ndarray | None:
     if names and not one and not len(rows):
         raise UnknownKeyError(f"the store has none of the keys, ids or folders in within, such as {names[0]!r}")
     return rows
+
+
+def selection_of(snapshot: Snapshot, options: FilterOptions) -> Selection | None:
+    """The images that some options allow, or None for all."""
+    conditions, rows = conditions_of(snapshot, options.get("where")), rows_within(snapshot, options.get("within"))
+    selection = meeting(snapshot, conditions) if conditions else None
+    if rows is not None:
+        selection = Selection(rows if selection is None else np.intersect1d(rows, selection.rows, assume_unique=True))
+    return None if selection is None or len(selection.rows) == snapshot.images else selection
+
+
+def rows_allowed(snapshot: Snapshot, options: FilterOptions) -> np.ndarray:
+    """The rows that some options allow, ascending."""
+    return (selection_of(snapshot, options) or snapshot).rows

@@ -12,11 +12,16 @@ from regionmatch.index.errors import Keyword, UsageError
 from regionmatch.index.runtime import Option, checked
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
     from regionmatch.index.profiles import Signature
     from regionmatch.index.sources import AnyImage
 
 OwnDistance = Callable[["Signature", "Signature"], Any]
 """A user's function from the query's signature and another to their costs, (query's regions, other's regions)."""
+
+Where = Mapping[str, object] | Iterable[str] | str | None
+"""Conditions on attributes: `{"gender": "Men", "season": ["Fall", "Winter"]}`, or `["gender=Men", "year>=2012"]`."""
 
 DEFAULT_HITS = 10
 
@@ -27,15 +32,26 @@ def _weights(given: str) -> str:
     return name
 
 
+def _number(given: float | str) -> float:
+    try:
+        return float(given)
+    except (TypeError, ValueError):
+        return math.nan
+
+
 def _threshold(given: float | str) -> float | str:
     if str(given).strip().lower() == "dynamic":
         return "dynamic"
-    try:
-        number = float(given)
-    except (TypeError, ValueError):
-        number = math.nan
-    if not 0 <= number < math.inf:
+    if not 0 <= (number := _number(given)) < math.inf:
         raise UsageError(f"the threshold must be `dynamic` or a number from 0 up, not {given!r}")
+    return number
+
+
+def _colour_weight(given: float | str) -> float:
+    if not 0 <= (number := _number(given)) <= 1:
+        raise UsageError(
+            Keyword("colour_weight"), f" is a share from 0, the vector alone, to 1, the regions alone, not {given!r}"
+        )
     return number
 
 
@@ -43,12 +59,25 @@ def flag(help: str, local: bool = False) -> Option:
     return Option(help, bool, check=bool, local=local, default=False)
 
 
-class MatchOptions(TypedDict, total=False):
-    """The options that change the distance between two images."""
+class RuleOptions(TypedDict, total=False):
+    """The options that change the distance between two whole images."""
 
     distance: Annotated[str | OwnDistance | None, Option("One of the profile's distances.", metavar="NAME")]
     weights: Annotated[
         str | None, Option("Region weights, in place of the profile's own.", metavar="area|uniform", check=_weights)
+    ]
+    colour_weight: Annotated[
+        float | None,
+        Option("From 0, the neural vector alone, to 1, the colour regions alone.", float, "SHARE", _colour_weight),
+    ]
+
+
+class MatchOptions(RuleOptions, total=False):
+    """The options that change the distance between a query and an image."""
+
+    vector: Annotated[
+        "ArrayLike | None",
+        Option("The image's own vector, for a store whose vectors came from a column.", metavar="N,N,..."),
     ]
     box: Annotated[
         Sequence[float] | str | None,
@@ -67,10 +96,14 @@ class FilterOptions(TypedDict, total=False):
         str | os.PathLike[str] | Iterable[Any] | None,
         Option("Search only this folder or prefix; or, repeated, these keys and ids.", list[str], "PLACE"),
     ]
+    where: Annotated[
+        Where,
+        Option("Only images whose attribute has this value; or !=, <, <=, >, >=. Repeatable.", list[str], "NAME=VALUE"),
+    ]
 
 
-class SearchOptions(MatchOptions, FilterOptions, total=False):
-    """The keywords of every search, beside `k`."""
+class _ListOptions(TypedDict, total=False):
+    """The options that say how the hits are found and given."""
 
     threshold: Annotated[
         float | str | None, Option("The greatest distance of a hit.", metavar="dynamic|NUMBER", check=_threshold)
@@ -83,6 +116,14 @@ class SearchOptions(MatchOptions, FilterOptions, total=False):
         str | os.PathLike[str] | None,
         Option("Also write a contact sheet (.html), or .csv, .json or .jsonl.", metavar="FILE", local=True),
     ]
+
+
+class SearchOptions(MatchOptions, FilterOptions, _ListOptions, total=False):
+    """The keywords of a search, beside `k`."""
+
+
+class VectorSearchOptions(RuleOptions, FilterOptions, _ListOptions, total=False):
+    """The keywords of a search by a vector alone."""
 
 
 _EXCLUSIVE = (("exhaustive", "prefilter"), ("box", "mask"))

@@ -9,8 +9,8 @@ from regionmatch.index.errors import UsageError
 from regionmatch.index.match import Rule, Scorer, Signatures
 from regionmatch.index.profiles import Profile, Signature
 from regionmatch.index.query.box import chosen_part
-from regionmatch.index.query.filters import rows_within
-from regionmatch.index.query.options import DEFAULT_HITS, MatchOptions, SearchOptions, search_options
+from regionmatch.index.query.filters import selection_of
+from regionmatch.index.query.options import DEFAULT_HITS, RuleOptions, SearchOptions, search_options
 from regionmatch.index.render import View
 from regionmatch.index.runtime import whole_number
 from regionmatch.index.store import Snapshot
@@ -37,26 +37,29 @@ class Query(NamedTuple):
     colours: tuple[str, ...] = ()
 
 
-def make_rule(profile: Profile, options: MatchOptions) -> Rule:
+def make_rule(profile: Profile, options: RuleOptions) -> Rule:
     """The rule that some options ask for. A user's own distance is called with `Signature` objects."""
-    distance, weights = options.get("distance"), options.get("weights")
+    distance = options.get("distance")
+    rule = Rule(weights=options.get("weights"), colour_weight=options.get("colour_weight"))
     if callable(distance):
-        return Rule(lambda query, other: distance(Signature(profile, query), Signature(profile, other)), weights)
-    return Rule(distance, weights)
+        return rule._replace(
+            distance=lambda query, other: distance(Signature(profile, query), Signature(profile, other))
+        )
+    return rule._replace(distance=distance)
 
 
 class Terms:
     """One version of a store under one set of checked options. Several queries, and threads, may share it.
 
     k:       the most hits, or None for all within the threshold.
-    allowed: the rows that may be hits, in order, or None for every image.
+    allowed: the images that may be hits, or None for every image.
     part:    the part of each query's picture to search for, or None for the whole.
     """
 
     def __init__(self, snapshot: Snapshot, k: int | None = None, **options: Unpack[SearchOptions]) -> None:
         self.snapshot, self.profile, self.options = snapshot, snapshot.profile, search_options(options)
         self.k = whole_number("k", k) if k is not None else None if "threshold" in self.options else DEFAULT_HITS
-        self.allowed = rows_within(snapshot, options.get("within"))
+        self.allowed = selection_of(snapshot, self.options)
         self.part = chosen_part(self.options, snapshot.roots)
         self.rule = make_rule(self.profile, self.options)._replace(spread=lambda: snapshot.spread)
         if self.part:
@@ -65,7 +68,7 @@ class Terms:
     @property
     def rows(self) -> np.ndarray:
         """The rows that may be hits."""
-        return self.snapshot.rows if self.allowed is None else self.allowed
+        return self.snapshot.rows if self.allowed is None else self.allowed.rows
 
     def require_regions(self, what: str) -> None:
         if not self.profile.has_regions:

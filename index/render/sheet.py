@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from regionmatch.index.errors import Error, Keyword, UsageError
-from regionmatch.index.io import write_csv
+from regionmatch.index.io import Value, text_of, write_csv
 from regionmatch.index.render.pages import html, write_page
 from regionmatch.index.render.previews import jpeg, saved, thumbnail_uri
 
@@ -21,33 +21,44 @@ class Answer(Protocol):
     """The part of `Hits` that these files need."""
 
     query: str | None
+    columns: Sequence[str]
 
     def __iter__(self) -> Iterator[Any]: ...
 
     def json(self) -> dict[str, Any]: ...
 
 
-def _pictures() -> dict[str, Any]:
-    """The functions by which the templates get their pictures."""
+def _helpers() -> dict[str, Any]:
+    """The functions that the templates call."""
     thumbnail = lru_cache(1024)(lambda original: thumbnail_uri(original, THUMBNAIL_SIDE))
-    return {"thumbnail": thumbnail, "jpeg": jpeg, "saved": saved}
+    return {"thumbnail": thumbnail, "jpeg": jpeg, "saved": saved, "text_of": text_of}
 
 
 def notebook_html(hits: Answer) -> str:
-    return "".join(html("hits.html", answers=[hits], most=NOTEBOOK_HITS, **_pictures()))
+    return "".join(html("hits.html", answers=[hits], most=NOTEBOOK_HITS, **_helpers()))
 
 
 def _write_html(path: Path, answers: Sequence[Answer]) -> None:
-    write_page(path, "sheet.html", answers=answers, most=None, **_pictures())
+    write_page(path, "sheet.html", answers=answers, most=None, **_helpers())
+
+
+def cell_of(value: Value | None) -> str | float:
+    """An attribute in a CSV file. Only a number is not text."""
+    return "" if value is None else value if type(value) in (int, float) else text_of(value)  # type: ignore[return-value]
 
 
 def _write_csv(path: Path, answers: Sequence[Answer]) -> None:
+    header, names = ["query", "rank", "key", "distance", "id"], max((it.columns for it in answers), key=len, default=())
+    for name in names:
+        while name in header:
+            name = f"attribute_{name}"
+        header.append(name)
     rows = (
-        (hits.query or number, rank, hit.key, hit.distance, hit.id or "")
+        (hits.query or number, rank, hit.key, hit.distance, hit.id or "", *map(cell_of, map(hit.attributes.get, names)))
         for number, hits in enumerate(answers, 1)
         for rank, hit in enumerate(hits, 1)
     )
-    write_csv(path, ("query", "rank", "key", "distance", "id"), rows)
+    write_csv(path, header, rows)
 
 
 def _write_json(path: Path, answers: Sequence[Answer]) -> None:

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterable
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from regionmatch.index.colours import Colour, colours_of
-from regionmatch.index.errors import Error, UnknownKeyError, UsageError
+from regionmatch.index.errors import Error, Keyword, UnknownKeyError, UsageError
 from regionmatch.index.images import decode
 from regionmatch.index.profiles import Profile, Signature
 from regionmatch.index.query import (
@@ -17,17 +18,19 @@ from regionmatch.index.query import (
     Query,
     SearchOptions,
     Terms,
+    VectorSearchOptions,
     image_or_key_query,
     image_query,
     key_query,
     palette_query,
+    vector_query,
 )
 from regionmatch.index.render import LARGEST_SIDE, collected, jpeg
 from regionmatch.index.runtime import across, checked, cores, spelled_out, whole_number
 from regionmatch.index.search.copies import MOST_COPIES, Copies, find_copies
 from regionmatch.index.search.explanation import Explanation
 from regionmatch.index.search.follow import Follower
-from regionmatch.index.search.ranking import rank
+from regionmatch.index.search.ranking import rank, rank_many
 from regionmatch.index.search.results import Hit, Hits, hits_of, unanswered
 from regionmatch.index.sources import AnyImage, AnyRoots, name_of, parse_roots
 from regionmatch.index.store import Location, Snapshot, Store, original_of
@@ -35,6 +38,17 @@ from regionmatch.index.store import Location, Snapshot, Store, original_of
 Key = str | os.PathLike[str] | Hit
 
 _DRAWN = 8  # Images taken from an iterator at a time, for each thread.
+_BATCH = 64  # The most stored images that a thread searches for together.
+
+
+def _query_or_error(make: Callable[[Terms, Any], Query], terms: Terms, what: Any, go_on: bool) -> Query | Error:
+    """With `go_on`, an error is returned, unless it lies in the options and so would meet every query."""
+    try:
+        return make(terms, what)
+    except Error as error:
+        if go_on and (terms.part or not isinstance(error, UsageError)):
+            return error
+        raise
 
 
 class Collection:
@@ -119,6 +133,11 @@ class Collection:
             answers.append(hits := hits_of(terms, query, rank(terms, query, self.threads)))
         return hits
 
+    def _terms_of_many(self, k: int | None, options: SearchOptions) -> Terms:
+        if options.get("vector") is not None:
+            raise UsageError(Keyword("vector"), " belongs to one image; search for each image on its own")
+        return Terms(self.snapshot, k, **options)
+
     @spelled_out
     def search(self, image: AnyImage | Signature, k: int | None = None, **options: Unpack[SearchOptions]) -> Hits:
         """The images most like a path, an `s3://` URL, bytes, a PIL image, an RGB(A) array or a signature."""
@@ -128,6 +147,40 @@ class Collection:
     def similar(self, key: Key, k: int | None = None, **options: Unpack[SearchOptions]) -> Hits:
         """The images most like a stored one, by its key or id, without itself. Only a box or mask reads its file."""
         return self._search(key_query, key, k, options)
+
+    @spelled_out
+    def similar_many(
+        self,
+        keys: Iterable[Key],
+        k: int | None = None,
+        *,
+        on_error: Callable[[Any, Error], object] | None = None,
+        **options: Unpack[SearchOptions],
+    ) -> list[Hits]:
+        """`similar` for each of several stored images, on all the threads. `on_error` is as in `search_many`."""
+        if isinstance(keys, str | bytes | os.PathLike | Hit) or not isinstance(keys, Iterable):
+            raise UsageError("similar_many takes a list of keys or ids; for one, use similar")
+        terms, keys = self._terms_of_many(k, options), list(keys)
+        size = max(1, min(_BATCH, len(keys) // (_DRAWN * self.threads)))
+
+        def hits_for(batch: list[Key]) -> list[Hits | Error]:
+            made = [_query_or_error(key_query, terms, key, bool(on_error)) for key in batch]
+            rankings = iter(rank_many(terms, [it for it in made if isinstance(it, Query)]))
+            return [hits_of(terms, it, next(rankings)) if isinstance(it, Query) else it for it in made]
+
+        with collected(options.get("out")) as answers:
+            batches = across(self.threads, hits_for, [keys[at : at + size] for at in range(0, len(keys), size)])
+            for key, found in zip(keys, chain.from_iterable(batches), strict=True):
+                if on_error and isinstance(found, Error):
+                    on_error(key, found)
+                name = str(getattr(key, "key", key))
+                answers.append(found if isinstance(found, Hits) else unanswered(terms, name, found))
+        return answers
+
+    @spelled_out
+    def search_vector(self, vector: ArrayLike, k: int | None = None, **options: Unpack[VectorSearchOptions]) -> Hits:
+        """The images whose vectors are most like this one, in a `neural` store. It needs no model."""
+        return self._search(vector_query, vector, k, {"colour_weight": 0} | checked(VectorSearchOptions, options))
 
     @spelled_out
     def search_palette(self, colours: Colours, k: int | None = None, **options: Unpack[SearchOptions]) -> Hits:
@@ -157,16 +210,12 @@ class Collection:
         )
         if one or not isinstance(images, Iterable):
             raise UsageError("search_many takes a list of images; for one, use search")
-        terms, waiting = Terms(self.snapshot, k, **options), iter(images)
+        terms, waiting = self._terms_of_many(k, options), iter(images)
         size = max(1, len(images)) if isinstance(images, list | tuple) else _DRAWN * self.threads
 
         def hits_for(image: AnyImage | Signature) -> Hits | Error:
-            try:
-                query = image_query(terms, image)
-            except Error as error:
-                if on_error and (terms.part or not isinstance(error, UsageError)):
-                    return error
-                raise
+            if isinstance(query := _query_or_error(image_query, terms, image, bool(on_error)), Error):
+                return query
             return hits_of(terms, query, rank(terms, query, self.threads if size == 1 else 1))
 
         with collected(options.get("out")) as answers:

@@ -1,12 +1,27 @@
 """Which images a search scores: the prefilter's choice, or all that are allowed."""
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
 import numpy as np
 
 from regionmatch.index.errors import Keyword, UsageError
+from regionmatch.index.match import Signatures
 from regionmatch.index.query import Query, Terms
 from regionmatch.index.store import PREFILTER_REVISION, Ranking
 
+if TYPE_CHECKING:
+    from regionmatch.index.prefilter import Prefilter
+
 _LOOKUP_ROWS = 4000  # Scanning this many rows takes as long as asking the prefilter, and misses nothing.
+
+
+class _Reach(NamedTuple):
+    """The prefilter to ask, for how many candidates, and from how many lists."""
+
+    prefilter: "Prefilter"
+    candidates: int
+    probes: int
 
 
 def _why_not(terms: Terms, query: Query) -> str:
@@ -19,8 +34,8 @@ def _why_not(terms: Terms, query: Query) -> str:
     return "" if query.prefiltered else "the prefilter serves only whole images, under the default distance and weights"
 
 
-def candidates(terms: Terms, query: Query, wider: int = 1) -> Ranking | None:
-    """The prefilter's choice of `wider` times the usual number of rows, or None if the search should scan them all."""
+def _reach(terms: Terms, query: Query, wider: int) -> _Reach | None:
+    """How to get `wider` times the usual number of candidates, or None if the search should scan."""
     snapshot, allowed, forced = terms.snapshot, len(terms.rows), terms.options.get("prefilter")
     entry = snapshot.manifest.prefilter
     if (why := _why_not(terms, query)) or entry is None:
@@ -28,13 +43,40 @@ def candidates(terms: Terms, query: Query, wider: int = 1) -> Ranking | None:
             raise UsageError(f"{why}; leave out ", Keyword("prefilter"))
         return None
     count, probes = entry.reach(snapshot.images, wider)
-    if count >= allowed or (allowed <= 2 * count + _LOOKUP_ROWS and not forced):
+    halved = terms.allowed is not None and wider > 1  # Under a filter, half of the candidates are often enough.
+    if allowed <= (count // 2 if halved else count) or (snapshot.images <= 2 * count + _LOOKUP_ROWS and not forced):
         return None
 
     from regionmatch.index.prefilter import Prefilter  # A search that scans need not load faiss.
 
-    prefilter, mask = snapshot.once(Prefilter), None
-    if terms.allowed is not None:
-        mask, probes = np.zeros(len(snapshot.live), bool), prefilter.lists  # A filter's best may be in any list.
-        mask[terms.allowed] = True
-    return prefilter.candidates(prefilter.embedding.vectors(terms.profile, query.signature), count, probes, mask)
+    return _Reach(snapshot.once(Prefilter), count, probes)
+
+
+def candidates(terms: Terms, query: Query, wider: int = 1) -> Ranking | None:
+    """The prefilter's choice of `wider` times the usual number of rows, or None if the search should scan them all."""
+    if (reach := _reach(terms, query, wider)) is None:
+        return None
+    prefilter, count, probes = reach
+    vector = prefilter.embedding.vectors(terms.profile, query.signature)
+    return prefilter.candidates(vector, count, probes, terms.allowed)
+
+
+def candidates_of_many(terms: Terms, queries: Sequence[Query]) -> Sequence[Ranking | None]:
+    """The usual `candidates` for one or more queries of one kind, with one call to the prefilter."""
+    if (reach := _reach(terms, queries[0], 1)) is None:
+        return [None] * len(queries)
+    prefilter, count, probes = reach
+    vectors = prefilter.embedding.vectors(terms.profile, _joined([query.signature for query in queries]))
+    return prefilter.candidates_of_many(vectors, count, probes, terms.allowed)
+
+
+def unindexed(terms: Terms) -> np.ndarray:
+    """The allowed rows that are too new for the prefilter."""
+    from regionmatch.index.prefilter import Prefilter
+
+    return terms.snapshot.once(Prefilter).unindexed(terms.allowed)
+
+
+def _joined(signatures: Sequence[Signatures]) -> Signatures:
+    extras = {name: np.concatenate([it.extras[name] for it in signatures]) for name in signatures[0].extras}
+    return Signatures.of([it.regions for it in signatures], extras)

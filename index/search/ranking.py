@@ -5,17 +5,19 @@ round scores more candidates than the last, and appends the nearest that are not
 round depends on `k`, and no round changes what an earlier one listed.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from regionmatch.index.prefilter import TOP, is_enough
 from regionmatch.index.query import Query, Terms
-from regionmatch.index.search.picking import candidates
+from regionmatch.index.search.picking import candidates, candidates_of_many, unindexed
 from regionmatch.index.store import Ranking, nearest, scan
 
 _DEEPER, _WIDER = 10, 5  # Each round makes the list so many times as long, from so many times the candidates.
 _FEWEST_CANDIDATES = 10 * TOP
+# Under a filter, this many nearest candidates must all lie in the first share of them, and on average in the second.
+_WATCHED, _LATEST, _LATEST_MEAN = 2 * TOP, 2 / 3, 1 / 7
 
 
 def dynamic_threshold(distances: np.ndarray) -> float:
@@ -23,23 +25,68 @@ def dynamic_threshold(distances: np.ndarray) -> float:
     return (float(distances.min()) + float(distances.max())) / 2
 
 
-def _rounds(terms: Terms, query: Query, k: int, threads: int, head: int = TOP) -> Iterator[tuple[Ranking, int]]:
+def _others(query: Query, scored: Ranking) -> np.ndarray:
+    """Some rows' distances, with infinity for the query's own."""
+    return np.where(scored.rows == query.row, np.inf, scored.distances) if query.row >= 0 else scored.distances
+
+
+def _scored(terms: Terms, query: Query, rows: np.ndarray, k: int, threads: int, earlier: Ranking | None) -> Ranking:
+    """Some rows with their distances, which are exact for the k nearest. Those in `earlier` are not scored again."""
+    k += query.row >= 0
+    if earlier is not None:
+        order = np.argsort(earlier.rows)
+        places = order[np.searchsorted(earlier.rows, rows, sorter=order).clip(max=len(order) - 1)]
+        distances, new = earlier.distances[places], earlier.rows[places] != rows
+        known = np.sort(distances[~new])[:k]
+        if len(known) == k and np.array_equal(known, np.sort(earlier.distances)[:k]):  # Those that pruned are all here.
+            distances[new] = scan(terms.snapshot, query.scorer, rows[new], k, threads, known)
+            return Ranking(rows, distances)
+    return Ranking(rows, scan(terms.snapshot, query.scorer, rows, k, threads))
+
+
+def _with_unindexed(terms: Terms, query: Query, scored: Ranking, k: int, threads: int) -> Ranking:
+    if not len(rows := unindexed(terms)):
+        return scored
+    known = np.sort(scored.distances)[: k + 1]
+    distances = scan(terms.snapshot, query.scorer, rows, k + 1, threads, known)
+    return Ranking(np.append(scored.rows, rows), np.append(scored.distances, distances))
+
+
+def _come_early(distances: np.ndarray) -> bool:
+    """Whether the nearest candidates come early enough for a filter, which may allow only images unlike the query.
+
+    The prefilter orders such images less well than the near ones that it was calibrated on.
+    """
+    places = np.flatnonzero(distances <= np.partition(distances, _WATCHED - 1)[_WATCHED - 1])[:_WATCHED].tolist()
+    return max(places[-1] / _LATEST, sum(places) / _WATCHED / _LATEST_MEAN) <= len(distances)
+
+
+def _rounds(
+    terms: Terms, query: Query, k: int, threads: int, head: int = TOP, first: Ranking | None = None
+) -> Iterator[tuple[Ranking, int]]:
     """Each round's scored rows, in no order, and the list's length after it, up to k. The first lists `head` hits.
 
     A distance beyond that many hits may be infinite. Candidates that are not enough make no round. Once the prefilter
-    would save nothing, one scan gives the rest of the list.
+    would save nothing, one scan gives the rest of the list. `first` has the first candidates, if they are known.
     """
-    length, wider, own = head, 1 if head == TOP else _WIDER, query.row >= 0
-    while (found := candidates(terms, query, wider)) is not None:
-        if len(found.rows) > max(length, _FEWEST_CANDIDATES):
-            distances = scan(terms.snapshot, query.scorer, found.rows, max(min(k, length), TOP) + own, threads)
-            if is_enough(found.distances, np.where(found.rows == query.row, np.inf, distances) if own else distances):
-                yield Ranking(found.rows, distances), min(k, length)
-                if k <= length:
-                    return
-                length *= _DEEPER
+    length, wider, scored, filtered = head, 1 if head == TOP else _WIDER, None, terms.allowed is not None
+    while (found := first or candidates(terms, query, wider)) is not None:
+        first, count, exact = None, len(found.rows), max(min(k, length), _WATCHED if filtered else TOP)
+        # A narrow filter needs fewer candidates than the whole store, so the first ten hits are sought in half.
+        for tried in (count // 2, count) if filtered and length == TOP else (count,):
+            if tried > max(length, _FEWEST_CANDIDATES):
+                scored = _scored(terms, query, found.rows[:tried], exact, threads, scored)
+                distances = _others(query, scored)
+                if tried == len(terms.rows) or (
+                    (not filtered or _come_early(distances)) and is_enough(found.distances[:tried], distances)
+                ):
+                    yield _with_unindexed(terms, query, scored, exact, threads), min(k, length)
+                    if k <= length:
+                        return
+                    length, scored = length * _DEEPER, None
+                    break
         wider *= _WIDER
-    yield Ranking(terms.rows, scan(terms.snapshot, query.scorer, terms.rows, k + own, threads)), k
+    yield _scored(terms, query, terms.rows, k, threads, None), k
 
 
 def rerank(terms: Terms, query: Query) -> Ranking:
@@ -62,31 +109,42 @@ def _within(ranking: Ranking, limit: float | str | None) -> Ranking:
     return ranking.take(ranking.distances <= np.float64(greatest))
 
 
-def _listed(terms: Terms, query: Query, k: int, threads: int, head: int) -> Ranking:
-    """The first k hits of the query's list."""
-    rounds = _rounds(terms, query, k, threads, head)
-    listed = _nearest_others(terms, query, *next(rounds))
-    for scored, length in rounds:
-        best = _nearest_others(terms, query, scored, length)
+def _listed(terms: Terms, query: Query, k: int, threads: int, head: int, first: Ranking | None) -> Ranking:
+    """The first k hits of the query's list. The list ends with the round that passes the threshold."""
+    rounds = _rounds(terms, query, k, threads, head, first)
+    listed, limit = _nearest_others(terms, query, *next(rounds)), terms.options.get("threshold")
+    while (limit is None or (listed.distances <= np.float64(limit)).all()) and (step := next(rounds, None)):
+        best, length = _nearest_others(terms, query, *step), step[1]
         new = best.take(np.flatnonzero(~np.isin(best.rows, listed.rows))[: length - len(listed.rows)])
         listed = Ranking(np.append(listed.rows, new.rows), np.append(listed.distances, new.distances))
     return listed
 
 
-def _by_distance(terms: Terms, query: Query, k: int | None, threads: int, head: int = TOP) -> Ranking:
+def _must_scan(terms: Terms) -> bool:
+    return terms.k is None or terms.options.get("threshold") == "dynamic" or bool(terms.options.get("exhaustive"))
+
+
+def _by_distance(terms: Terms, query: Query, k: int | None, threads: int, head: int, first: Ranking | None) -> Ranking:
     limit = terms.options.get("threshold")
-    if k is not None and limit != "dynamic" and not terms.options.get("exhaustive"):
-        return _within(_listed(terms, query, k, threads, head), limit)
+    if k and not _must_scan(terms):
+        return _within(_listed(terms, query, k, threads, head, first), limit)
     pruned_to = None if limit == "dynamic" else k and k + (query.row >= 0)
     scored = Ranking(terms.rows, scan(terms.snapshot, query.scorer, terms.rows, pruned_to, threads))
     return _nearest_others(terms, query, _within(scored, limit), k)
 
 
-def rank(terms: Terms, query: Query, threads: int = 1) -> Ranking:
-    """A query's hits, as rows. Expansion reorders the same hits whatever k is."""
+def rank(terms: Terms, query: Query, threads: int = 1, first: Ranking | None = None) -> Ranking:
+    """A query's hits, as rows. Expansion reorders the same hits whatever k is. `first` is for `rank_many`."""
     if not terms.options.get("expand"):
-        return _by_distance(terms, query, terms.k, threads)
+        return _by_distance(terms, query, terms.k, threads, TOP, first)
     from regionmatch.index.search.expand import HEAD, expanded
 
-    plain = _by_distance(terms, query, terms.k and max(terms.k, HEAD), threads, HEAD)
+    plain = _by_distance(terms, query, terms.k and max(terms.k, HEAD), threads, HEAD, None)
     return expanded(terms.snapshot, query, plain).take(slice(terms.k))
+
+
+def rank_many(terms: Terms, queries: Sequence[Query]) -> list[Ranking]:
+    """`rank` for queries of one kind, on one thread. Their first candidates are picked together."""
+    alone = not queries or _must_scan(terms) or terms.options.get("expand")
+    firsts = [None] * len(queries) if alone else candidates_of_many(terms, queries)
+    return [rank(terms, query, 1, first) for query, first in zip(queries, firsts, strict=True)]

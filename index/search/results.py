@@ -2,24 +2,34 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple, SupportsIndex, overload
 
 from regionmatch.index.errors import Error
+from regionmatch.index.io import Value, json_attributes
 from regionmatch.index.query import Query, Terms
 from regionmatch.index.render import View, notebook_html
 from regionmatch.index.search.explanation import Explanation
-from regionmatch.index.store import Original, Ranking, original_of
+from regionmatch.index.store import Original, Ranking, attributes_of, original_of
 
 
-class Hit(NamedTuple):
-    """A stored image, its distance from the query, and its id if a list gave it one."""
-
+class _HitFields(NamedTuple):
     key: str
     distance: float
     id: str | None = None
 
+
+class Hit(_HitFields):
+    """A stored image, its distance from the query, and its id if it has one. It unpacks and compares as those three.
+
+    attributes: the image's attributes by name. An absent one is left out.
+    """
+
+    attributes: Mapping[str, Value] = MappingProxyType({})
+
     def json(self) -> dict[str, Any]:
-        return {"key": self.key, "distance": self.distance} | ({} if self.id is None else {"id": self.id})
+        fields = {"key": self.key, "distance": self.distance} | ({} if self.id is None else {"id": self.id})
+        return fields | {"attributes": json_attributes(self.attributes)}
 
 
 class Hits(list[Hit]):
@@ -28,12 +38,14 @@ class Hits(list[Hit]):
     version:      that of the store which answered.
     query:        the path, key or palette that was searched for, if the query had a name.
     explanations: one for each hit, after a search with `explain=True`.
+    columns:      the names of the store's attributes, without the built-in ones.
     error:        why there are no hits, after `search_many` with `on_error`.
     """
 
     version: int = 0
     query: str | None = None
     explanations: Sequence[Explanation] = ()
+    columns: Sequence[str] = ()
     error: str | None = None
     view: View | None = None
     originals: Mapping[str, Original] = {}
@@ -67,11 +79,11 @@ def hits_of(terms: Terms, query: Query, ranking: Ranking) -> Hits:
     originals = [original_of(snapshot, row) for row in rows]
     keys = [original.key for original in originals]
     hits = Hits(map(Hit, keys, ranking.distances.tolist(), map(snapshot.id, rows)))
-    hits.version, hits.query, hits.originals = (
-        snapshot.manifest.version,
-        query.name,
-        dict(zip(keys, originals, strict=True)),
-    )
+    attributes = attributes_of(snapshot)
+    for hit, row in zip(hits, rows, strict=True):
+        hit.attributes = attributes.of(row)
+    hits.version, hits.query, hits.columns = snapshot.manifest.version, query.name, tuple(attributes.own)
+    hits.originals = dict(zip(keys, originals, strict=True))
     if terms.options.get("explain") or "out" in terms.options:
         hits.view = view = query.view()  # A small picture, so that many queries do not keep their whole images.
         query = query._replace(view=lambda: view)

@@ -30,14 +30,26 @@ def _blocks(snapshot: Snapshot, count: int, width: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, count, step))
 
 
-def scan(snapshot: Snapshot, scorer: Scorer, rows: np.ndarray, k: int | None = None, threads: int = 1) -> np.ndarray:
-    """The distance to each row. With `k`, those that are surely not among the k nearest may be infinite instead."""
+def scan(
+    snapshot: Snapshot,
+    scorer: Scorer,
+    rows: np.ndarray,
+    k: int | None = None,
+    threads: int = 1,
+    known: np.ndarray | None = None,
+) -> np.ndarray:
+    """The distance to each row. With `k`, those that are surely not among the k nearest may be infinite instead.
+
+    `known` has the ascending distances to k other rows, which count among the k nearest too.
+    """
     out = np.empty(len(rows), np.float32)
     blocks = _blocks(snapshot, len(rows), scorer.width)
     shared = iter(list(blocks))  # Each thread takes the next block, so all begin with the most promising rows.
 
     def work(_: int) -> None:
         best = np.full(k if k and k <= _MOST_PRUNED else 0, np.inf, np.float32)
+        if known is not None:
+            best[:] = known[: len(best)]
         for block in shared:
             out[block] = scorer.distances(snapshot.signatures(rows[block], scorer.extras), best)
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from regionmatch.cluster import clock
 from regionmatch.index.errors import Keyword, UsageError
-from regionmatch.index.query import OwnDistance, make_rule, search_options
+from regionmatch.index.query import OwnDistance, Where, conditions_of, make_rule, meeting, search_options, why_unmet
 from regionmatch.index.redaction import redact
 from regionmatch.index.runtime import spelled_out, whole_number
 from regionmatch.index.store import Location, Snapshot, attributes_of
@@ -71,7 +71,7 @@ def _queries(labels: Labels, asking: np.ndarray, ranked: np.ndarray, own_hit: bo
     sizes = np.bincount(labels.codes[ranked & labelled], minlength=len(labels.classes))
     kept = places[sizes[labels.codes[places]] > (ranked[places] & (not own_hit))]
     if not len(kept):
-        where = "another image" if ranked.all() else "an image of the gallery"
+        where = "another image" if np.array_equal(ranked, asking) or ranked.all() else "an image of the gallery"
         raise UsageError(
             f"no query shares its label, such as {labels.classes[0]!r}, with {where}; check ", Keyword("labels")
         )
@@ -126,6 +126,8 @@ def evaluate(
     *,
     distance: Distances = None,
     weights: str | None = None,
+    colour_weight: float | None = None,
+    where: Where = None,
     threshold: float | str | None = None,
     expand: bool = False,
     queries: int | None = None,
@@ -140,6 +142,7 @@ def evaluate(
 
     labels:       "folder", "regex:PATTERN", a CSV file, or a mapping from images to labels.
     distance:     a name or a function of your own; or several, as a list or by name, which are then compared.
+    where:        conditions on attributes. Only the images that meet them are queries, and only those are ranked.
     threshold:    a distance or "dynamic": also measure what each query retrieves within it.
     queries:      take only this many, chosen by `seed`.
     gallery:      a file or a list of images: only these are ranked, and only the others are queries.
@@ -147,13 +150,26 @@ def evaluate(
     prefilter:    measure the prefilter's recall even where a search would scan.
     out:          a folder for the tables and the plot.
     """
-    asked = search_options({"weights": weights, "threshold": threshold, "expand": expand, "prefilter": prefilter})
+    asked = search_options(
+        {
+            "weights": weights,
+            "colour_weight": colour_weight,
+            "threshold": threshold,
+            "expand": expand,
+            "prefilter": prefilter,
+        }
+    )
     queries, seed = None if queries is None else whole_number("queries", queries), whole_number("seed", seed, 0)
     with Job("evaluate", store, **options) as job:
         snapshot = job.read()
         distances = _named(snapshot, distance)
         usual = any(
-            snapshot.profile.is_usual(make_rule(snapshot.profile, {"distance": each, "weights": weights}))
+            snapshot.profile.is_usual(
+                make_rule(
+                    snapshot.profile,
+                    {"distance": each, "weights": weights, "colour_weight": asked.get("colour_weight")},
+                )
+            )
             for each in distances.values()
         )
         if prefilter and not usual:
@@ -163,7 +179,12 @@ def evaluate(
         rows, images = _in_key_order(snapshot)
         known = read_labels(images, labels)
         ranked, misses = (np.ones(len(rows), bool), []) if gallery is None else read_gallery(images, gallery)
-        chosen, skipped = _queries(known, ~ranked | (gallery is None or include_self), ranked, include_self)
+        conditions = conditions_of(snapshot, where)
+        allowed = np.isin(rows, meeting(snapshot, conditions).rows) if conditions else np.ones(len(rows), bool)
+        if not allowed.any():
+            raise UsageError(why_unmet(snapshot, conditions))
+        asking, ranked = allowed & (~ranked | (gallery is None or include_self)), allowed & ranked
+        chosen, skipped = _queries(known, asking, ranked, include_self)
         if queries is not None and queries < len(chosen):
             chosen = np.sort(np.random.default_rng(seed).choice(chosen, queries, replace=False))
         folder = None if out is None else output_folder(out)
@@ -175,9 +196,9 @@ def evaluate(
         single = ["every labelled image is in one class, so the figures say little"] * (len(known.classes) == 1)
         report = Evaluation(
             version=snapshot.manifest.version,
-            images=snapshot.images,
+            images=int(np.count_nonzero(allowed)),
             gallery=len(shown.rows),
-            unlabelled=int(np.count_nonzero(known.codes < 0)),
+            unlabelled=int(np.count_nonzero(allowed & (known.codes < 0))),
             skipped=skipped,
             keys=[images.keys[place] for place in chosen.tolist()],
             labels=[known.classes[code] for code in everyone.codes.tolist()],
@@ -193,6 +214,10 @@ def evaluate(
             "seed": None if queries is None else seed,
             "include_self": bool(include_self),
         } | {name: asked.get(name) for name in ("weights", "threshold", "expand", "prefilter")}
+        if conditions:
+            recorded["where"] = _described(", ".join(map(str, conditions)), "", compress(images.keys, allowed))
+        if colour_weight is not None:
+            recorded["colour_weight"] = asked["colour_weight"]
         job.report(report.summary() | {"labels": recorded["labels"], "expand": bool(expand), "protocol": recorded})
         if folder:
             from regionmatch.jobs.evaluate.files import write_files

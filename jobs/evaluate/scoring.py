@@ -12,7 +12,7 @@ import numpy as np
 from regionmatch.index.prefilter import TOP
 from regionmatch.index.query import OwnDistance, Query, SearchOptions, Terms, row_query
 from regionmatch.index.search import candidates, dynamic_threshold, rerank
-from regionmatch.index.store import Ranking, Snapshot, scan_many
+from regionmatch.index.store import Ranking, Selection, Snapshot, scan_many
 
 CUTOFFS = (1, 5, 10, 20)
 WHOLE = 1 << 36
@@ -29,6 +29,10 @@ class Gallery:
 
     def __init__(self, rows: np.ndarray, codes: np.ndarray) -> None:
         self.rows, self.codes = rows, codes
+
+    @cached_property
+    def selection(self) -> Selection:
+        return Selection(np.sort(self.rows))
 
     @cached_property
     def _packed(self) -> bytes:
@@ -148,8 +152,9 @@ def _prefilter(
 
 def _score(protocol: Protocol, block: Block, distance: str | OwnDistance | None) -> Measured:
     snapshot, gallery, limit = protocol.snapshot, protocol.gallery, protocol.options.get("threshold")
-    terms = Terms(snapshot, distance=distance, weights=protocol.options.get("weights"))
-    terms.allowed = None if len(gallery.rows) == snapshot.images else gallery.rows
+    weights, colour_weight = protocol.options.get("weights"), protocol.options.get("colour_weight")
+    terms = Terms(snapshot, distance=distance, weights=weights, colour_weight=colour_weight)
+    terms.allowed = None if len(gallery.rows) == snapshot.images else gallery.selection
     terms.options["prefilter"] = protocol.options["prefilter"] and terms.profile.is_usual(terms.rule)
     queries = [row_query(terms, row) for row in block.rows.tolist()]
     distances = scan_many(snapshot, [query.scorer for query in queries], gallery.rows)

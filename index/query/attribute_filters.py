@@ -1,0 +1,121 @@
+"""The images that meet some conditions."""
+
+import difflib
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from regionmatch.index.query.conditions import Condition, parse_conditions, unquoted
+from regionmatch.index.query.options import Where
+from regionmatch.index.store import Attribute, Selection, Snapshot, attributes_of
+
+_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_FEW_VALUES = 4  # Up to this many are compared one by one.
+_KEPT_FILTERS = 1024
+_KEPT_ROWS = 4_000_000  # In all the kept filters. A row takes 16 bytes.
+_MOST_SUGGESTED = 2000  # Finding the near ones among more values would take too long.
+
+
+def _among(values: np.ndarray, wanted: Sequence[Any]) -> np.ndarray:
+    if len(wanted) > _FEW_VALUES:
+        return np.isin(values, wanted)
+    found = np.zeros(len(values), bool)
+    for value in wanted:
+        found |= values == value
+    return found
+
+
+def _has_text(column: Attribute, texts: Sequence[str], live: np.ndarray) -> np.ndarray:
+    """A text that no image has is tried without its quotation marks, and then in any case."""
+    found = np.zeros(len(live), bool)
+    for spell in (str, unquoted):
+        codes = {text: code for text in texts if (code := column.code(spell(text))) is not None}
+        found |= (these := _among(column.values, list(codes.values())) & live)
+        if len(texts) == 1:
+            texts = () if these.any() else texts
+        else:
+            held = set(np.flatnonzero(np.bincount(column.values[these])).tolist())
+            texts = [text for text in texts if codes.get(text) not in held]
+        if not texts:
+            return found
+    folded = {unquoted(text).casefold() for text in texts}
+    return found | _among(column.values, [code for code, it in enumerate(column.texts) if it.casefold() in folded])
+
+
+def _spans(times: np.ndarray, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Where each year, month, day or second begins and ends, in the unit of `times` unless it needs a finer one."""
+    given = [np.datetime64(text) for text in texts]
+    unit = np.result_type(times.dtype, *(it.dtype for it in given))
+    return np.array([it.astype(unit) for it in given], unit), np.array([(it + 1).astype(unit) for it in given], unit)
+
+
+def _equal(column: Attribute, values: Sequence[Any], live: np.ndarray) -> np.ndarray:
+    wanted = [value for value in values if value is not None]
+    if column.kind == "text":
+        found = _has_text(column, wanted, live)
+    elif column.kind == "date":
+        begun, ended = (
+            np.searchsorted(np.sort(ends), column.values, "right") for ends in _spans(column.values, wanted)
+        )
+        found = (begun > ended) & column.present
+    else:
+        found = _among(column.values, wanted) & column.present
+    return found | ~column.present if len(wanted) < len(values) else found
+
+
+def _meets(snapshot: Snapshot, condition: Condition) -> np.ndarray:
+    """(rows,) bool. It may be true for removed rows too."""
+    name, sign, values = condition
+    column = attributes_of(snapshot).column(name)
+    if sign not in _ORDERS:
+        found = _equal(column, values, snapshot.live)
+        return found if sign == "=" else ~found
+    [limit] = values
+    if column.kind == "date":  # `<=2019` holds until that year has ended.
+        [start], [end] = _spans(column.values, values)
+        sign, limit = "<" if sign[0] == "<" else ">=", end if sign in ("<=", ">") else start
+    return _ORDERS[sign](column.values, limit) & column.present
+
+
+def conditions_of(snapshot: Snapshot, where: Where) -> tuple[Condition, ...]:
+    """The conditions that `where` means in a store."""
+    return () if where is None else parse_conditions(where, attributes_of(snapshot).kinds)
+
+
+def _kept(_: Snapshot) -> dict[tuple[Condition, ...], Selection]:
+    """A version's recent filters, the least recently used first."""
+    return {}
+
+
+def meeting(snapshot: Snapshot, conditions: tuple[Condition, ...]) -> Selection:
+    """The images that meet all the conditions."""
+    kept = snapshot.once(_kept)
+    if (selection := kept.pop(conditions, None)) is None:
+        mask = snapshot.live
+        for condition in conditions:
+            mask = mask & _meets(snapshot, condition)
+        selection, older = Selection(np.flatnonzero(mask)), kept.copy()
+        rows = sum(len(it.rows) for it in (selection, *older.values()))
+        for key, oldest in older.items():
+            if rows <= _KEPT_ROWS and len(kept) < _KEPT_FILTERS:
+                break
+            kept.pop(key, None)
+            rows -= len(oldest.rows)
+    kept[conditions] = selection
+    return selection
+
+
+def why_unmet(snapshot: Snapshot, conditions: tuple[Condition, ...]) -> str:
+    """Why no image meets some conditions, or "" if some do."""
+    if not conditions or len(meeting(snapshot, conditions).rows):
+        return ""
+    for condition in conditions:
+        if not len(meeting(snapshot, (condition,)).rows):
+            name, sign, values = condition
+            common = attributes_of(snapshot).commonest(name, _MOST_SUGGESTED)
+            texts = [value for value, _ in common if isinstance(value, str)] if sign == "=" else []
+            near = difflib.get_close_matches(str(values[0])[:80], texts) if values else []
+            return f"no image has {condition}" + (f"; did you mean {' or '.join(near)}?" if near else "")
+    return "no image meets all the conditions; only several = on one column mean any of them"
