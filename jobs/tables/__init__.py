@@ -1,0 +1,5 @@
+"""Jobs that write a table with rows for every image: `neighbours` and `export`."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
