@@ -10,10 +10,11 @@ from starlette.responses import Response
 
 from regionmatch.index.errors import UsageError
 from regionmatch.index.images import Picture, decode, require_memory
+from regionmatch.index.io import json_attributes
 from regionmatch.index.query import browse
 from regionmatch.index.render import data_uri, jpeg, saved, stored_picture
 from regionmatch.index.search import Collection, Explanation, Hits, edition_of
-from regionmatch.index.store import original_of
+from regionmatch.index.store import Snapshot, attributes_of, original_of
 from regionmatch.service import parameters as given
 from regionmatch.service.bodies import Upload
 from regionmatch.service.replies import Json
@@ -93,11 +94,16 @@ def preview(collection: Collection, asked: given.PreviewParameters, upload: Uplo
     return _picture(decode(upload.image, asked.side), "no-store")
 
 
+def stored_image(snapshot: Snapshot, row: int) -> dict[str, Any]:
+    attributes = json_attributes(attributes_of(snapshot).of(row))
+    return {"key": snapshot.key(row), "id": snapshot.id(row), "attributes": attributes}
+
+
 def images(collection: Collection, asked: given.BrowseParameters) -> Response:
     """A page of the stored images."""
     snapshot = collection.snapshot
-    total, rows = browse(snapshot, asked.span, asked.seed, within=asked.within)
-    page = [{"key": snapshot.key(row), "id": snapshot.id(row)} for row in rows]
+    total, rows = browse(snapshot, asked.span, asked.seed, within=asked.within, where=asked.where)
+    page = [stored_image(snapshot, row) for row in rows]
     return Json(
         {"within": asked.within, **served_version(collection), "offset": asked.offset, "total": total, "images": page}
     )

@@ -38,8 +38,13 @@ def _summary(served: Served) -> dict[str, Any] | None:
     if status is None:
         return None
     summary = {name: value for name, value in vars(status).items() if name not in ("failed", "last_run")}
-    distances = [] if collection is None else list(collection.profile.distances)
-    return summary | {"sources": status.sources[:20], "source_count": len(status.sources), "distances": distances}
+    summary |= {"sources": status.sources[:20], "source_count": len(status.sources)}
+    if collection is None:
+        return summary | {"distances": [], "colour_weight": None}
+    return summary | {
+        "distances": list(collection.profile.distances),
+        "colour_weight": collection.profile.colour_weight,
+    }
 
 
 class Monitor:

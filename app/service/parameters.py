@@ -77,7 +77,7 @@ class SearchParameters(_Searching):
         return self.offset + (self.k or (MOST_HITS if "threshold" in self.model_fields_set else DEFAULT_HITS))
 
 
-_PALETTE = "Colours by hex or CSS name, each with an optional share, as in `#c0392b:0.6,gold`."
+_PALETTE = "Colours by name or hex code, each with an optional share, as in `navy:0.6,#c0392b`."
 
 
 class SimilarParameters(SearchParameters):
@@ -118,6 +118,7 @@ class PageParameters(UrlParameters):
 
 class BrowseParameters(PageParameters, _OfEdition):
     within: Key | None = Field(None, description="A folder or prefix, as the keys spell it.")
+    where: list[Key] | None = Field(None, description="A condition on an attribute, as in a search.")
     seed: int | None = Field(None, ge=0, lt=2**32, description="Shuffle the images, in the same way for each number.")
 
 

@@ -13,7 +13,7 @@ from starlette.responses import Response
 
 from regionmatch.index.errors import UsageError
 from regionmatch.index.search import Collection
-from regionmatch.service import answers, copies, folders, parameters, shapes
+from regionmatch.service import answers, attributes, copies, folders, parameters, shapes
 from regionmatch.service.bodies import Upload, check_pixels, unpacked
 from regionmatch.service.budgets import Ticket
 from regionmatch.service.description import Operation
@@ -68,6 +68,10 @@ ROUTES = [
         Handler(answers.preview, parameters.PreviewParameters),
     ),
     QueryRoute("/api/images", shapes.ImagesJson, Handler(answers.images, parameters.BrowseParameters)),
+    QueryRoute("/api/image", attributes.DescribedJson, Handler(attributes.image, attributes.ImageParameters)),
+    QueryRoute(
+        "/api/attributes", attributes.AttributesJson, Handler(attributes.attributes, attributes.AttributeParameters)
+    ),
     QueryRoute("/api/folders", folders.FoldersJson, Handler(folders.folders, folders.FolderParameters)),
 ]
 

@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, Field
 
+ValueJson = str | bool | int | float
+
 
 class ProblemJson(BaseModel):
     error: str = Field(description="The cause, and what to do.")
@@ -10,6 +12,7 @@ class ProblemJson(BaseModel):
 class ImageJson(BaseModel):
     key: str
     id: str | None = None
+    attributes: dict[str, ValueJson] = Field(description="Dates are ISO text, and absent attributes are left out.")
 
 
 class HitJson(ImageJson):

@@ -5,7 +5,7 @@ const isFlag = (value) => value === true;
 const isWhole = (least, most) => (value) => Number.isInteger(value) && value >= least && value <= most;
 const isList = (isItem, most) => (value) => Array.isArray(value) && value.length <= most && value.every(isItem);
 const isBox = (box) => isList(isWhole(0, 2 ** 31), 4)(box) && box[0] < box[2] && box[1] < box[3];
-const isShare = (entry) => Array.isArray(entry) && /^#[0-9a-f]{6}$/i.test(entry[0]) && isWhole(1, 100)(entry[1]);
+const isShare = (entry) => Array.isArray(entry) && isText(entry[0]) && /^(#[0-9a-f]{6}|[a-z]{1,30})$/i.test(entry[0]) && isWhole(1, 100)(entry[1]);
 
 export const MOST_COLOURS = 8;
 export const MOST_SHOWN = 10000;
@@ -22,7 +22,10 @@ const SEARCHED = {
   moved: isWhole(0, MOST_COLOURS - 1), // the colour whose share was set last
   seed: isWhole(0, 2 ** 32 - 1),
   within: isText,
+  where: isList(isText, 100), // conditions on attributes
   distance: isText,
+  colour_weight: (value) => typeof value === "number" && value >= 0 && value <= 1,
+  backdrop: isFlag,
   expand: isFlag,
   exhaustive: isFlag,
 };

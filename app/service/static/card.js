@@ -38,6 +38,7 @@ export function card({ key }) {
     "div",
     { class: "caption" },
     html("button", { class: "name", title: readable(key), click: () => go({ about: key }) }),
+    html("p", { class: "summary", hidden: "" }),
     html("p", { class: "changes", hidden: "" }),
     html("p", { class: "hint" }, html("span", { class: "distance" }), html("span", {}, folderName(key))),
     html("button", { class: "why", click: () => go({ why: key }) }, "Why?"),

@@ -3,13 +3,15 @@
 import { answering, send, told } from "./answers.js";
 import { thumbnail } from "./card.js";
 import { byId, changed, dot, fill, html, notice, table, tell, unknown } from "./dom.js";
-import { counted, fileName, fixed, readable } from "./format.js";
+import { attributeList } from "./filters.js";
+import { counted, fileName, fixed, number, readable } from "./format.js";
 import { leave, redraw } from "./state.js";
 import { kindOf, matching, searchFor } from "./subject.js";
 
 const dialog = byId("details");
 const phone = matchMedia("(max-width: 700px)");
 const explained = answering(send, 5);
+const described = answering(send, 5);
 
 function explanation({ distance, pairs, extras = {}, picture, notes }) {
   const most = Math.max(...pairs.map((pair) => pair.share)) || 1;
@@ -21,7 +23,7 @@ function explanation({ distance, pairs, extras = {}, picture, notes }) {
     ["Share", (pair) => fixed(pair.share, 4), "n"],
     ["", bar, "wide"],
   ];
-  const rest = Object.entries(extras).map(([name, share]) => `, and ${fixed(share, 4)} for the ${name}`);
+  const rest = Object.entries(extras).map(([name, share]) => `, and ${fixed(share, 4)} for the ${name === "vector" ? "meaning, by the vector" : name}`);
   const summary = `The distance, ${fixed(distance, 4)}, is the sum of the shares of ${counted(pairs.length, "pair")} of regions${rest.join("")}. `;
   return [
     ...notes.map((note) => notice(readable(note))),
@@ -38,11 +40,16 @@ function whyRequest(query) {
 
 const larger = (key) => [thumbnail(key, 1024), html("button", { class: "primary", click: () => searchFor({ key }) }, "Find more like it")];
 
+const colourTag = ({ name, hex, share }) => html("li", { title: hex }, dot(hex), `${name} ${number(100 * share)}%`);
+const facts = ({ colours, attributes }) => [html("ul", { class: "tags", "aria-label": "Colours" }, colours.map(colourTag)), attributeList(attributes)];
+
 export function drawDetails(query, { status, edition }) {
   const why = kindOf(query) && query.why;
   const key = status === "ok" && (why || query.about);
   const request = key && why && whyRequest(query);
   const { value, error } = explained(request);
+  const image = described(key && !why && { route: "image", parameters: { key } }).value;
+  fill(byId("facts"), image, () => image && facts(image));
   if (changed(dialog, key)) tell(byId("copy"), "Copy path");
   if (!key) return dialog.close();
   tell(byId("details-title"), why ? "Why it matched" : fileName(key));

@@ -5,6 +5,7 @@ import { answering, send, sendPages, told } from "./answers.js";
 import { card, showCaption, showPicture } from "./card.js";
 import { copiesFor, showCopy } from "./copies.js";
 import { byId, tell } from "./dom.js";
+import { summaryOf } from "./filters.js";
 import { counted, nameOf, number, readable, shortNames } from "./format.js";
 import { inForce } from "./options.js";
 import { go, state } from "./state.js";
@@ -35,10 +36,10 @@ const found = answering(async ({ request, count }, options) => {
 });
 
 function requestFor(query) {
-  if (!kindOf(query)) return { route: "images", parameters: { ...inForce(query), seed: query.seed } };
+  if (!kindOf(query)) return { route: "images", parameters: { ...inForce(query), where: query.where, seed: query.seed } };
   const { parameters, upload } = matching(query);
   const route = kindOf(query) === "copies" ? "copies" : parameters.key ? "similar" : "search";
-  return { route, parameters: { ...parameters, ...inForce(query) }, upload };
+  return { route, parameters: { ...parameters, ...inForce(query), where: query.where }, upload };
 }
 
 /** Cards that stay are not made again, so their pictures do not flicker and the focus stays. */
@@ -66,8 +67,9 @@ function drawList(list, searched) {
   listed = list && { list, searched };
 }
 
-function nothingFor({ within }, { status, store }) {
+function nothingFor({ within, where }, { status, store }) {
   if (status !== "ok") return UNREADY[status];
+  if (where) return `No image${within ? ` within ${readable(within)}` : ""} passes the filters.`;
   if (within) return `No image is within ${readable(within)}.`;
   return store.images ? "No images were found." : "This store holds no images.";
 }
@@ -79,6 +81,7 @@ export function drawHits(query, overview) {
   const waiting = ready && !value && !error;
   // The old cards stay while the next are on their way. After a failure, only those of the same search do.
   if (value || !ready || (error && listed?.searched !== searched)) drawList(value, searched);
+  listed?.list.images.forEach((image, at) => tell(grid.children[at].querySelector(".summary"), summaryOf(image, query)));
   grid.ariaBusy = waiting;
   grid.inert = waiting && listed?.searched !== searched;
   tell(byId("results-title"), TITLES[kind] ?? "Browse");

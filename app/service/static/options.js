@@ -3,7 +3,7 @@
 import { answering, send } from "./answers.js";
 import { byId, changed, fill, html } from "./dom.js";
 import { fileName, number, readable, shortPath } from "./format.js";
-import { go, redraw } from "./state.js";
+import { go, redraw, sketch } from "./state.js";
 import { kindOf } from "./subject.js";
 
 /**
@@ -15,12 +15,14 @@ import { kindOf } from "./subject.js";
 const OPTIONS = {
   within: { chip: (place) => `Within ${shortPath(place)}`, kinds: [null, "image", "part", "copies", "palette"] },
   distance: { chip: (name) => `Distance: ${name}`, kinds: ["image", "part"] },
+  backdrop: { chip: () => "Counting the backdrop", kinds: ["palette"] },
   expand: { chip: () => "Expanded by neighbours", kinds: ["image"] },
   exhaustive: { chip: () => "Scanning every image", kinds: ["image", "part", "palette"] },
 };
 
 const form = byId("options");
 const controls = form.elements;
+const slider = byId("colour-weight");
 const suggested = answering(send);
 
 const applies = (name, query) => OPTIONS[name].kinds.includes(kindOf(query));
@@ -30,13 +32,27 @@ const valueOf = (control) => (control.type === "checkbox" ? "checked" : "value")
 export const inForce = (query) =>
   Object.fromEntries(Object.keys(OPTIONS).filter((name) => query[name] && applies(name, query)).map((name) => [name, query[name]]));
 
-function chip([name, value]) {
-  const words = OPTIONS[name].chip(value);
+/** `without` has the fields that take the chip away. */
+function chip({ words, title = words, without }) {
   const click = () => {
-    go({ [name]: null });
+    go(without);
     byId("results-title").focus({ preventScroll: true });
   };
-  return html("li", {}, html("button", { "aria-label": `Remove: ${words}`, title: readable(String(value)), click }, html("span", {}, words), "×"));
+  return html("li", {}, html("button", { "aria-label": `Remove: ${words}`, title, click }, html("span", {}, words), "×"));
+}
+
+function chipsOf(query) {
+  const { where = [], colour_weight: weight } = query;
+  const option = ([name, value]) => ({ words: OPTIONS[name].chip(value), title: readable(String(value)), without: { [name]: null } });
+  const condition = (text) => ({ words: readable(text), without: { where: where.length > 1 ? where.filter((other) => other !== text) : null } });
+  const weighted = weight != null && kindOf(query) === "image" ? [{ words: `Colour weight: ${weight}`, without: { colour_weight: null } }] : [];
+  return [...where.map(condition), ...weighted, ...Object.entries(inForce(query)).map(option)];
+}
+
+/** The slider between meaning and colour, for a store whose profile has a vector. */
+function drawBalance(query, store) {
+  byId("balance").hidden = store?.colour_weight == null || kindOf(query) !== "image";
+  slider.value = query.colour_weight ?? store?.colour_weight;
 }
 
 function suggestion({ folder, images }) {
@@ -69,11 +85,13 @@ export function drawOptions(query, { status, store }) {
     // Only when the field changes, so that drawing never wipes what the user is typing.
     if (changed(control.parentElement, [query[name], distances])) control[valueOf(control)] = query[name] ?? "";
   }
-  const chips = Object.entries(inForce(query));
+  const chips = chipsOf(query);
   fill(byId("chips"), chips, () => chips.map(chip));
+  drawBalance(query, store);
   drawSuggestions(query, status);
 }
 
 form.onsubmit = (event) => event.preventDefault();
 form.onchange = ({ target }) => go({ [target.name]: target.type === "checkbox" ? target.checked : target.value.trim() });
+slider.oninput = () => sketch({ colour_weight: slider.valueAsNumber }, { settle: true });
 controls.within.oninput = form.parentElement.ontoggle = redraw;

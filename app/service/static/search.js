@@ -3,6 +3,7 @@
 import { drawCopies } from "./copies.js";
 import { drawDetails } from "./details.js";
 import { byId } from "./dom.js";
+import { drawFilters } from "./filters.js";
 import { drawHits } from "./hits.js";
 import { drawOptions } from "./options.js";
 import { drawPalette } from "./palette.js";
@@ -20,6 +21,7 @@ export function drawSearch({ query, overview }) {
     byId(`${mode}-query`).hidden = mode !== modeOf(query);
   }
   drawOptions(shown, overview);
+  drawFilters(overview);
   drawPalette(shown);
   drawCopies(shown);
   const [hasPicture, hasHits] = [drawPicture(shown, overview), drawHits(query, overview)];

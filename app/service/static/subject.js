@@ -16,11 +16,13 @@ export function kindOf(query) {
 /** { parameters, upload }: what is matched, and how. A search and its explanations share them. */
 export function matching(query) {
   if (kindOf(query) === "palette") {
-    return { parameters: { palette: fitted(query).map(([colour, percent]) => `${colour}:${percent / 100}`).join() } };
+    const palette = fitted(query).map(([colour, percent]) => `${colour}:${percent / 100}`).join();
+    return { parameters: { palette, backdrop: query.backdrop } };
   }
   const { key, upload, box } = query;
   const distance = kindOf(query) === "copies" ? null : query.distance;
-  return { parameters: { key, box: box?.join(), distance }, upload: key ? undefined : upload };
+  const colour_weight = kindOf(query) === "image" ? query.colour_weight : null;
+  return { parameters: { key, box: box?.join(), distance, colour_weight }, upload: key ? undefined : upload };
 }
 
 export const NO_IMAGE = { key: null, upload: null, name: null, box: null };

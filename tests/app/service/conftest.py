@@ -26,7 +26,10 @@ def picture(colour, seed):
 
 @pytest.fixture(scope="session")
 def library(tmp_path_factory):
-    """A store of 39 pictures: twelve of each colour, two with awkward names, and one with an id. One file failed."""
+    """A store of 39 pictures: twelve of each colour, two with awkward names, and one with an id. One file failed.
+
+    The coloured ones have the attributes `range`, such as Red, and `price`, which is 10 more than their number.
+    """
     root = tmp_path_factory.mktemp("library").resolve()
     photos, store = root / "photos", root / "store"
     for place, (name, colour) in enumerate(COLOURS.items()):
@@ -38,7 +41,9 @@ def library(tmp_path_factory):
     (photos / "<b>broken.jpg").write_text("no image")
     picture((250, 250, 250), 102).save(root / "listed.png")
     (root / "list.csv").write_text(f"url,id\n{root / 'listed.png'},sku-1\n")
-    rm.build([photos, root / "list.csv"], store, workers=1, progress=False)
+    rows = (f"{name}{number},{name.title()},{10 + number}" for name in COLOURS for number in range(12))
+    (root / "table.csv").write_text("\n".join(["image,range,price", *rows, 'sku-1,"<b>a=b</b>",']))
+    rm.build([photos, root / "list.csv"], store, attributes=root / "table.csv", workers=1, progress=False)
     red = photos / "red" / "red0.png"
     return SimpleNamespace(root=root, photos=photos, store=store, key=str(red), image=red.read_bytes())
 

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import pytest
 from PIL import Image, ImageDraw
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import regionmatch as rm
 from regionmatch.jobs.duplicates import report
+from tests.support.browser import chromium, watched
 from tests.support.copying import sample, scaled
 from tests.support.making import photo, saved
 from tests.support.world import put
 
-QUIET = ("gpu", "quic", "background-networking", "component-update", "sync")
 AWKWARD = '</script><img src=x onerror="alert(1)">=1,\udcff.jpg'.replace("/", "\\")
 MARKED = """canvas => {
     const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
@@ -25,23 +25,12 @@ MARKED = """canvas => {
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("put chromium on the PATH to test the review page")
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=[f"--disable-{name}" for name in QUIET])
+    yield from chromium()
 
 
 @pytest.fixture
 def page(browser):
-    """A page whose scripts must not fail, break the content policy, or ask a host for anything."""
-    with browser.new_page() as page:
-        faults = []
-        page.on("pageerror", faults.append)
-        page.on("console", lambda line: faults.append(line.text) if "Content Security" in line.text else None)
-        page.on("request", lambda it: None if it.url.startswith(("file:", "data:", "blob:")) else faults.append(it.url))
-        yield page
-        assert not faults
+    yield from watched(browser, "file:|data:|blob:")
 
 
 def review(page, folder, files=(), **options):

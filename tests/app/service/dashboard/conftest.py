@@ -1,49 +1,31 @@
 """The dashboard, in Chromium."""
 
-import re
 import shutil
 from types import SimpleNamespace
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
+from tests.support.browser import chromium, watched
 from tests.support.hosts import until
 from tests.support.serving import serving
 
-QUIET = ("gpu", "quic", "background-networking", "component-update", "sync")
+LOOPBACK = r"data:|(blob:)?https?://127\.0\.0\.1:"
 PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
 
 
 @pytest.fixture(scope="package")
 def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("put chromium on the PATH to test the dashboard")
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=[f"--disable-{name}" for name in QUIET])
-
-
-def watched(browser, **options):
-    """A page whose scripts must not fail, break the content policy, or ask another host for anything."""
-    with browser.new_context(locale="en-GB", **options) as context:
-        page, faults = context.new_page(), []
-        page.on("pageerror", faults.append)
-        page.on("console", lambda line: faults.append(line.text) if "Content Security" in line.text else None)
-        page.on(
-            "request", lambda sent: re.match(r"data:|(blob:)?https?://127\.0\.0\.1:", sent.url) or faults.append(sent)
-        )
-        yield page
-        assert faults == []
+    yield from chromium()
 
 
 @pytest.fixture
 def page(browser):
-    yield from watched(browser, ignore_https_errors=True)  # The proxy's certificate is the test's own.
+    yield from watched(browser, LOOPBACK, ignore_https_errors=True)  # The proxy's certificate is the test's own.
 
 
 @pytest.fixture
 def phone(browser):
-    yield from watched(browser, **PHONE)
+    yield from watched(browser, LOOPBACK, **PHONE)
 
 
 @pytest.fixture(scope="package")
