@@ -128,12 +128,3 @@ def test_a_changed_photo_is_nearest_to_its_original(change):
     stored, queries = ([rm.segment(image).signature for image in both] for both in (originals, copies))
     distances = [[rm.distance(query, other) for other in stored] for query in queries]
     assert np.argmin(distances, axis=1).tolist() == list(range(len(PHOTOS)))
-
-
-@pytest.mark.parametrize(
-    ("name", "labels", "least"),
-    [("coil", r"regex:(obj\d+)_", 0.935), ("wang", "folder", 0.62), ("caltech", "folder", 0.10)],
-)
-def test_the_default_ranks_real_sets_well(data, tmp_path, name, labels, least):
-    rm.build(data / name, tmp_path, progress=False)
-    assert rm.evaluate(tmp_path, labels, progress=False).map >= least

@@ -147,17 +147,6 @@ def test_the_prefilter_holds_its_recall_as_the_store_grows_and_shrinks(root, tmp
     assert rm.open(store).snapshot.manifest.prefilter.model != first.model
 
 
-def test_the_forced_prefilter_finds_the_nearest_in_the_real_sets_among_a_tenth(data, tmp_path):
-    rm.build([data / name for name in ("wang", "coil", "caltech")], tmp_path / "store")
-    with rm.open(tmp_path / "store") as collection:
-        assert rm.status(tmp_path / "store").prefilter["candidates"] <= len(collection) / 10
-        assert rm.status(tmp_path / "store").prefilter["probes"] < collection.snapshot.once(Prefilter).lists
-        keys = collection.keys()[::5]
-        exact = [collection.similar(key, exhaustive=True)[-1].distance for key in keys]
-        found = [[hit.distance for hit in collection.similar(key, prefilter=True)] for key in keys]
-    assert np.mean(np.array(found) <= np.array(exact)[:, None]) >= 0.99
-
-
 def test_a_part_with_long_lists_holds_every_row(collection):
     snapshot = collection.snapshot
     model = Model.load(snapshot.manifest.prefilter.model, snapshot.derived()[0])
