@@ -1,3 +1,4 @@
+from .index.colours.summary import Colour as Colour
 from .index.errors import (
     ClusterError as ClusterError,
     DamageError as DamageError,
@@ -17,7 +18,11 @@ from .index.profiles.default import DefaultProfile as DefaultProfile
 from .index.profiles.parameters import Parameter as Parameter
 from .index.profiles.profile import Extra as Extra, Profile as Profile
 from .index.profiles.signature import Segmentation as Segmentation, Signature as Signature
-from .index.query.options import FilterOptions as FilterOptions, SearchOptions as SearchOptions
+from .index.query.options import (
+    FilterOptions as FilterOptions,
+    SearchOptions as SearchOptions,
+    VectorSearchOptions as VectorSearchOptions,
+)
 from .index.render.drawing import Pair as Pair
 from .index.search.collection import Collection as Collection, open as open
 from .index.search.copies import Copies as Copies, Copy as Copy
@@ -30,6 +35,7 @@ from .jobs.core.options import JobOptions as JobOptions
 from .jobs.duplicates.job import Duplicates as Duplicates, EditedPair as EditedPair, duplicates as duplicates
 from .jobs.evaluate.job import evaluate as evaluate
 from .jobs.evaluate.results import Evaluation as Evaluation, Scores as Scores
+from .jobs.indexing.catalogue import TableReport as TableReport
 from .jobs.indexing.job import (
     BuildReport as BuildReport,
     Failed as Failed,

@@ -11,14 +11,17 @@ SETS = {"coil": (r"regex:(obj\d+)_", 0.935), "wang": ("folder", 0.62), "caltech"
 
 @pytest.fixture(scope="module")
 def store(data, tmp_path_factory):
-    rm.build([data / name for name in SETS], store := tmp_path_factory.mktemp("sets") / "store", progress=False)
-    return store
+    folder = tmp_path_factory.mktemp("sets")
+    rows = [f"{path},{name}" for name in SETS for path in (data / name).rglob("*") if path.is_file()]
+    (folder / "sets.csv").write_text("\n".join(["path,set", *rows]))
+    rm.build([data / name for name in SETS], folder / "store", attributes=folder / "sets.csv", progress=False)
+    return folder / "store"
 
 
 @pytest.mark.parametrize("name", SETS)
-def test_the_default_ranks_real_sets_well(data, store, name):
+def test_the_default_ranks_real_sets_well(store, name):
     labels, least = SETS[name]
-    assert rm.evaluate(store, labels, within=data / name, progress=False).map >= least
+    assert rm.evaluate(store, labels, where={"set": name}, progress=False).map >= least
 
 
 def test_the_forced_prefilter_finds_the_nearest_in_the_real_sets_among_a_tenth(store):
