@@ -1,4 +1,4 @@
-from .attributes import Attribute as Attribute, attributes_of as attributes_of
+from .attributes import Attribute as Attribute, Attributes as Attributes, attributes_of as attributes_of
 from .checksums import File as File, damage as damage
 from .columns import (
     COLUMNS as COLUMNS,
@@ -40,7 +40,7 @@ from .runs import (
     witnessed_version as witnessed_version,
 )
 from .scanning import Ranking as Ranking, nearest as nearest, scan as scan, scan_many as scan_many
-from .schema import attribute_dtypes as attribute_dtypes, free_name as free_name
+from .schema import attribute_dtypes as attribute_dtypes
 from .selection import Selection as Selection
 from .shard import FINISHED as FINISHED, Shard as Shard, map_arrays as map_arrays
 from .snapshot import ROWS as ROWS, Snapshot as Snapshot, shared_snapshot as shared_snapshot
