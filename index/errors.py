@@ -72,5 +72,9 @@ class UnknownKeyError(Error, LookupError):
     """A key or id that the collection does not hold."""
 
 
+class ConflictError(Error):
+    """An id that a writer may not change, because its image came from another source."""
+
+
 class ClusterError(Error):
     """A cluster that cannot be reached, or cannot do the job."""

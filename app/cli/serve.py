@@ -19,6 +19,10 @@ def serve(
     max_upload: Annotated[float, Option(metavar="MB", help="The largest upload.")] = 64,
     decode_memory: Annotated[float, Option(metavar="MB", help="The memory that all decoding may use.")] = 1400,
     refresh: Annotated[float, Option(metavar="SECONDS", help="How often to look for a new version.")] = 1,
+    uploads: Annotated[
+        str | None,
+        Option(metavar="FOLDER", help="Accept PUT and DELETE, and save images here. Needs REGIONMATCH_TOKEN."),
+    ] = None,
     root: Root = None,
 ) -> None:
     """Serve the dashboard, the HTTP API and the metrics."""
@@ -34,5 +38,6 @@ def serve(
         max_upload=max_upload,
         decode_memory=decode_memory,
         refresh=refresh,
+        uploads=uploads,
         root=root,
     )

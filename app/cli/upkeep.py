@@ -17,6 +17,7 @@ def status(store: Store, root: Root = None, json: Json = False) -> None:
         return print_json(state.json())
     say(f"version {state.version}: {counted(state.images, 'image')}, {state.bytes / 1e6:,.1f} MB")
     say(f"profile: {state.profile} " + " ".join(f"{name}={value}" for name, value in state.parameters.items()))
+    say("attributes: " + ", ".join(f"{name} ({kind})" for name, kind in state.attributes.items()))
     for source in state.sources:
         say(f"source: {source}")
     for failure in state.failed:

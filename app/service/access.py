@@ -71,11 +71,12 @@ class Access:
     def _is_token(self, given: bytes) -> bool:
         return hmac.compare_digest(given.strip(), self.token)
 
-    def admits(self, headers: dict[bytes, bytes]) -> bool:
+    def has_token(self, headers: dict[bytes, bytes]) -> bool:
         scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
-        if not self.token or (scheme.lower() == b"bearer" and self._is_token(given)):
-            return True
-        return self._sessions.holds(_cookie(headers))
+        return bool(self.token) and scheme.lower() == b"bearer" and self._is_token(given)
+
+    def admits(self, headers: dict[bytes, bytes]) -> bool:
+        return not self.token or self.has_token(headers) or self._sessions.holds(_cookie(headers))
 
     def _form(self, status: int, wrong: bool = False) -> Response:
         return HTMLResponse(self._page.replace(" hidden>", ">") if wrong else self._page, status, _CHALLENGE)

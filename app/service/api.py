@@ -11,8 +11,10 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from regionmatch.index.errors import Error
+from regionmatch.jobs.live import Publisher
 from regionmatch.service import monitor_shapes, parameters
 from regionmatch.service.access import STATIC, Access, Guard
+from regionmatch.service.changes import Changes
 from regionmatch.service.description import Operation, describe
 from regionmatch.service.monitor import Monitor
 from regionmatch.service.queries import Queries
@@ -35,12 +37,18 @@ async def _failed(request: Request, error: Exception) -> Response:
     return refusal(500, "the service failed; see its log")
 
 
-def create_app(versions: Versions, access: Access, max_upload: int, memory: int = DECODE_MEMORY) -> ASGIApp:
-    """The whole service, for uploads of up to `max_upload` bytes, with `memory` bytes for decoding."""
+def create_app(
+    versions: Versions, access: Access, max_upload: int, memory: int = DECODE_MEMORY, publisher: Publisher | None = None
+) -> ASGIApp:
+    """The whole service, for bodies of up to `max_upload` bytes, with `memory` bytes for decoding.
+
+    Without a `publisher` it only reads the store.
+    """
     queries = Queries(versions, max_upload, memory)
     monitor = Monitor(versions, queries.metrics, bool(access.token))
     operations = [
         *queries.operations(),
+        *Changes(publisher, versions, queries, access).operations(),
         Operation("GET", "/api/status", monitor.status, monitor_shapes.StatusJson),
         Operation("GET", "/api/monitor", monitor.overview, monitor_shapes.MonitorJson),
         Operation("GET", "/api/failures", monitor.failures, monitor_shapes.FailuresJson, parameters.PageParameters),

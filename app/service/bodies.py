@@ -1,6 +1,7 @@
 """What a request's body holds: an image, options as JSON, or a form with an image, a mask and options."""
 
 import io
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -21,13 +22,20 @@ class Upload(NamedTuple):
     options: bytes | None = None
 
 
-def _form(body: bytes, content_type: str) -> Upload:
-    """A form's parts. The library's higher layers would keep their copies until a garbage collection."""
+def is_form(content_type: str) -> bool:
+    return content_type.partition(";")[0].strip().lower() == "multipart/form-data"
+
+
+def form_parts(body: bytes, content_type: str, optional: Sequence[str]) -> dict[str, bytes]:
+    """A form's `image`, and any of the `optional` parts.
+
+    The library's higher layers would keep their copies until a garbage collection.
+    """
     heads: list[bytearray] = []
     contents: list[io.BytesIO] = []
 
     def begin() -> None:
-        if len(heads) == len(Upload._fields):
+        if len(heads) > len(optional):
             raise ValueError("too many parts")
         heads.append(bytearray())
         contents.append(io.BytesIO())
@@ -42,13 +50,12 @@ def _form(body: bytes, content_type: str) -> Upload:
     try:
         MultipartParser(parse_options_header(content_type)[1][b"boundary"], callbacks).write(body)
         names = [parse_options_header(bytes(head))[1][b"name"].decode() for head in heads]
-        if "image" not in names or len(set(names) & set(Upload._fields)) < len(names):
+        if "image" not in names or len(set(names) & {"image", *optional}) < len(names):
             raise ValueError("other parts")
-        return Upload(**{name: content.getvalue() for name, content in zip(names, contents, strict=True)})
+        return {name: content.getvalue() for name, content in zip(names, contents, strict=True)}
     except (ValueError, KeyError):
-        raise UsageError(
-            "a form must hold one file named image, and may hold one named mask and one named options"
-        ) from None
+        others = " and ".join(f"one named {name}" for name in optional)
+        raise UsageError(f"a form must hold one file named image, and may hold {others}") from None
     finally:
         contents.clear()
 
@@ -58,7 +65,7 @@ def unpacked(body: bytes, content_type: str) -> Upload:
     kind = content_type.partition(";")[0].strip().lower()
     if kind == "application/json" and body[:64].lstrip().startswith((b"{", b"[", b'"')):
         return Upload(options=body)
-    return _form(body, content_type) if kind == "multipart/form-data" else Upload(body)
+    return Upload(**form_parts(body, content_type, Upload._fields[1:])) if is_form(content_type) else Upload(body)
 
 
 def check_pixels(data: bytes, whole: bool) -> None:

@@ -15,10 +15,9 @@ from regionmatch.service.shapes import ProblemJson
 
 Endpoint = Callable[[Request], Awaitable[Response]]
 
-_FILE = {"type": "string", "format": "binary"}
+FILE = {"type": "string", "format": "binary"}
 _OPTIONS = {"type": "string", "description": "Any of the parameters, as a JSON object."}
-_FORM = {"type": "object", "properties": {"image": _FILE, "mask": _FILE, "options": _OPTIONS}, "required": ["image"]}
-_IMAGE_BODIES = {"application/octet-stream": {"schema": _FILE}, "multipart/form-data": {"schema": _FORM}}
+_ID = {"name": "id", "in": "path", "required": True, "description": "Your own name.", "schema": {"type": "string"}}
 _AS_IMAGE = "An image's file, or a form with the image and a mask or long options. Or, with no image, "
 _PROBLEM = {"model": ProblemJson, "description": "The request was refused, or cannot be answered now."}
 
@@ -27,6 +26,7 @@ class Operation(NamedTuple):
     """A route of the API. `shape` is the model of its JSON, or another media type.
 
     `model` has the parameters in its URL, and `in_body` those that a POST may send as JSON in place of an `image`.
+    `body` describes any other kind of body, as OpenAPI does.
     """
 
     method: str
@@ -36,15 +36,27 @@ class Operation(NamedTuple):
     model: type[UrlParameters] | None = None
     in_body: type[UrlParameters] | None = None
     image: bool = False
+    body: dict[str, Any] | None = None
+
+
+def image_bodies(parts: dict[str, Any]) -> dict[str, Any]:
+    """The two ways to send an image: as the body itself, or in a form with these parts."""
+    form = {"type": "object", "properties": parts, "required": ["image"]}
+    return {"application/octet-stream": {"schema": FILE}, "multipart/form-data": {"schema": form}}
 
 
 def _route(operation: Operation) -> APIRoute:
-    method, path, endpoint, shape, model, in_body, image = operation
+    method, path, endpoint, shape, model, in_body, image, body = operation
     good: dict[str, Any] = {"content": {shape: {}}} if isinstance(shape, str) else {"model": shape}
     responses: dict[int | str, Any] = {200: good, "4XX": _PROBLEM, 503: _PROBLEM}
     extra: dict[str, Any] = {"parameters": described(model)} if model else {}
+    if "{id" in path:
+        extra["parameters"] = [_ID]
+    if body:
+        extra["requestBody"] = body
     if in_body:
-        content = (_IMAGE_BODIES if image else {}) | {"application/json": {"schema": in_body.model_json_schema()}}
+        content = image_bodies({"image": FILE, "mask": FILE, "options": _OPTIONS}) if image else {}
+        content |= {"application/json": {"schema": in_body.model_json_schema()}}
         text = (_AS_IMAGE if image else "Send ") + "the parameters of this path's GET as a JSON object."
         extra["requestBody"] = {"required": True, "description": text, "content": content}
     if path == "/healthz":

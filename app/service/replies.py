@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from regionmatch.index.errors import Error, ImageError, ReadError, UnknownKeyError, UsageError
+from regionmatch.index.errors import ConflictError, Error, ImageError, ReadError, UnknownKeyError, UsageError
 from regionmatch.index.images import TooLargeError
 
 _STATUSES = {
@@ -17,6 +17,7 @@ _STATUSES = {
     TooLargeError: 413,
     UsageError: 400,
     UnknownKeyError: 404,
+    ConflictError: 409,
     ReadError: 410,
     ImageError: 422,
     Error: 503,

@@ -17,6 +17,7 @@ from regionmatch.index.errors import Error, Keyword, UsageError
 from regionmatch.index.images import MAX_BYTES, quieten_libtiff
 from regionmatch.index.sources import AnyRoots, is_s3, parse_roots
 from regionmatch.index.store import Location, Store
+from regionmatch.jobs.live import Publisher
 from regionmatch.service.access import Access
 from regionmatch.service.api import create_app
 from regionmatch.service.connections import IDLE_SECONDS, budgeted_protocol
@@ -66,9 +67,13 @@ def serve(
     max_upload: float = 64,
     decode_memory: float = DECODE_MEMORY / 1e6,
     refresh: float = 1,
+    uploads: Location | None = None,
     root: AnyRoots = None,
 ) -> None:
-    """Serve a store until SIGINT or SIGTERM. The sizes are in megabytes, and `refresh` is in seconds."""
+    """Serve a store until SIGINT or SIGTERM. The sizes are in megabytes, and `refresh` is in seconds.
+
+    With `uploads`, clients that have the token can add and remove images, which are saved in that folder or prefix.
+    """
     if not 0 < max_upload * 1e6 <= MAX_BYTES:
         raise UsageError(
             Keyword("max_upload"), f" is a number of megabytes from above 0 to {MAX_BYTES // 10**6}, not {max_upload:g}"
@@ -81,14 +86,17 @@ def serve(
     bound = ipaddress.ip_address(address[0])
     exposed = not bound.is_loopback
     access = Access(token, [*allowed_host, host, *([socket.gethostname()] if exposed else [])], exposed)
+    if uploads is not None and not access.token:
+        raise UsageError(Keyword("uploads"), " needs a token, also on loopback; set REGIONMATCH_TOKEN to a long secret")
     versions = Versions(opened := Store(store), parse_roots(root), refresh)
     # An empty folder may be waiting for its first run. A path that does not exist is probably mistyped.
     if not opened.exists() and not (is_s3(opened.location) or os.path.isdir(opened.location)):
         opened.require()
 
     listener = _listen(family, address)
+    publisher = None if uploads is None else Publisher(store, uploads, root, versions.adopt)
     config = uvicorn.Config(
-        create_app(versions, access, round(max_upload * 1e6), round(decode_memory * 1e6)),
+        create_app(versions, access, round(max_upload * 1e6), round(decode_memory * 1e6), publisher),
         http=budgeted_protocol(),
         ws="none",
         lifespan="off",
@@ -111,3 +119,5 @@ def serve(
     quieten_libtiff()
     versions.start()
     server.run([listener])
+    if publisher:
+        publisher.close()

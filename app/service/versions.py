@@ -10,13 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-import regionmatch as rm
 from regionmatch.index.errors import StoreError, UsageError
 from regionmatch.index.images import decode
 from regionmatch.index.render import jpeg
-from regionmatch.index.search import Collection, Follower, edition_of
+from regionmatch.index.search import Collection, Follower, collection_of, edition_of, newest_snapshot
 from regionmatch.index.sources import Roots
-from regionmatch.index.store import FORMAT, Status, Store, status_of
+from regionmatch.index.store import FORMAT, Manifest, Snapshot, Status, Store, status_of
 
 _RETRY_SECONDS = 5.0
 
@@ -47,6 +46,12 @@ def _warm(collection: Collection, kernels: bool) -> None:
         _warm_kernels(collection, image, hits[0].key)
 
 
+def _differs_in_uploads(old: Manifest, new: Manifest) -> bool:
+    """Whether a version needs no warming after another: no job has come between them, and no training."""
+    models = {manifest.prefilter and manifest.prefilter.model for manifest in (old, new)}
+    return bool(old.images) and new.last_job <= old.version <= new.version and len(models) == 1
+
+
 class Served(NamedTuple):
     """One version. Before the store's first version there is a status, and no collection."""
 
@@ -63,7 +68,7 @@ class Versions(Follower[Served]):
 
     def __init__(self, store: Store, roots: Roots, refresh: float) -> None:
         super().__init__(store, roots, None, self._warmed, Served())
-        self._pause = refresh
+        self._pause, self._moving = refresh, threading.Lock()
 
     @property
     def served(self) -> Served:
@@ -75,24 +80,38 @@ class Versions(Follower[Served]):
     def _follow(self) -> None:
         while True:
             before = self.problem
-            self.update()
+            with self._moving:
+                self.update()
             # A store is absent for a moment while another is renamed into place. Only a lasting fault slows the checks.
             passing = self.problem and not before and self._pause < _RETRY_SECONDS
             time.sleep(_RETRY_SECONDS if self.problem and not passing else self._pause)
 
-    def _warmed(self, store: Store, roots: Roots) -> Served:
-        before = self.served.collection
+    def adopt(self, snapshot: Snapshot) -> None:
+        """Answer from a version that this process has just published, or from a later one."""
+        with self._moving:
+            status = self.served.status
+            if status and status.store == snapshot.store.location and status.version >= snapshot.manifest.version:
+                self.update()  # The number alone cannot tell whether another store has been put in place.
+            else:
+                self.opened = self._ready(snapshot)
+
+    def _warmed(self, store: Store, roots: Roots, served: Served) -> Served:
+        before = served.collection
         if not store.version():
             if before is not None:
                 raise StoreError(f"the store at {store.location} is gone; mount it, or index again")
-            return Served(Status(store.location, FORMAT, 0, 0, None, {}, 0, 0, [], [], None, None))
+            return Served(Status(store.location, FORMAT, 0, 0, None, {}, 0, 0, [], [], {}, None, None))
         if before is None:
             self.opened = Served()  # The store is no longer empty, and not yet warm.
-        collection = rm.open(store.location, root=roots)
-        collection.snapshot.once(edition_of)
-        _warm(collection, before is None or not len(before) or before.profile != collection.profile)
-        _log.info("serving version %d, with %s images", collection.version, f"{len(collection):,}")
-        return Served(status_of(store, collection.snapshot.manifest), collection)
+        return self._ready(newest_snapshot(store, roots, None if before is None else before.snapshot))
+
+    def _ready(self, snapshot: Snapshot) -> Served:
+        before, collection = self.served.collection, collection_of(snapshot)
+        snapshot.once(edition_of)
+        if before is None or not _differs_in_uploads(before.snapshot.manifest, snapshot.manifest):
+            _warm(collection, before is None or not len(before) or before.profile != collection.profile)
+            _log.info("serving version %d, with %s images", collection.version, f"{len(collection):,}")
+        return Served(status_of(snapshot.store, snapshot.manifest, last_run=False), collection)
 
     @property
     def state(self) -> str:

@@ -1,9 +1,9 @@
 from .checking import check_searches as check_searches
-from .collection import Collection as Collection, open as open
+from .collection import Collection as Collection, collection_of as collection_of, open as open
 from .copies import MOST_COPIES as MOST_COPIES, Copies as Copies, Copy as Copy
 from .expand import expanded as expanded
 from .explanation import Explanation as Explanation
-from .follow import Follower as Follower, edition_of as edition_of
+from .follow import Follower as Follower, edition_of as edition_of, newest_snapshot as newest_snapshot
 from .picking import candidates as candidates
 from .ranking import dynamic_threshold as dynamic_threshold, rank_many as rank_many, rerank as rerank
 from .results import Hit as Hit, Hits as Hits

@@ -256,6 +256,14 @@ class Collection:
         return self._explain(palette_query, colours, key, options)
 
 
+def collection_of(snapshot: Snapshot) -> Collection:
+    """A collection that stays on a version which is open already."""
+    collection = Collection.__new__(Collection)
+    collection.store, collection.threads = snapshot.store, cores()
+    collection._follower = Follower(snapshot.store, snapshot.roots, None, meanwhile=snapshot)
+    return collection
+
+
 def open(
     store: Location, *, refresh: float | None = None, root: AnyRoots = None, threads: int | None = None
 ) -> Collection:

@@ -6,35 +6,37 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Generic, TypeVar, cast
 
 import xxhash
 
-from regionmatch.index.errors import DamageError, Error, Keyword, UsageError
+from regionmatch.index.errors import DamageError, Error, Keyword, StoreError, UsageError
 from regionmatch.index.sources import Roots, normalise
-from regionmatch.index.store import Snapshot, Store, manifest_name, map_arrays
+from regionmatch.index.store import Snapshot, Store, manifest_name
 
 Opened = TypeVar("Opened")
 
 _log = logging.getLogger("regionmatch")
 
 
-def newest_snapshot(store: Store, roots: Roots) -> Snapshot:
-    """Open the newest version, so that it stays readable when a compaction deletes its files."""
+def newest_snapshot(store: Store, roots: Roots, earlier: Snapshot | None = None) -> Snapshot:
+    """Open the newest version, so that it stays readable when a sweep deletes its files.
+
+    What it has in common with an `earlier` version is not loaded again.
+    """
     while True:
-        snapshot = Snapshot(store, store.latest(), roots)
+        snapshot = Snapshot(store, store.latest(), roots, earlier)
         try:
             snapshot.pin()
-            map_arrays(snapshot.shards, ("files", "hashes"))  # `original_of` reads these.
             return snapshot
         except DamageError:
             if store.version() == snapshot.manifest.version:  # Otherwise it was compacted away.
                 raise
 
 
-def _newest_mark(store: Store) -> tuple[str, int, str]:
-    """A value that changes with the newest version. The number alone would miss another store that is put in place."""
-    version = store.version()
+def _mark(store: Store, version: int) -> tuple[str, int, str]:
+    """A value that changes with the version. The number alone would miss another store that is put in place."""
     return store.location, version, store.files.tag(manifest_name(version)) if version else ""
 
 
@@ -46,8 +48,8 @@ def edition_of(snapshot: Snapshot) -> str:
 class Follower(Generic[Opened]):
     """Holds what `open` makes of a store's newest version, and calls `open` again when there is another version.
 
-    It opens the store at once, unless it is given something to hold `meanwhile`. It has no thread, so it works after
-    a fork. `problem` says why the last update failed, or is "".
+    `open` is also given what was held before, or None. The store is opened at once, unless there is something to hold
+    `meanwhile`. A follower has no thread, so it works after a fork. `problem` says why the last update failed.
     """
 
     def __init__(
@@ -55,7 +57,7 @@ class Follower(Generic[Opened]):
         store: Store,
         roots: Roots,
         refresh: float | None,
-        open: Callable[[Store, Roots], Any] = newest_snapshot,
+        open: Callable[[Store, Roots, Any], Any] = newest_snapshot,
         meanwhile: Opened | None = None,
     ) -> None:
         if refresh is not None and not (isinstance(refresh, numbers.Real) and float(refresh) >= 0):
@@ -64,17 +66,28 @@ class Follower(Generic[Opened]):
         self._roots, self._refresh, self._open = roots, refresh, open
         self._checked = time.monotonic()
         self._locks: dict[int, threading.Lock] = {}
-        self._mark: object = _newest_mark(store) if refresh is not None and meanwhile is None else None
-        self.opened = cast(Opened, open(store, roots)) if meanwhile is None else meanwhile
+        self._mark: object = _mark(store, store.version()) if refresh is not None and meanwhile is None else None
+        self.opened = cast(Opened, open(store, roots, None)) if meanwhile is None else meanwhile
+
+    def newest(self) -> Opened:
+        """Move to the newest version, or raise the reason why it cannot be opened."""
+        store = self.store
+        if normalise(store.named) != store.location:  # A link on its path leads to another store now.
+            store = Store(store.named)
+        if (mark := _mark(store, store.version())) != self._mark:
+            self.opened, self._mark, self.store = self._open(store, self._roots, self.opened), mark, store
+        return self.opened
+
+    def hold(self, opened: Opened, version: int) -> None:
+        """Move to a version that the caller has just published, and so need not read."""
+        self.opened, self._mark = opened, None
+        with suppress(StoreError):
+            self._mark = _mark(self.store, version)
 
     def update(self) -> None:
         """Move to the newest version. If that cannot be opened, stay, and log the cause once."""
         try:
-            store = self.store
-            if normalise(store.named) != store.location:  # A link on its path leads to another store now.
-                store = Store(store.named)
-            if (mark := _newest_mark(store)) != self._mark:
-                self.opened, self._mark, self.store = self._open(store, self._roots), mark, store
+            self.newest()
             self.problem = ""
         except Exception as error:
             if (problem := str(error) or type(error).__name__) != self.problem:

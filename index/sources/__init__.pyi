@@ -25,7 +25,18 @@ from .locations import (
 )
 from .lookup import look_up as look_up
 from .reading import read_location as read_location, read_many as read_many
-from .rules import MARKER as MARKER, is_hidden as is_hidden
+from .rules import MARKER as MARKER, UPLOADS as UPLOADS, is_hidden as is_hidden
 from .signed import read_url as read_url, whole_urls as whole_urls
 from .standing import Standing as Standing, standing_of as standing_of
 from .tables import read_grid as read_grid, read_table as read_table
+from .uploads import (
+    UploadRecord as UploadRecord,
+    is_uploads as is_uploads,
+    new_image_name as new_image_name,
+    read_records as read_records,
+    record_beside as record_beside,
+    record_key as record_key,
+    record_name as record_name,
+    uploads_in as uploads_in,
+    with_uploads as with_uploads,
+)

@@ -28,7 +28,13 @@ from .originals import (
     original_of as original_of,
     read_originals as read_originals,
 )
-from .records import check_names as check_names, columns_from as columns_from, stored_text as stored_text
+from .packs import name_for_version as name_for_version, version_named as version_named, write_pack as write_pack
+from .records import (
+    check_names as check_names,
+    checked_attributes as checked_attributes,
+    columns_from as columns_from,
+    stored_text as stored_text,
+)
 from .rows import Rows as Rows
 from .runs import (
     LEASE_SECONDS as LEASE_SECONDS,
@@ -40,12 +46,13 @@ from .runs import (
     witnessed_version as witnessed_version,
 )
 from .scanning import Ranking as Ranking, nearest as nearest, scan as scan, scan_many as scan_many
-from .schema import attribute_dtypes as attribute_dtypes
+from .schema import attribute_dtypes as attribute_dtypes, free_name as free_name
 from .selection import Selection as Selection
 from .shard import FINISHED as FINISHED, Shard as Shard, map_arrays as map_arrays
 from .snapshot import ROWS as ROWS, Snapshot as Snapshot, shared_snapshot as shared_snapshot
 from .store import Location as Location, Store as Store, manifest_name as manifest_name, version_of as version_of
 from .summary import Status as Status, status as status, status_of as status_of
+from .turns import Precedence as Precedence, give_way as give_way
 from .writer import (
     finished_shards as finished_shards,
     maker as maker,

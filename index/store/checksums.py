@@ -37,6 +37,19 @@ class File(NamedTuple):
             raise damage(self.name, "has a wrong checksum")
 
 
+class PackedFile(File):
+    """A file that lies uncompressed in the zip file `pack`, from the byte `start`."""
+
+    pack: File
+    start: int
+
+    @classmethod
+    def within(cls, pack: File, name: str, size: int, checksum: str, start: int) -> "PackedFile":
+        member = cls(f"{pack.name}/{name}", size, checksum)
+        member.pack, member.start = pack, start
+        return member
+
+
 def seal(fields: dict[str, Any]) -> bytes:
     """A JSON object whose last field is the checksum of all the bytes before it."""
     head = json.dumps(fields, separators=(",", ":")).encode()[:-1]

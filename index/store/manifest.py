@@ -7,13 +7,14 @@ import re
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from regionmatch.index.errors import DamageError, StoreError
 from regionmatch.index.redaction import redact
-from regionmatch.index.store.checksums import File, damage, is_sealed, seal, unseal
+from regionmatch.index.store.checksums import File, PackedFile, damage, is_sealed, seal, unseal
 from regionmatch.index.store.derived import PrefilterEntry
 
 FORMAT = 2
@@ -66,6 +67,15 @@ def _failure(key: str, size: int, **fields: Any) -> FailureEntry:
     return FailureEntry(redact(key) if size < 0 else key, size=size, **fields)
 
 
+def _bits(bitmap: str) -> bytes:
+    return zlib.decompress(base64.b64decode(bitmap))
+
+
+@lru_cache(maxsize=1024)
+def _bits_set(bitmap: str) -> int:
+    return int.from_bytes(_bits(bitmap)).bit_count()
+
+
 @dataclass(frozen=True)
 class ShardEntry:
     """A finished shard.
@@ -75,6 +85,7 @@ class ShardEntry:
     sums:    the size and checksum of each file in its folder.
     removed: a compressed bitmap of the rows that no longer count, or "".
     columns: the dtype and the shape of each column that it holds. Shards of format 1 do not say.
+    pack:    the size and checksum of its zip file, if it is one. `sums` then has only the arrays, each with its offset.
     """
 
     name: str
@@ -84,27 +95,29 @@ class ShardEntry:
     sums: dict[str, list[Any]]
     removed: str = ""
     columns: dict[str, list[Any]] = field(default_factory=dict)
+    pack: list[Any] = field(default_factory=list)
 
     @property
     def folder(self) -> str:
-        return f"shards/{self.name}"
+        return f"packs/{self.name}.zip" if self.pack else f"shards/{self.name}"
 
     def file(self, name: str) -> File:
+        if self.pack:
+            return PackedFile.within(File(self.folder, *self.pack), name, *self.sums[name])
         return File(f"{self.folder}/{name}", *self.sums[name])
 
     def files(self) -> list[File]:
-        return [self.file(name) for name in self.sums]
+        return [File(self.folder, *self.pack)] if self.pack else [self.file(name) for name in self.sums]
 
     def live(self) -> np.ndarray:
         """(rows,) bool: the rows that count."""
         if not self.removed:
             return np.ones(self.rows, bool)
-        bits = np.frombuffer(zlib.decompress(base64.b64decode(self.removed)), np.uint8)
-        return np.unpackbits(bits, count=self.rows) == 0
+        return np.unpackbits(np.frombuffer(_bits(self.removed), np.uint8), count=self.rows) == 0
 
     @property
     def images(self) -> int:
-        return int(self.live().sum()) if self.removed else self.rows
+        return self.rows - _bits_set(self.removed) if self.removed else self.rows
 
     def without(self, rows: np.ndarray) -> ShardEntry:
         removed = ~self.live()
@@ -114,7 +127,13 @@ class ShardEntry:
 
 @dataclass(frozen=True)
 class Manifest:
-    """One version. Rows are numbered across its shards, in order. A removed row keeps its number."""
+    """One version. Rows are numbered across its shards, in order. A removed row keeps its number.
+
+    run:       what published it. No two versions have the same.
+    parent:    the `run` of the version that it was made from.
+    since_job: how many versions in a row, up to this one, were made by writers or by their tidying.
+    streak:    how many in a row were made by writers alone.
+    """
 
     profile: dict[str, Any]
     version: int = 0
@@ -124,10 +143,35 @@ class Manifest:
     failures: list[FailureEntry] = field(default_factory=list)
     prefilter: PrefilterEntry | None = None
     format: int = FORMAT
+    parent: str = ""
+    since_job: int = 0
+    streak: int = 0
 
     @property
     def images(self) -> int:
         return sum(shard.images for shard in self.shards)
+
+    @property
+    def last_job(self) -> int:
+        """The newest version, up to this one, that a job made. The later ones differ from it only in their uploads."""
+        return self.version - self.since_job
+
+    @property
+    def uncovered(self) -> int:
+        """How many images are in none of the prefilter's files."""
+        covered = {name for part in self.prefilter.parts for name in part.shards} if self.prefilter else set()
+        return sum(shard.images for shard in self.shards if shard.name not in covered)
+
+    def next(self, run: str, since_job: int = 0, streak: int = 0) -> Manifest:
+        """This draft as the next version, in this release's format."""
+        return replace(
+            self, version=self.version + 1, format=FORMAT, run=run, parent=self.run, since_job=since_job, streak=streak
+        )
+
+    def extended(self, shards: list[ShardEntry], added: int) -> Manifest:
+        """This manifest with more shards, in which `added` images are new."""
+        prefilter = self.prefilter and replace(self.prefilter, added=self.prefilter.added + added)
+        return replace(self, shards=self.shards + shards, prefilter=prefilter)
 
     def starts(self) -> np.ndarray:
         """(shards + 1,): each shard's first row, and then the number of rows."""

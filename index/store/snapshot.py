@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import os
 import threading
@@ -16,12 +17,12 @@ import numpy as np
 
 from regionmatch.index.errors import UnknownKeyError, UsageError
 from regionmatch.index.match import VALUES, Signatures
-from regionmatch.index.profiles import recorded_profile
+from regionmatch.index.profiles import Profile, recorded_profile
 from regionmatch.index.redaction import without_secrets
 from regionmatch.index.sources import Roots, composed, normalise
-from regionmatch.index.store.checksums import damage
+from regionmatch.index.store.checksums import File, damage
 from regionmatch.index.store.gather import gather
-from regionmatch.index.store.manifest import Manifest
+from regionmatch.index.store.manifest import Manifest, ShardEntry
 from regionmatch.index.store.shard import ATTRIBUTES, Shard, map_arrays
 from regionmatch.index.store.store import Store
 
@@ -30,23 +31,42 @@ Made = TypeVar("Made")
 ROWS = "rows"
 """Among the extras that a scorer reads, this stands for the images' row numbers."""
 
+_SEARCHED = "offsets", "checks", "regions", "keys", "ids", "files", "hashes", "thumbnails", ATTRIBUTES
+
 
 class Snapshot:
     """The rows of a version, by number. Threads may share it, and it pickles as a reference to the store.
 
-    `roots` says where this machine has the sources.
+    `roots` says where this machine has the sources. What an `earlier` version has loaded is shared with it.
     """
 
-    def __init__(self, store: Store, manifest: Manifest, roots: Roots = ()) -> None:
+    def __init__(self, store: Store, manifest: Manifest, roots: Roots = (), earlier: Snapshot | None = None) -> None:
         self.store, self.manifest, self.roots = store, manifest, roots
-        self.profile = recorded_profile(manifest.profile)
-        self.shards = [Shard(store.files, entry, self.profile) for entry in manifest.shards]
+        if earlier and not self._follows(earlier):
+            earlier = None
+        self.profile: Profile = earlier.profile if earlier else recorded_profile(manifest.profile)
+        opened = {shard.entry.name: shard for shard in earlier.shards} if earlier else {}
+        self.shards: list[Shard] = [self._shard(entry, opened.get(entry.name)) for entry in manifest.shards]
+        wanted = manifest.prefilter.files() if manifest.prefilter else []
+        self._derived: dict[File, np.ndarray | None] = {it: earlier and earlier._derived.get(it) for it in wanted}
         self.starts = manifest.starts()
         self._firsts = self.starts.tolist()
         self.images = manifest.images
-        self._derived: list[np.ndarray] = []
         self._made: dict[Callable[..., Any], Any] = {}
         self._locks: dict[int, threading.RLock] = {}  # By process, since a fork may copy one that is held.
+
+    def _follows(self, other: Snapshot) -> bool:
+        """A version that is not later is of a store that was put in place, perhaps because the old one was damaged."""
+        old, new = other.manifest, self.manifest
+        return other.store.location == self.store.location and old.version < new.version and old.profile == new.profile
+
+    def _shard(self, entry: ShardEntry, opened: Shard | None) -> Shard:
+        if opened is None:
+            return Shard(self.store.files, entry, self.profile)
+        if opened.entry.removed != entry.removed:
+            opened = copy.copy(opened)
+            opened.entry = entry
+        return opened
 
     def __reduce__(self) -> tuple[Callable[..., Snapshot], tuple[str, bytes, Roots]]:
         return shared_snapshot, (self.store.location, self._reference, self.roots)
@@ -78,16 +98,21 @@ class Snapshot:
         return max(1.0, self._table[:, 3].sum() / max(self._firsts[-1], 1))
 
     def pin(self) -> None:
-        """Map all that a search reads, so that it stays readable when a compaction deletes it."""
-        names = ("offsets", "checks", "regions", "keys", "ids", "files", "hashes", "thumbnails", ATTRIBUTES)
-        map_arrays(self.shards, (*names, *self.profile.extras))
-        map_arrays([shard for shard in self.shards if shard.has_urls], ("receipts", "sources"))
-        self._derived = self.derived()
+        """Map all that a search reads, so that it stays readable when a sweep deletes it."""
+        new = [shard for shard in self.shards if "pinned" not in shard.cache]
+        map_arrays([shard for shard in new if shard.entry.pack], ["regions"])  # One array keeps a whole pack mapped.
+        folders = [shard for shard in new if not shard.entry.pack]
+        map_arrays(folders, (*_SEARCHED, *self.profile.extras))
+        map_arrays([shard for shard in folders if shard.has_urls], ("receipts", "sources"))
+        for shard in new:
+            shard.cache["pinned"] = True
+        self.derived()
 
     def derived(self) -> list[np.ndarray]:
         """The bytes of the prefilter's files. The caller checks them."""
-        wanted = self.manifest.prefilter.files() if self.manifest.prefilter else []
-        return self._derived or self.store.files.map(wanted)
+        if absent := [file for file, view in self._derived.items() if view is None]:
+            self._derived.update(zip(absent, self.store.files.map(absent), strict=True))
+        return [view for view in self._derived.values() if view is not None]
 
     @cached_property
     def _width(self) -> int:
@@ -171,21 +196,25 @@ class Snapshot:
         folder = prefix.rstrip("/")
         return np.concatenate([self.between(prefix, prefix + "\0"), self.between(folder + "/", folder + "0")])
 
+    def rows_with_id(self, id: str) -> list[int]:
+        """The live rows that have an id, however its accents are spelled."""
+        spellings = {id, composed(id), unicodedata.normalize("NFD", id)}
+        return [
+            first + place
+            for first, shard in zip(self._firsts, self.shards, strict=False)
+            if shard.has_ids
+            for spelling in spellings
+            for place in shard.ids.rows_of(spelling)
+            if self.live[first + place]
+        ]
+
     def find(self, name: Any) -> int:
         """The row of a key, an id, a hit, or a path that is another spelling of a key."""
         name = str(getattr(name, "key", name))
         if name and "\0" not in name:
             if len(rows := self._between(name, name + "\0")):
                 return int(rows[0])
-            with_id = [
-                first + place
-                for first, shard in zip(self._firsts, self.shards, strict=False)
-                if shard.has_ids
-                for spelling in {name, composed(name), unicodedata.normalize("NFD", name)}
-                for place in shard.ids.rows_of(spelling)
-                if self.live[first + place]
-            ]
-            if len(with_id) > 1:
+            if len(with_id := self.rows_with_id(name)) > 1:
                 raise UsageError(f"{len(with_id)} images have the id {name!r}; give a key: {self.key(with_id[0])}")
             if with_id:
                 return with_id[0]

@@ -4,15 +4,20 @@ import json
 import os
 import re
 import secrets
+from contextlib import suppress
 
-from regionmatch.index.errors import Keyword, StoreError
+from regionmatch.index.errors import DamageError, Keyword, StoreError
 from regionmatch.index.sources import MARKER, is_s3, normalise
 from regionmatch.index.store.backends import TEMPORARY, open_files
-from regionmatch.index.store.manifest import FORMAT, Manifest, require_format, stated_format
+from regionmatch.index.store.manifest import FORMAT, ExpiredError, Manifest, require_format, stated_format
 
 Location = str | os.PathLike[str]
 
 _MANIFEST = re.compile(r"(?:manifests/)?(\d{8})\.json")
+
+_HINT = "recent.txt"
+"""The number of a recent version that a writer made. It spares readers a listing of thousands of manifests."""
+_HINT_EVERY = 16  # versions
 
 
 def manifest_name(version: int) -> str:
@@ -32,6 +37,7 @@ class Store:
         self.named = self.location if is_s3(self.location) else os.path.abspath(os.path.expanduser(location))
         """The location with its links kept, so that a follower can resolve them again."""
         self.files = open_files(self.location)
+        self._listed = 0
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return Store, (self.location,)
@@ -77,7 +83,18 @@ class Store:
 
     def version(self) -> int:
         """The newest version's number, or 0 before the first."""
-        return max(map(version_of, self.files.names("manifests")), default=0)
+        start = self._listed or self._hint()
+        names = (start and self.files.series(manifest_name, start)) or self.files.names("manifests")
+        version = max(map(version_of, names), default=0)
+        if is_s3(self.location):  # There any start will do. On disk it must be one after which no number is missing.
+            self._listed = version
+        return version
+
+    def _hint(self) -> int:
+        """Sweeps delete writers' manifests in order, so while the hinted one exists, all the later ones do."""
+        with suppress(StoreError, ValueError):
+            return max(0, int(self.files.read(_HINT)))
+        return 0
 
     def manifest(self, version: int) -> Manifest:
         name = manifest_name(version)
@@ -101,6 +118,28 @@ class Store:
             return manifest
         raise StoreError(f"the store at {self.location} has no finished run yet; run `regionmatch index`")
 
+    def has_job_after(self, version: int) -> bool:
+        """Whether a job has published since a version. If not, the newest one differs from it only in its uploads."""
+        if self.version() == version:
+            return False
+        return not ((newest := self.newest()) and newest.last_job <= version <= newest.version)
+
     def publish(self, manifest: Manifest) -> bool:
         """Make a version visible. False means that another run took its number first."""
-        return self.files.create(manifest_name(manifest.version), manifest.dump())
+        version = manifest.version
+        if not self.files.create(manifest_name(version), manifest.dump()):
+            return False
+        if (newest := self.version()) > version and not self._is_continued(manifest):
+            return False
+        if newest < version:  # A repair has passed over a missing manifest, and the hint lies before that gap.
+            self.files.delete([_HINT])
+        elif manifest.since_job and manifest.since_job % _HINT_EVERY == 0:
+            with suppress(StoreError):
+                self.files.replace(_HINT, b"%d\n" % version)
+        return True
+
+    def _is_continued(self, manifest: Manifest) -> bool:
+        """Whether the next version was made from this one. If not, its number was free only because of a sweep."""
+        with suppress(DamageError, ExpiredError):
+            return self.manifest(manifest.version + 1).parent == manifest.run
+        return False

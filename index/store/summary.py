@@ -44,8 +44,8 @@ def status(store: Location, *, root: AnyRoots = None) -> Status:
     return status_of(opened, opened.newest() or Manifest({"name": None, "parameters": {}}))
 
 
-def status_of(store: Store, manifest: Manifest) -> Status:
-    """Describe one version of a store."""
+def status_of(store: Store, manifest: Manifest, last_run: bool = True) -> Status:
+    """Describe one version of a store. Without `last_run`, nothing is read."""
     prefilter = manifest.prefilter
     return Status(
         store=store.location,
@@ -62,5 +62,5 @@ def status_of(store: Store, manifest: Manifest) -> Status:
         prefilter={name: getattr(prefilter, name) for name in ("candidates", "probes", "recall")}
         if prefilter
         else None,
-        last_run=next(iter(read_runs(store, "index", 1)), None),
+        last_run=next(iter(read_runs(store, "index", 1)), None) if last_run else None,
     )

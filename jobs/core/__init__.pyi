@@ -1,5 +1,10 @@
 from .copying import SHARD_ROWS as SHARD_ROWS, Renaming as Renaming, Supplied as Supplied, copy_rows as copy_rows
-from .job import Job as Job
+from .job import TIDY as TIDY, Job as Job
 from .options import JobOptions as JobOptions
-from .publishing import merged as merged, publish as publish, publish_draft as publish_draft
-from .sweeping import GRACE_DAYS as GRACE_DAYS, sweep as sweep, sweep_if_possible as sweep_if_possible
+from .publishing import RACES as RACES, merged as merged, publish as publish, publish_draft as publish_draft
+from .sweeping import (
+    BRIEF_SECONDS as BRIEF_SECONDS,
+    GRACE_DAYS as GRACE_DAYS,
+    sweep as sweep,
+    sweep_if_possible as sweep_if_possible,
+)

@@ -14,6 +14,9 @@ from regionmatch.index.sources import parse_roots
 from regionmatch.index.store import ExpiredError, Location, Run, Snapshot, Store, run_ids, shared_snapshot
 from regionmatch.jobs.core.options import JobOptions
 
+TIDY = "tidy"
+"""The job that a writer runs in the background. Its versions hold the same images as those before them."""
+
 _log = logging.getLogger("regionmatch.jobs")
 
 
@@ -36,7 +39,7 @@ class Job:
 
     def __init__(self, name: str, store: Location, **options: Unpack[JobOptions]) -> None:
         checked(JobOptions, options)
-        self.name, self.roots = name, parse_roots(options.get("root"))
+        self.name, self.roots, self.tidies = name, parse_roots(options.get("root")), name == TIDY
         self.cluster = Cluster(options.get("workers"), options.get("scheduler"), options.get("client"))
         self.store = Store(store)
         self.run = Run(self.store, name)
@@ -46,7 +49,7 @@ class Job:
         self.cluster.checks.append(partial(_require_store, self.store))
 
     def __enter__(self) -> "Job":
-        _log.info("%s: started on %s", self.name, self.store.location)
+        self.log("started on %s", self.store.location)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -58,7 +61,10 @@ class Job:
             shared_snapshot.cache_clear()
         finally:
             self.run.end(error := error or self.failure)
-            _log.info("%s: %s after %.1f s", self.name, "failed" if error else "done", self.run.seconds)
+            self.log("%s after %.1f s", "failed" if error else "done", self.run.seconds)
+
+    def log(self, message: str, *values: object) -> None:
+        _log.log(logging.DEBUG if self.tidies else logging.INFO, f"{self.name}: {message}", *values)
 
     def _note_own_version(self) -> None:
         """Record the version that the job has published, if an error came just after its manifest was created."""
@@ -94,7 +100,7 @@ class Job:
 
     def stage(self, name: str, total: int = 0, unit: str = "images") -> None:
         self._end_stage()
-        _log.info("%s: %s%s", self.name, name, f" {total:,} {unit}" if total else "")
+        self.log("%s%s", name, f" {total:,} {unit}" if total else "")
         self.progress = Progress(name, total, unit, self.show)
         self.advance(0)
 
@@ -127,8 +133,4 @@ class Job:
     def report(self, result: dict[str, Any]) -> None:
         """Put a summary, which must be small, in the run's record."""
         self.run.record["result"] = result
-        _log.info(
-            "%s: %s",
-            self.name,
-            redact_all({name: it for name, it in result.items() if not isinstance(it, list | dict)}),
-        )
+        self.log("%s", redact_all({name: it for name, it in result.items() if not isinstance(it, list | dict)}))

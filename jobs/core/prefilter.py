@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from regionmatch.index.prefilter import Model
 
 _TASK_ROWS = 32768
+_TIDY_ROWS = 8192  # Tidying adds a few rows at a time, and would otherwise leave many small files to search.
 
 
 def _write(snapshot: Snapshot, run: str, ending: str, data: bytes) -> File:
@@ -58,11 +59,11 @@ def _make_part(job: Job, draft: Manifest, model: File, shards: Sequence[ShardEnt
     return IndexFile(_write(snapshot, job.run.id, "faiss", data), {shard.name: shard.rows for shard in shards})
 
 
-def kept_parts(parts: Sequence[IndexFile], shards: Sequence[ShardEntry]) -> list[IndexFile]:
+def kept_parts(parts: Sequence[IndexFile], shards: Sequence[ShardEntry], fewest: int = 0) -> list[IndexFile]:
     """Return the prefilter's index files to keep. The rows of the others go into one new file.
 
     A file is dropped once a third of its rows have been removed. The smallest files are dropped too, until each has
-    four times the rows of the new one. That keeps the files few.
+    four times the rows of the new one, and at least `fewest`. That keeps the files few.
     """
     images = {shard.name: shard.images for shard in shards}
 
@@ -70,14 +71,14 @@ def kept_parts(parts: Sequence[IndexFile], shards: Sequence[ShardEntry]) -> list
         return sum(images.get(name, 0) for name in part.shards)
 
     kept = sorted((part for part in parts if 3 * live(part) > 2 * sum(part.shards.values())), key=live, reverse=True)
-    while kept and live(kept[-1]) < 4 * (sum(images.values()) - sum(map(live, kept))):
+    while kept and (new := sum(images.values()) - sum(map(live, kept))) and live(kept[-1]) < max(4 * new, fewest):
         kept.pop()
     return kept
 
 
 def _covering(job: Job, draft: Manifest, entry: PrefilterEntry) -> PrefilterEntry:
     """The entry with index files that hold every shard of the draft."""
-    parts = kept_parts(entry.parts, draft.shards)
+    parts = kept_parts(entry.parts, draft.shards, _TIDY_ROWS * job.tidies)
     covered = {name for part in parts for name in part.shards}
     if fresh := [shard for shard in draft.shards if shard.name not in covered]:
         parts.append(_make_part(job, draft, entry.model, fresh))

@@ -7,14 +7,17 @@ from typing import TypeVar, cast
 import numpy as np
 
 from regionmatch.index.errors import DamageError, StoreError
-from regionmatch.index.store import FORMAT, Manifest, ShardEntry
+from regionmatch.index.store import FORMAT, Manifest, Precedence, ShardEntry
 from regionmatch.jobs.core.copying import SHARD_ROWS, copy_rows
 from regionmatch.jobs.core.job import Job
 from regionmatch.jobs.core.prefilter import with_prefilter
+from regionmatch.jobs.core.rebasing import Rebase
 
 Draft = TypeVar("Draft", bound=Manifest | None)
 
-_RACES = 50
+RACES = 50
+"""How many races for a version's number may be lost before giving up."""
+_MANY_UNCOVERED = 2048  # Uploads that came during a job. Searches embed fewer by themselves.
 _SMALL_ROWS = SHARD_ROWS // 16
 _MANY_SMALL = 32
 
@@ -22,12 +25,12 @@ _MANY_SMALL = 32
 def to_merge(shards: list[ShardEntry], eager: bool) -> list[ShardEntry]:
     """Return the shards to merge into full ones.
 
-    With `eager`, those are all that have a removed row or are under half full. Otherwise they are the small ones and
-    those that are a third removed, and only once there are enough of them to be worth the work.
+    With `eager`, those are all that have a removed row, are under half full or are packs. Otherwise they are the
+    small ones and those that are a third removed, and only once there are enough of them to be worth the work.
     """
     if eager:
-        chosen = [shard for shard in shards if shard.removed or shard.rows < SHARD_ROWS // 2]
-        return chosen if len(chosen) > 1 or any(shard.removed for shard in chosen) else []
+        chosen = [shard for shard in shards if shard.removed or shard.pack or shard.rows < SHARD_ROWS // 2]
+        return chosen if len(chosen) > 1 or any(shard.removed or shard.pack for shard in chosen) else []
     small = [shard for shard in shards if shard.rows < _SMALL_ROWS]
     hollow = [shard for shard in shards if 3 * shard.images < 2 * shard.rows]
     dead = sum(shard.rows - shard.images for shard in hollow)
@@ -47,16 +50,17 @@ def merged(job: Job, draft: Manifest, eager: bool) -> Manifest:
     return replace(draft, shards=[shard for shard in draft.shards if shard.name not in names] + shards)
 
 
-def publish_draft(job: Job, draft: Manifest) -> Manifest | None:
-    """Publish a draft as the next version, in this release's format. Return None if another run took that number."""
-    draft = merged(job, draft, eager=False)
+def _with_sound_prefilter(job: Job, draft: Manifest) -> Manifest:
     try:
-        draft = with_prefilter(job, draft)
+        return with_prefilter(job, draft)
     except DamageError:
         if not draft.prefilter:
             raise
-        draft = with_prefilter(job, replace(draft, prefilter=None))  # It is derived, so damage to it loses nothing.
-    draft = replace(draft, version=draft.version + 1, run=job.run.id, format=FORMAT)
+        return with_prefilter(job, replace(draft, prefilter=None))  # It is derived, so damage to it loses nothing.
+
+
+def _try_to_publish(job: Job, draft: Manifest) -> Manifest | None:
+    draft = draft.next(job.run.id, draft.since_job + 1 if job.tidies else 0)
     job.stage("publishing")
     job.run.record["progress"] = job.run.record["progress"] | {"version": draft.version}
     job.run.save()  # Sweeps now spare the run's files until that version exists, however long the run is frozen.
@@ -67,16 +71,44 @@ def publish_draft(job: Job, draft: Manifest) -> Manifest | None:
     return draft
 
 
+def publish_draft(job: Job, draft: Manifest, base: Manifest | None = None) -> Manifest | None:
+    """Publish a draft as the next version, in this release's format. Return None if another run took that number.
+
+    Given the `base` that it was made from, the draft is carried over any versions that only changed the uploads.
+    """
+    draft = _with_sound_prefilter(job, draft if job.tidies else merged(job, draft, eager=False))
+    if base is None:
+        return _try_to_publish(job, draft)
+    rebase = Rebase(job, base)
+    if job.store.version() > base.version:
+        if not (carried := rebase.onto_newest(draft)):
+            return None
+        draft = _with_sound_prefilter(job, carried) if carried.uncovered > _MANY_UNCOVERED else carried
+    with Precedence(job.store) as turn:
+        for _ in range(RACES):
+            if published := _try_to_publish(job, draft):
+                return published
+            if job.store.has_job_after(draft.version):
+                break
+            turn.ask()
+            if not (carried := rebase.onto_newest(draft)):
+                break
+            draft = carried
+    return None
+
+
 def publish(job: Job, change: Callable[[Manifest | None], Draft]) -> Draft:
-    """Apply `change` to the newest version, and publish the result. Start again after a lost race.
+    """Apply `change` to the newest version, and publish the result. Start again if another job was first.
 
     Nothing is published if nothing changed, unless the store has an old format and the job has begun to write.
     """
-    for _ in range(_RACES):
+    for _ in range(RACES):
         base = job.store.newest()
         draft = change(base)
         if draft is None or (draft == base and (draft.format == FORMAT or not job.run.begun)):
             return draft
-        if job.store.version() == draft.version and (published := publish_draft(job, draft)):
+        if job.store.has_job_after(draft.version):
+            continue
+        if published := publish_draft(job, draft, base or Manifest(draft.profile)):
             return cast(Draft, published)
-    raise StoreError(f"other runs published first {_RACES} times; run again when the store is quieter")
+    raise StoreError(f"other runs published first {RACES} times; run again when the store is quieter")

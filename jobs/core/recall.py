@@ -1,6 +1,5 @@
 """Calibrating a draft version's prefilter, and checking its recall, when enough has changed."""
 
-import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -25,8 +24,6 @@ _QUERIES_PER_TASK, _MOST_TASKS = 16, 20  # Each worker that takes a task must re
 
 _MORE_WIDENED = 0.25  # If this share more of the searches widen than after training, the model no longer suits.
 _MOST_CANDIDATES = 250_000  # A prefilter that needs more is not used.
-
-_log = logging.getLogger("regionmatch.jobs")
 
 
 class _Check(NamedTuple):
@@ -89,7 +86,7 @@ def _checked(job: Job, draft: Manifest, entry: PrefilterEntry, added: int) -> tu
     check = _check(job, snapshot, added, _CHECK_QUERIES, scanned)
     if check.worst_recall < TARGET:
         check = _check(job, snapshot, added, _SECOND_CHECK_QUERIES, scanned)
-    _log.info("%s: recall at 10 is %.4f with %d candidates", job.name, check.recall, entry.candidates)
+    job.log("recall at 10 is %.4f with %d candidates", check.recall, entry.candidates)
     return replace(entry, recall=round(float(check.recall), 4), checked_at=changes), check
 
 

@@ -6,10 +6,14 @@ A shard or a prefilter file is deleted only if all of these hold:
   reading, or that was replaced within the grace period.
 - It is older than the grace period, or the sweeping job wrote it itself.
 - The run that wrote it is not running, has not just failed, and did not stop just short of publishing it.
+
+Writers publish far too often for a grace period of days. Their versions, and the files that only those name, have a
+brief one. Their manifests are then deleted, where a job's is emptied.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
 from regionmatch.index.errors import DamageError, StoreError
 from regionmatch.index.store import (
@@ -21,12 +25,14 @@ from regionmatch.index.store import (
     maker,
     manifest_name,
     read_record,
+    version_named,
     version_of,
 )
 from regionmatch.index.store.backends import TEMPORARY, Listed
-from regionmatch.jobs.core.job import Job
+from regionmatch.jobs.core.job import TIDY, Job
 
 GRACE_DAYS = 7.0
+BRIEF_SECONDS = 600.0
 RECORDS_KEPT = 1000  # For each kind of job.
 _DAY = 86400
 
@@ -44,10 +50,61 @@ def oldest_needed(published: Mapping[int, float], cutoff: float, floor: int) -> 
     return max(1, min([floor, *(version - 1 for version, when in published.items() if when > cutoff)]))
 
 
-def _is_due(file: Listed, spared: set[str], cutoff: float, own: str) -> bool:
+class _Grace(NamedTuple):
+    """When a grace period began, and the oldest version that it or a running job keeps."""
+
+    cutoff: float
+    oldest: int
+
+
+def _is_a_jobs(run: str) -> bool:
+    return not (version_named(run) or run.endswith(f"-{TIDY}"))
+
+
+def _milestones(store: Store, versions: Iterable[int], listed: Container[int]) -> dict[int, bool]:
+    """The versions that jobs or tidying published, each with whether a job did.
+
+    Any other version names only its own new pack and files of the version before it, so it need not be read. A damaged
+    version counts as a job's. So does a job's that is not `listed`, since no sweep deletes those.
+    """
+    found: dict[int, bool] = {}
+    streak_began = None
+    for version in sorted(versions, reverse=True):
+        if streak_began is None or version <= streak_began:
+            try:
+                manifest = store.manifest(version)
+            except (DamageError, ExpiredError):
+                if version in map(version_of, store.files.names("manifests")):  # Otherwise another sweep took it.
+                    found[version] = True
+                continue
+            streak_began = version - manifest.streak
+            if not manifest.streak:
+                found[version] = not manifest.since_job
+            job_before = manifest.last_job if manifest.since_job else version - _is_a_jobs(manifest.parent)
+            if job_before and job_before not in listed:
+                found[job_before] = True
+    return found
+
+
+def _graces(published: Mapping[int, float], now: float, seconds: float, floor: int) -> tuple[_Grace, _Grace]:
+    """The usual grace period and the brief one.
+
+    Where writers' manifests are gone, the version before the gap counts as replaced by the first one after it.
+    """
+    cutoff, brief = now - seconds, now - min(seconds, BRIEF_SECONDS)
+    oldest, recent = (oldest_needed(published, time, floor) for time in (cutoff, brief))
+    oldest = max((version for version in published if version <= oldest), default=oldest)
+    recent = min((version for version in published if version >= recent), default=recent)
+    return _Grace(cutoff, oldest), _Grace(brief, recent)
+
+
+def _is_due(file: Listed, spared: set[str], usual: _Grace, brief: _Grace, own: str) -> bool:
     """Whether a file may be deleted if no version names it. `own` is the run that is sweeping."""
-    run = maker(_unit(file.name))
-    return run == own or (run is not None and run not in spared and file.modified <= cutoff)
+    if version := version_named(_unit(file.name)):
+        return version <= brief.oldest
+    if (run := maker(_unit(file.name))) is None:
+        return False
+    return run == own or (run not in spared and file.modified <= (usual if _is_a_jobs(run) else brief).cutoff)
 
 
 def _surplus(records: Mapping[str, Listed], spared: set[str]) -> list[Listed]:
@@ -105,7 +162,7 @@ def sweep(job: Job, grace_days: float, full: bool = False) -> list[Listed]:
     3. The manifests. A run that ended before step 2 has published by now, so its version is among them.
     """
     store, files = job.store, job.store.files
-    data = files.walk("shards") + files.walk("prefilter")
+    data = [file for folder in ("shards", "packs", "prefilter", "parts") for file in files.walk(folder)]
     newest = store.version()
     if not full:
         job.run.save()
@@ -116,21 +173,24 @@ def sweep(job: Job, grace_days: float, full: bool = False) -> list[Listed]:
     spared, held = _leases(store, recent - {job.run.id})
     manifests = files.walk("manifests")
 
-    cutoff = now - grace_days * _DAY
     published = {at: it.modified for it in manifests if (at := version_of(it.name)) and it.size != len(EXPIRED)}
-    oldest = oldest_needed(published, cutoff, min([newest, *held]))
-    others = (at for at in range(oldest, max([newest, *published]) + 1) if at != newest)
-    due = [file for file in data if _is_due(file, spared, cutoff, job.run.id)]
-    if (doomed := _unnamed(store, due, newest, others)) is None:
+    floor, milestones = min([newest, *held]), _milestones(store, published, {version_of(it.name) for it in manifests})
+    usual, brief = _graces(published, now, grace_days * _DAY, floor)
+    needed = {at for at, by_job in milestones.items() if at >= (usual if by_job else brief).oldest}
+    needed |= published.keys() & {brief.oldest, floor}
+    due = [file for file in data if _is_due(file, spared, usual, brief, job.run.id)]
+    if (doomed := _unnamed(store, due, newest, sorted(needed - {newest}))) is None:
         return []  # Nothing is safe to delete until the damaged manifest has had its grace period too.
     makers = {run for file in doomed if (run := maker(_unit(file.name))) and run != job.run.id}
     spared |= {run for run in makers & records.keys() if _may_yet_publish(store, run, newest)}
     doomed = [file for file in doomed if maker(_unit(file.name)) not in spared]
-    for version in published:
-        if version < oldest and not full:
+    for version, by_job in milestones.items():
+        if by_job and version < usual.oldest and not full:
             files.replace(manifest_name(version), EXPIRED)
 
     doomed.sort(key=lambda file: not file.name.endswith(FINISHED))  # So that no run reuses half a shard.
+    passed = (it for it in manifests if (at := version_of(it.name)) in published and at < brief.oldest)
+    doomed = sorted(it for it in passed if not milestones.get(version_of(it.name))) + doomed  # `Store` needs the order.
     doomed += _surplus(records, spared)
     partial = (file for file in [*manifests, *logs.values()] if _unit(file.name).startswith(TEMPORARY))
     doomed += [file for file in partial if file.modified < now - LEASE_SECONDS]

@@ -1,3 +1,4 @@
+from .catalogue import TableReport as TableReport
 from .job import (
     BuildReport as BuildReport,
     Failed as Failed,

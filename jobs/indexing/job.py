@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Unpack
 from regionmatch.index.errors import Keyword, SourceError, StoreError, UsageError
 from regionmatch.index.profiles import AnyParameters, Profile, get_profile, recorded_profile
 from regionmatch.index.runtime import spelled_out
-from regionmatch.index.sources import is_s3, locate, normalise, parse_roots, under
+from regionmatch.index.sources import is_s3, is_uploads, locate, normalise, parse_roots, under
 from regionmatch.index.store import Location, Manifest, columns_of
 from regionmatch.jobs.core import Job, JobOptions, publish, sweep_if_possible
 from regionmatch.jobs.indexing.catalogue import TableReport, open_table
@@ -129,7 +129,8 @@ def build(
         def change(base: Manifest | None) -> Manifest | None:
             chosen = _profile(base, profile, set)
             draft = update.draft(base or Manifest(chosen.record()))
-            return draft if base or draft.shards else None
+            may_be_empty = any(map(is_uploads, draft.sources)) and not draft.failures
+            return draft if base or draft.shards or may_be_empty else None
 
         try:
             manifest = publish(job, change) or Manifest({})

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regionmatch.index.errors import Keyword, SourceError
-from regionmatch.index.sources import Entries, Listing, same_identity
+from regionmatch.index.sources import Entries, Listing, is_uploads, same_identity
 from regionmatch.index.store import FailureEntry, SourceEntry
 from regionmatch.jobs.core import Supplied
 from regionmatch.jobs.indexing.scope import Scope
@@ -108,7 +108,7 @@ def make_plan(
     same[held] = (found.entries.files[held] == stored.entries.files[at[held]]).all(axis=1)
     if rewrite is not None:
         same[held] &= ~rewrite[at[held]]
-    if "list" in scope.kinds.values():
+    if any(map(scope.is_list, scope.kinds)):
         found, renamed = _named(found, stored, zip(held.tolist(), at[held].tolist(), strict=True), scope)
         same[renamed] = False
     replaced = np.zeros(found.number, bool)
@@ -177,7 +177,8 @@ def check_removals(lost: Inventory, stored: Inventory, scope: Scope, most: float
         )
         counts: Counter[str] = Counter()
         for (place, source), count in groups.items():
-            counts.update(dict.fromkeys(scope.given.keys() & {source, *scope.holders(place)}, count))
+            holders = [] if is_uploads(source) else scope.holders(place)
+            counts.update(dict.fromkeys(scope.given.keys() & {source, *holders}, count))
         return counts
 
     totals = by_source(stored)
@@ -195,16 +196,17 @@ def sources_to_record(
 ) -> tuple[dict[str, SourceEntry], bool]:
     """Return the store's sources after a run, and whether there is a new source or a new mount inside one.
 
-    A new source with no image is refused. The exception is a file such as `notes.txt` that a shell's `*` matched.
+    A new source with no image is refused. The exceptions are a file such as `notes.txt` that a shell's `*` matched, a
+    folder of uploads, and a folder that holds one.
     """
     some = any(listing.entries.keys for listing in listings)
     sources, news = dict(known), False
     for listing in listings:
         earlier = known.get(listing.location)
-        if earlier or listing.entries.keys:
+        if earlier or listing.entries.keys or listing.kind == "uploads":
             sources[listing.location] = SourceEntry(listing.kind, listing.mounts)
             news |= not (earlier and {listing.location, *earlier.mounts}.issuperset(listing.mounts))
-        elif not (some and listing.kind == "file"):
+        elif not (some and listing.kind == "file") and not any(map(is_uploads, listing.passed)):
             raise SourceError(f"there are no images in {listing.location}; check the path, and that it is mounted")
     return sources, news
 

@@ -1,13 +1,15 @@
 """Which source owns an image, and which images a run may remove.
 
-An image that a list owns is removed only by a run of that list. Any other image is removed by a run of any folder,
-archive or prefix that it lies in, whichever of them owns it.
+An image that a list owns is removed only by a run of that list, and a folder of uploads counts as a list. Any other
+image is removed by a run of any folder, archive or prefix that it lies in, whichever of them owns it.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 
 from regionmatch.index.sources import Listing, is_hidden
 from regionmatch.index.store import SourceEntry
+
+_LISTS = "list", "uploads"
 
 
 def ancestors(key: str) -> Iterator[str]:
@@ -27,11 +29,11 @@ class Scope:
         self._passed = {listing.location: set(listing.passed) for listing in listings}
 
     def is_list(self, source: str) -> bool:
-        return self.kinds.get(source) == "list"
+        return self.kinds.get(source) in _LISTS
 
     def holders(self, key: str) -> list[str]:
         """The sources that a key lies in, the innermost first. Lists are not among them."""
-        return [place for place in ancestors(key) if self.kinds.get(place, "list") != "list"]
+        return [place for place in ancestors(key) if self.kinds.get(place, "list") not in _LISTS]
 
     def _looked_at(self, key: str, holders: list[str]) -> bool:
         """Whether this run checked for a key.

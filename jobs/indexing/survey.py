@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regionmatch.index.sources import Listing, Roots, list_source
+from regionmatch.index.sources import Listing, Roots, list_source, with_uploads
 from regionmatch.index.store import FailureEntry, Manifest, Snapshot, SourceEntry, map_arrays
 from regionmatch.jobs.core import Job
 from regionmatch.jobs.indexing.links import (
@@ -82,12 +82,12 @@ def _list(
         known=lambda: {*stored.entries.keys, *map(mover(moves), stored.entries.keys)},
     )
     job.stage("listing", len(locations), "sources")
-    listings = []
+    listings: dict[str, Listing] = {}
     for location in locations:
-        listings.append(lister(location))
+        listings |= {listing.location: listing for listing in with_uploads(lister, location, job.roots)}
         job.advance(1)
     job.progress.close()
-    return listings
+    return list(listings.values())
 
 
 def take_survey(job: Job, snapshot: Snapshot, locations: Sequence[str], exclude: Sequence[str]) -> Survey:

@@ -17,6 +17,7 @@ from regionmatch.jobs.indexing.scope import Scope
 from regionmatch.jobs.indexing.supplying import Decision, decide, origins, read_inputs
 from regionmatch.jobs.indexing.survey import listed_ids, sources_left_behind, take_survey
 from regionmatch.jobs.indexing.tally import Tally, count, moves
+from regionmatch.jobs.indexing.uploads import still_uploaded, withdrawn
 from regionmatch.jobs.indexing.vectors import settled_by
 from regionmatch.jobs.indexing.writing import Written, prepare_encoders, require_sources, warm_up, write_images
 
@@ -116,7 +117,8 @@ class Update:
             prepare_encoders(job, snapshot.profile, images)
         donors = find_donors(job, snapshot, images.entries)
         moved, touched = _same_bytes(snapshot, plan, donors)
-        check_removals(plan.gone.take(~moved), survey.stored, Scope(listings, survey.sources), self.max_removed)
+        lost = plan.gone.take(~moved & ~withdrawn(job, plan.gone))
+        check_removals(lost, survey.stored, Scope(listings, survey.sources), self.max_removed)
         doubles, heirs, relocations = survey.doubles, survey.heirs, survey.moves
         rows = origins(snapshot, images, donors.hashes, Inventory.join([plan.gone, doubles]))
         if inputs.concern_all:
@@ -126,7 +128,7 @@ class Update:
         del survey, inputs
 
         written, replaced = (Written([], 0, []), rows[:0]) if self.dry_run else _write(job, snapshot, donors, decision)
-        written.failures.extend(decision.failures())
+        written = written._replace(failures=still_uploaded(job, written.failures + decision.failures()))
         self.encoded += written.encoded
         self.refused += [failure for failure in written.failures if failure.decoders]
         failures = sorted({it.key: it for it in plan.failures + unreached + written.failures}.values())

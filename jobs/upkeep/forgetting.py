@@ -11,7 +11,18 @@ import numpy as np
 
 from regionmatch.index.errors import SourceError
 from regionmatch.index.runtime import spelled_out
-from regionmatch.index.sources import Roots, cause, composed, is_s3, locate, look_up, normalise, parse_roots, under
+from regionmatch.index.sources import (
+    UPLOADS,
+    Roots,
+    cause,
+    composed,
+    is_s3,
+    locate,
+    look_up,
+    normalise,
+    parse_roots,
+    under,
+)
 from regionmatch.index.store import Location, Manifest, Snapshot, SourceEntry, damage
 from regionmatch.jobs.core import Job, JobOptions, Renaming, copy_rows, publish, sweep_if_possible
 from regionmatch.jobs.indexing import Inventory, Scope, hand_over, move_sources, stored_images
@@ -77,6 +88,9 @@ def forget(source: Location, store: Location, **options: Unpack[JobOptions]) -> 
 
     def change(job: Job, base: Manifest, stored: Inventory, report: SourceReport) -> Manifest:
         location = _spelling(source, base, stored, job.roots)
+        # Users know the uploads by the folder that they gave. If that is a source too, the first `forget` takes it.
+        if location not in base.sources and (inner := f"{location.rstrip('/')}/{UPLOADS}") in base.sources:
+            location = inner
         if location not in base.sources:
             raise _unknown(location, base)
         sources = {other: kind for other, kind in base.sources.items() if other != location}

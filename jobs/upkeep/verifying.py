@@ -72,7 +72,7 @@ def _check(store: Store, unit: Unit) -> list[dict[str, str]]:
             file.check(store.files.read(file.name))
         except DamageError as error:
             faults.append(_fault(error))
-    if isinstance(unit, ShardEntry):
+    if isinstance(unit, ShardEntry) and not unit.pack:
         record = f"{unit.folder}/{FINISHED}"
         try:
             if read_finished(store.files, unit.name)[1].sums != unit.sums:
@@ -107,7 +107,7 @@ def _damaged_units(job: Job, manifest: Manifest, report: VerifyReport) -> list[U
     units: list[Unit] = [*manifest.shards, *(manifest.prefilter.files() if manifest.prefilter else ())]
     job.stage("verifying", len(units), "parts")
     found = {unit.name: faults for unit, faults in job.map(partial(_check, job.store), units, lambda _: 1)}
-    report.files = 1 + len(manifest.shards) + len(list(manifest.files()))
+    report.files = 1 + sum(not shard.pack for shard in manifest.shards) + len(list(manifest.files()))
     report.damaged += [fault for unit in units for fault in found[unit.name]]
     return [unit for unit in units if found[unit.name]]
 
@@ -124,6 +124,14 @@ def _without(job: Job, manifest: Manifest, bad: list[Unit], report: VerifyReport
     return replace(manifest, shards=[shard for shard in manifest.shards if shard not in bad], prefilter=prefilter)
 
 
+def _only_uploads_came(job: Job, checked: Manifest | None) -> bool:
+    """Whether the job's lease kept the checked version's files, and only writers have published since.
+
+    Starting again for each of their versions might never end.
+    """
+    return bool(checked and job.run.begun and not job.store.has_job_after(checked.version))
+
+
 def _attempt(job: Job, repair: bool) -> VerifyReport | None:
     """Check the newest version, and perhaps repair it. None means that another run has replaced it meanwhile."""
     store = job.store
@@ -133,11 +141,12 @@ def _attempt(job: Job, repair: bool) -> VerifyReport | None:
     if report.damaged:
         report.went_back_to = manifest.version if manifest else 0
     bad = _damaged_units(job, manifest, report) if manifest else []
-    if report.damaged and store.require().version() != listed:
+    whole = manifest if report.went_back_to is None else None
+    if report.damaged and store.require().version() != listed and not _only_uploads_came(job, whole):
         return None  # A compaction may have deleted what we were reading.
     if report.damaged and repair:
         draft = _without(job, manifest or _empty_manifest(store), bad, report)
-        if not (published := publish_draft(job, replace(draft, version=report.version))):
+        if not (published := publish_draft(job, replace(draft, version=report.version), whole)):
             return None
         report.version, report.repaired = published.version, True
     return report

@@ -1,7 +1,7 @@
 """A store's files under an S3 prefix."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -11,15 +11,18 @@ import numpy as np
 from regionmatch.index.errors import DamageError, StoreError
 from regionmatch.index.io import NoSuchKeyError, bucket, split
 from regionmatch.index.store.backends.files import Listed
+from regionmatch.index.store.backends.mapping import Packs
 from regionmatch.index.store.backends.mirror import mirrored
 from regionmatch.index.store.checksums import File, damage
+
+_SMALL_PACK = 2**20  # Such a pack is soon replaced, so it is held in memory and kept out of the local cache.
 
 
 class Bucket:
     """`Files` on an S3 service that honours conditional writes."""
 
     def __init__(self, location: str) -> None:
-        self.location = location
+        self.location, self._packs = location, Packs()
         self._bucket, path = split(location)
         self._prefix = f"{path}/" if path else ""
 
@@ -44,7 +47,18 @@ class Bucket:
             return bucket(self._bucket).get(self._prefix + name, 1, start=0).tag
 
     def map(self, wanted: Sequence[File]) -> list[np.ndarray]:
-        return mirrored(wanted, self.read)
+        return self._packs.map(wanted, self._map_whole)
+
+    def _map_whole(self, wanted: Sequence[File]) -> list[np.ndarray]:
+        small = [file for file in wanted if file.name.startswith("packs/") and file.size <= _SMALL_PACK]
+        with ThreadPoolExecutor(8) as pool:
+            fetched = dict(zip(small, pool.map(self._checked, small), strict=True))
+        others = iter(mirrored([file for file in wanted if file not in fetched], self.read))
+        return [fetched[file] if file in fetched else next(others) for file in wanted]
+
+    def _checked(self, file: File) -> np.ndarray:
+        file.check(data := self.read(file.name))
+        return np.frombuffer(data, np.uint8)
 
     def write(self, contents: Mapping[str, bytes]) -> None:
         with ThreadPoolExecutor(8) as pool:
@@ -77,6 +91,15 @@ class Bucket:
         if names:
             with self._trying("delete", names[0]):
                 bucket(self._bucket).delete([self._prefix + name for name in names])
+
+    def sync(self, folder: str) -> None:
+        """S3 has made each change durable before it answers."""
+
+    def series(self, name: Callable[[int], str], start: int) -> list[str]:
+        folder = name(start).rpartition("/")[0]
+        with self._trying("list", folder):
+            keys = bucket(self._bucket).children(self._prefix + folder, self._prefix + name(start - 1))
+            return [key.removeprefix(self._prefix) for key in keys if not key.endswith("/")]
 
     def names(self, folder: str) -> list[str]:
         with self._trying("list", folder):

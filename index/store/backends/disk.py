@@ -2,11 +2,12 @@
 
 import errno
 import fcntl
+import itertools
 import os
 import secrets
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import PurePosixPath
 
@@ -15,7 +16,7 @@ import numpy as np
 from regionmatch.index.errors import StoreError
 from regionmatch.index.sources import MARKER
 from regionmatch.index.store.backends.files import TEMPORARY, Listed
-from regionmatch.index.store.backends.mapping import map_file
+from regionmatch.index.store.backends.mapping import Packs, map_file
 from regionmatch.index.store.checksums import File, damage
 
 _READ_ONLY = 0o444
@@ -63,7 +64,7 @@ class Disk:
     """`Files` on a file system that has hard links."""
 
     def __init__(self, location: str) -> None:
-        self.location = location
+        self.location, self._packs = location, Packs()
 
     def _path(self, name: str) -> str:
         return os.path.join(self.location, name)
@@ -102,6 +103,9 @@ class Disk:
         return f"{status.st_dev}-{status.st_ino}-{status.st_ctime_ns}-{status.st_size}"
 
     def map(self, wanted: Sequence[File]) -> list[np.ndarray]:
+        return self._packs.map(wanted, self._map_whole)
+
+    def _map_whole(self, wanted: Sequence[File]) -> list[np.ndarray]:
         views = []
         for file in wanted:
             with self._trying("read", file.name):
@@ -164,6 +168,18 @@ class Disk:
             with suppress(OSError):  # Remove empty folders, except the top ones, which other writers use.
                 for folder in PurePosixPath(name).parents[:-2]:
                     os.rmdir(self._path(str(folder)))
+
+    def sync(self, folder: str) -> None:
+        with self._trying("write", folder):
+            _sync(self._path(folder))
+
+    def series(self, name: Callable[[int], str], start: int) -> list[str]:
+        names, top = [], self._path("")
+        with self._trying("list", name(start)), suppress(FileNotFoundError):
+            for number in itertools.count(start):
+                os.stat(top + (found := name(number)))
+                names.append(found)
+        return names if names and os.path.exists(top + names[0]) else []  # A sweep may have overtaken us.
 
     def _entries(self, folder: str) -> list[os.DirEntry[str]]:
         with self._trying("list", folder), suppress(FileNotFoundError):

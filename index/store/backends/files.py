@@ -1,6 +1,6 @@
 """What a store needs from the place that holds its files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -34,7 +34,10 @@ class Files(Protocol):
         """Text that changes whenever a file is replaced. It costs less than reading the file."""
 
     def map(self, wanted: Sequence[File]) -> list[np.ndarray]:
-        """Read-only uint8 views, which stay valid if the files are deleted. Only their sizes are sure to be checked."""
+        """Read-only uint8 views, which stay valid if the files are deleted. Only their sizes are sure to be checked.
+
+        While a view of one member of a pack is held, the other members can be mapped even if the pack is deleted.
+        """
 
     def write(self, contents: Mapping[str, bytes]) -> None:
         """Write new files that never change, in any order. All of them survive a power cut once this returns."""
@@ -47,6 +50,12 @@ class Files(Protocol):
 
     def delete(self, names: Sequence[str]) -> None:
         """Delete files, in order. Those that are gone already are no fault."""
+
+    def sync(self, folder: str) -> None:
+        """Make the replacements and deletions in a folder survive a power cut."""
+
+    def series(self, name: Callable[[int], str], start: int) -> list[str]:
+        """The names of numbered files from `start` on, or none. They may stop at the first missing number."""
 
     def names(self, folder: str) -> list[str]:
         """The files and folders directly in a folder, or none if it is absent."""

@@ -126,7 +126,7 @@ def test_nothing_is_deleted_while_the_newest_manifest_says_nothing(photos, store
 
 def test_a_sweep_overtaken_between_any_two_of_its_reads_deletes_nothing_needed(photos, store, monkeypatch):
     grow(photos, store, 1)
-    for number in range(7):
+    for number in range(10):
         step = once(number, lambda: (rm.build(album(photos, [number + 20]), store), rm.compact(store, grace_days=0)))  # noqa: B023
         with Job("compact", store) as job:
             job.write()

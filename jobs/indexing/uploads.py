@@ -1,0 +1,34 @@
+"""Telling what a writer removes during a run from what is lost or damaged."""
+
+import numpy as np
+
+from regionmatch.index.errors import SourceError
+from regionmatch.index.sources import cause, is_uploads, look_up, read_records, record_key
+from regionmatch.index.store import FailureEntry, Snapshot
+from regionmatch.jobs.core import Job
+from regionmatch.jobs.indexing.plan import Inventory
+
+
+def withdrawn(job: Job, gone: Inventory) -> np.ndarray:
+    """(gone,) bool: the uploads that a writer has removed or replaced, or had begun to.
+
+    A writer changes the record, publishes, and only then deletes the image. So such an image either still exists, or is
+    no longer in the newest version.
+    """
+    found = np.array([is_uploads(source) for source in gone.sources], bool)
+    if found.any():
+        keys = gone.take(found).entries.keys
+        try:
+            present = look_up(keys, job.roots)
+        except OSError as error:
+            raise SourceError(f"cannot look for the uploads: {cause(error)}") from error
+        newest = Snapshot(job.store, job.store.latest())
+        found[found] = [key in present or not len(newest.between(key, key + "\0")) for key in keys]
+    return found
+
+
+def still_uploaded(job: Job, failures: list[FailureEntry]) -> list[FailureEntry]:
+    """The failures, without those of uploads that were removed or replaced before they could be read."""
+    keys = [failure.key for failure in failures if is_uploads(failure.source)]
+    current = {record.image.rpartition("/")[2] for record in read_records(map(record_key, keys), job.roots)}
+    return [it for it in failures if not is_uploads(it.source) or it.key.rpartition("/")[2] in current]

@@ -1,0 +1,5 @@
+"""Adding and removing single images while a store is searched."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
