@@ -1,24 +1,35 @@
-"""Listing and reading sources, against the least that each could cost: python -m benchmarks.sources [FILES]"""
+"""Listing and reading sources, against the least that each could cost: python -m benchmarks.sources [ROW] [COUNT]
+
+ROW is `folder`, `tar`, `zip`, `bucket` or `urls`. COUNT is the number of files or URLs.
+"""
 
 import io
+import json
 import os
 import shutil
+import subprocess
 import sys
 import tarfile
 import tempfile
 import time
+import zipfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 from benchmarks.measure import print_ratio
-from regionmatch.index.io import s3
+from regionmatch.index.io import connection_limit, s3
 from regionmatch.index.sources.listing import list_source
 from regionmatch.index.sources.reading import read_many
 from tests.support import minio
+from tests.support.making import photo, saved
+from tests.support.serving import COMMAND
+from tests.support.web import site
 
 PER_FOLDER = 1000
 PER_ARCHIVE = 10_000
+WAIT = 0.05  # seconds for each request
 IMAGE = bytes(20_000)
 
 
@@ -39,7 +50,7 @@ def ratio(ours: Callable[[], object], theirs: Callable[[], object], clock: Calla
     return best[0] / best[1]
 
 
-def folder(top: Path, files: int) -> None:
+def folder(top: Path, files: int = 100_000) -> None:
     for number in range(files):
         inner = top / f"{number // PER_FOLDER:05}"
         if number % PER_FOLDER == 0:
@@ -87,14 +98,58 @@ def bucket(top: Path) -> None:
         print_ratio("  their processor time, against botocore's get_object", cost, at_most=0.2)
 
 
-def main(files: int = 100_000) -> None:
+def zipped(path: Path) -> None:
+    with zipfile.ZipFile(path, "w") as shard:
+        for number in range(PER_ARCHIVE):
+            shard.writestr(f"{number:09}.jpg", IMAGE)
+
+    def with_zipfile(count: int) -> None:
+        with zipfile.ZipFile(path) as shard:
+            for name in shard.namelist()[:count]:
+                shard.read(name)
+
+    entries = list_source(path).entries
+    whole = ratio(lambda: sum(map(len, read_many(entries))), lambda: with_zipfile(PER_ARCHIVE), time.process_time)
+    print_ratio(f"reading a zip of {PER_ARCHIVE:,} images, against zipfile", whole)
+    one = ratio(lambda: list(read_many(entries.take([0]))), lambda: with_zipfile(1), time.process_time)
+    print_ratio("reading one of them", one, form="{:8.4f}×")
+
+
+def urls(top: Path, count: int = 10_000) -> None:
+    """Time the whole `index` command, from its start to its end, against the least that the limit allows."""
+    photos = [saved(photo(64, 64, seed), "JPEG") for seed in range(500)]
+    top.mkdir()
+
+    def index(listed: list[str], store: str) -> tuple[dict, float]:
+        (top / "list.csv").write_text("\n".join(["url", *listed]))
+        command, start = [*COMMAND, "index", top / "list.csv", "--store", top / store, "--json"], time.perf_counter()
+        return json.loads(subprocess.check_output(command)), time.perf_counter() - start
+
+    # Bytes after a JPEG's end make each file different.
+    with site({f"/{number}.jpg": photos[number % 500] + b"%d" % number for number in range(count)}) as server:
+        listed = [server.url + path for path in server.pages]
+        index(listed[:10], "kernels.rm")  # This compiles them, if they are not cached.
+        server.before = lambda _: time.sleep(WAIT)
+        for run, expected, target in ("first", "added", 0.8), ("second", "unchanged", None):
+            server.forget()
+            report, seconds = index(listed, "urls.rm")
+            assert (report[expected], len(server.asked)) == (count, count)
+            what = f"{run} run on {count:,} URLs ({seconds:.1f} s), against the rate that the limit allows"
+            print_ratio(what, count * WAIT / connection_limit() / seconds, at_least=target)
+            print_ratio("  most requests at once", server.most_open, at_most=connection_limit(), form="{:8.0f} ")
+            print_ratio("  bodies sent", len(server.bodies), at_most=count * (run == "first"), form="{:8.0f} ")
+
+
+def main(row: str = "", *count: str) -> None:
+    rows = {"folder": folder, "tar": archive, "zip": zipped, "bucket": bucket, "urls": urls}
     with tempfile.TemporaryDirectory() as name:
-        os.environ["REGIONMATCH_CACHE"] = name
-        folder(Path(name, "photos"), files)
-        archive(Path(name, "shard.tar"))
-        if shutil.which("minio"):
-            bucket(Path(name, "minio"))
+        if not shutil.which("minio"):
+            del rows["bucket"]
+        for it in [row] if row else rows:
+            # The notes on archives are thrown away, but `urls` needs the cache's kernels.
+            with mock.patch.dict(os.environ, {} if it == "urls" else {"REGIONMATCH_CACHE": name}):
+                rows[it](Path(name, f"source.{it}"), *map(int, count))
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*sys.argv[1:])

@@ -36,7 +36,10 @@ class PrivateAddressError(Exception):
 
 
 class NoConnectionError(Exception):
-    """No connection could be made. `__cause__` says why."""
+    """No connection could be made. `__cause__` says why, and `redirected` whether another server had answered."""
+
+    def __init__(self, redirected: bool) -> None:
+        self.redirected = redirected
 
 
 class _Paced(io.RawIOBase):
@@ -108,7 +111,7 @@ def _connect(origin: Origin, sender: str | None, seconds: float) -> HTTPConnecti
                 return _connect_to(origin, address, seconds)
         return _connect_to(origin, addresses[-1], seconds)
     except (OSError, HTTPError) as error:
-        raise NoConnectionError from error
+        raise NoConnectionError(sender is not None) from error
 
 
 class Connections:

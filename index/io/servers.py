@@ -24,33 +24,35 @@ class Server:
         self.connections, self._patience, self._ended = connections, patience, ended
         self._lock = threading.Lock()
         self._resume = 0.0  # No request starts before this time.
-        self._answers = self._failures = 0
-        self._last = WebError("")
+        self._answers = 0
+        self._outages: dict[str, tuple[int, WebError]] = {}  # By scheme and port: the failures in a row, and the last.
 
     def get(self, url: str, known: Receipt, limit: int, hold: Callable[[int], None]) -> Body:
         """`web.get`, tried again where that may help."""
-        self._refuse_if_down()
+        self._refuse_if_down(port := "/".join(url.split("/", 3)[:3]).partition("?")[0])
         try:
             body = self._insist(lambda: get(self.connections, url, known, limit, hold))
         except WebError as error:
             with self._lock:
-                self._failures, self._last = (self._failures + 1) * error.outage, error
+                failures, _ = self._outages.get(port, (0, error))
+                self._outages[port] = (failures + 1) * error.outage, error
             raise
         with self._lock:
-            self._answers, self._failures = self._answers + 1, 0
+            self._answers += 1
+            self._outages.pop(port, None)
         return body
 
-    def _refuse_if_down(self) -> None:
+    def _refuse_if_down(self, port: str) -> None:
         """Each request to a server that is down would wait out all its time limits.
 
         If it takes connections, the fault may lie with a run of URLs. So one is still tried at ever longer gaps.
         """
         with self._lock:
-            if self._failures < OUTAGE or (self._last.reached and self._failures.bit_count() == 1):
-                self._failures += self._failures >= OUTAGE
-                return
-            self._failures += 1
-            raise WebError(str(self._last))
+            failures, last = self._outages.get(port, (0, None))
+            if last and failures >= OUTAGE:
+                self._outages[port] = failures + 1, last
+                if not (last.reached and failures.bit_count() == 1):
+                    raise WebError(str(last))
 
     def _insist(self, request: Callable[[], Body]) -> Body:
         deadline, tries, own = time.monotonic() + self._patience, 0, 0.0

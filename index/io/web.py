@@ -119,25 +119,24 @@ def _refusal(response: BaseHTTPResponse, signed: bool) -> WebError:
 
 def _failure(error: Exception) -> WebError:
     """Say in our own words what went wrong, since the libraries' messages can quote the URL."""
-    reached = not isinstance(error, NoConnectionError)
-    cause = error if reached else error.__cause__
+    cause, reached = (error.__cause__, error.redirected) if isinstance(error, NoConnectionError) else (error, True)
     if isinstance(cause, PrivateAddressError):
         return WebError("it redirects from a public address to a private one, which is not followed")
     if isinstance(cause, socket.gaierror):
         again = cause.errno == socket.EAI_AGAIN
-        return WebError("the host's name was not found", passing=again, outage=True, reached=False)
+        return WebError("the host's name was not found", passing=again, outage=True, reached=reached)
     if isinstance(cause, ssl.SSLCertVerificationError):
         reason = f"the server's certificate is not trusted ({cause.verify_message.rstrip('.')})"
-        return WebError(reason + "; for your own authority, set SSL_CERT_FILE", outage=True, reached=False)
+        return WebError(reason + "; for your own authority, set SSL_CERT_FILE", outage=True, reached=reached)
     if isinstance(cause, NewConnectionError):
         words = (getattr(cause.__cause__, "strerror", None) or "no connection").lower()
-        return WebError(f"cannot connect to the server: {words}", passing=True, outage=True, reached=False)
+        return WebError(f"cannot connect to the server: {words}", passing=True, outage=True, reached=reached)
     if isinstance(cause, TimeoutError | SilenceError):
         reason = "the server was too slow; to wait longer, raise REGIONMATCH_URL_SECONDS"
         return WebError(reason, outage=True, reached=reached)
     if isinstance(cause, DecodeError):
         return WebError("the server's compression of it is damaged")
-    if isinstance(cause, ssl.SSLError) and not reached:
+    if isinstance(cause, ssl.SSLError) and cause is not error:
         return WebError(f"TLS failed ({cause.reason or 'the server hung up'})", passing=True, outage=True)
     return WebError("the server hung up, or its answer was cut off or not HTTP", passing=True, outage=True)
 

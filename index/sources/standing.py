@@ -31,7 +31,8 @@ def standing_of(place: str, position: int, receipt: str = "") -> Standing:
     A URL's comes from its `receipt`. Raises `OSError`.
     """
     if is_web(place):
-        return Standing((place,), Receipt.parse(receipt).modified)
+        last = Receipt.parse(receipt)
+        return Standing((last.place or place,), last.modified)  # A redirect is a link to the URL that it leads to.
     if position < 0:
         return Standing((place,), objects.stat_object(place)[7]) if is_s3(place) else _of_file(place)
     for archive in archives_of(place):
