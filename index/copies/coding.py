@@ -2,6 +2,7 @@
 
 import bisect
 import io
+from functools import cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -63,13 +64,16 @@ def coded_bytes(data: bytes) -> bytes:
 def is_webp_of(data: bytes, pixels: np.ndarray) -> bool:
     """Whether libwebp, with its usual settings and some quality, makes this very file of these pixels."""
 
+    @cache
     def coded(quality: int) -> bytes:
         file = io.BytesIO()
         Image.fromarray(pixels).save(file, "WEBP", quality=quality)
         return coded_bytes(file.getvalue())
 
     wanted = coded_bytes(data)
-    return coded(bisect.bisect_left(range(100), len(wanted), key=lambda quality: len(coded(quality)))) == wanted
+    found = bisect.bisect_left(range(100), len(wanted), key=lambda quality: len(coded(quality)))
+    nearest = sorted(range(101), key=lambda quality: abs(quality - found))[:7]  # A higher quality may take fewer bytes.
+    return any(coded(quality) == wanted for quality in nearest)
 
 
 def coding_of(image: Image.Image, data: bytes) -> Coding:

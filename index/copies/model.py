@@ -9,16 +9,15 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from regionmatch.index.copies.coding import Coding
+from regionmatch.index.copies.coding import Coding, is_webp_of
 from regionmatch.index.copies.residual import (
     BLOCK,
-    KNOWN_CAPS,
-    UNKNOWN_CAPS,
     beyond,
     block_peaks,
     coefficients,
     contrast,
     difference,
+    noise_caps,
     overshoots,
     steps,
 )
@@ -27,6 +26,8 @@ _SAMPLE_PIXELS = 1 << 18
 _ROWS = 2 * BLOCK  # A JPEG's blocks of chroma are at most this tall.
 _SLOW = np.isin(np.add.outer(np.arange(BLOCK), np.arange(BLOCK)), (1, 2, 3))  # Frequencies that filters leave alone.
 _UNEXPLAINED = 0.09  # The share of a JPEG's error that clipping at black and white may add.
+_MOST_RECODED = 1 << 22  # Pixels. Coding a larger picture as WebP a dozen times takes too long.
+_NOISY = 12.0  # WebP at a low quality leaves up to this many times the noise that `holds` allows.
 _HOPELESS = 24.0  # No other filter mends a root mean square error of this many levels.
 
 Resize = Callable[[np.ndarray, tuple[int, int], slice], np.ndarray]
@@ -100,11 +101,16 @@ class Model:
 
     The filter is chosen on a sample of the rows, and the measures are taken there. `holds` looks at every pixel.
 
+    `webp` is the target's file, if that is one lossy WebP picture.
+
     error: the root mean square difference between the target and the resized, coded source.
     exact: whether the two are equal.
     """
 
-    def __init__(self, source: np.ndarray, source_coding: Coding, target: np.ndarray, coding: Coding) -> None:
+    def __init__(
+        self, source: np.ndarray, source_coding: Coding, target: np.ndarray, coding: Coding, webp: bytes = b""
+    ) -> None:
+        self._webp = webp
         self._source, self._source_coding, self._target, self.coding = source, source_coding, target, coding
         self._same_size = source.shape[:2] == target.shape[:2]
         self._rows, self.error = _sample(target), np.inf
@@ -139,13 +145,15 @@ class Model:
         return _rms(self._luma)
 
     @cached_property
-    def _rounding(self) -> np.ndarray:
-        """How far the target's JPEG coding had to round some of the source's coefficients, in steps."""
+    def _rounding(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each coefficient that the target's JPEG coding kept: whether it is slow, and the steps it was rounded by."""
         if self.coding.kind != "jpeg":
-            return np.zeros(0)
+            return np.zeros(0, bool), np.zeros(0)
         step = steps(self.coding.luma)
         own = coefficients(cv2.cvtColor(self._target[self._rows], cv2.COLOR_RGB2GRAY).astype(np.float32))
-        return np.minimum(np.abs(coefficients(self._luma) / step)[(np.abs(own) > step / 2) & _SLOW], 0.5)
+        kept = np.abs(own) > step / 2
+        kept[..., 0, 0] = False
+        return np.broadcast_to(_SLOW, kept.shape)[kept], np.minimum(np.abs(coefficients(self._luma) / step)[kept], 0.5)
 
     @property
     def already_rounded(self) -> bool:
@@ -153,8 +161,11 @@ class Model:
 
         Those of a source that came first lie anywhere within half a step, so a quarter of a step away on average.
         """
-        count = len(self._rounding)
-        return count >= 16 and self._rounding.mean() < 0.24 - 0.45 / count**0.5  # Three standard errors.
+        slow, rounding = self._rounding
+        return any(  # By three standard errors.
+            len(it) >= 16 and it.mean() < 0.24 - 0.45 / len(it) ** 0.5
+            for it in (rounding[slow], rounding)[: 1 + self._same_size]
+        )
 
     @property
     def only_coded(self) -> bool:
@@ -163,23 +174,39 @@ class Model:
             return False
         return _rms(beyond(self._luma, steps(self.coding.luma))) < _UNEXPLAINED * self.distance
 
+    @cached_property
+    def reproduced(self) -> bool:
+        """Whether coding the source as WebP gives the target's very file.
+
+        WebP smooths, so a softer filter may fit better than the true one. The two commonest are tried as well.
+        """
+        if not self._webp or math.prod(self._size) > _MOST_RECODED:
+            return False
+        filters = dict.fromkeys([self._resize] if self._same_size else [*_FILTERS[:2], self._resize])
+        return any(is_webp_of(self._webp, self._resized(resize, slice(None))) for resize in filters)
+
     def holds(self) -> bool:
         """Whether the target differs from the model only by noise, in every block."""
+        excess = self._excess()
+        return excess <= 1 or (excess <= _NOISY and self.reproduced)
+
+    def _excess(self) -> float:
+        """The worst block's difference, as a share of what noise may be."""
         target, coding, other, resized = self._target, self.coding, self._source_coding, self.resized
         coded = self._sampled[1] if self._whole else coding.applied(resized)
         if np.array_equal(target, coded):
-            return True
+            return 0
         if self._same_size and coding == other and coding.kind == "jpeg":
-            return False  # With the same tables there was nothing new to round, so the two were drawn separately.
+            return np.inf  # With the same tables there was nothing new to round, so the two were drawn separately.
         # A model that is exact nearly everywhere is the right one, so what is left is a change. Another JPEG coder
         # gets most blocks right as well.
         if _equal_share(target, coded) > (0.9 if coding.kind == "jpeg" else 0.5):
-            return False
-        known = self._same_size and {coding.kind, other.kind} <= {"jpeg", "lossless"}
-        judge = partial(overshoots, target, caps=KNOWN_CAPS if known else UNKNOWN_CAPS)
+            return np.inf
+        caps = noise_caps(resized, not self._same_size, {coding.kind, other.kind} <= {"jpeg", "lossless"})
+        judge = partial(overshoots, target, caps=caps)
         shares = judge(coded)
         if shares.max() <= 1 or coding.kind == "lossless":
-            return bool(shares.max() <= 1)
+            return float(shares.max())
         if coding.kind == "palette":
             second = judge(resized)
         elif coding.kind == "lossy":
@@ -188,7 +215,7 @@ class Model:
             # Another coder rounds some coefficients the other way. Two JPEG files of one size may have one source.
             codings = [coding, other] if self._same_size and other.kind == "jpeg" else [coding]
             second = judge(Coding("jpeg", subsampling=coding.subsampling).applied(resized), codings)
-        return bool(np.minimum(shares, second).max() <= 1)
+        return float(np.minimum(shares, second).max())
 
 
 def _equal_share(target: np.ndarray, coded: np.ndarray) -> float:

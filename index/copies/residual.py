@@ -15,14 +15,16 @@ from regionmatch.index.copies.coding import Coding, Table
 BLOCK = 8
 _BAND = 512  # Rows at a time, which bounds the memory. It is a multiple of every JPEG's blocks.
 
-_BLURS = (0.8, 3.0)  # In pixels. The fine one sees a stroke of a digit, and the wide one a faint shade.
+_BLURS = (0.8, 1.5, 3.0)  # In pixels. The fine one sees a stroke of a digit, and the wide one a faint shade.
 # In 8-bit levels, by blur, and then by plane: luma or opacity, and chroma.
-_FLOORS = np.array([[2.5, 3.0], [1.5, 1.5]])
-KNOWN_CAPS = np.array([[4.0, 5.0], [1.5, 1.5]])
-"""The caps where all that happened to the picture is known."""
-UNKNOWN_CAPS = np.array([[16.0, 30.0], [5.0, 7.0]])
-"""The caps where an unknown filter or coder may have added noise."""
-_TIMES_TYPICAL = 6.0
+_FLOORS = np.array([[2.5, 2.0], [1.5, 1.5], [0.8, 1.0]])
+_KNOWN_CAPS = np.array([[4.0, 5.0], [3.0, 4.0], [1.5, 1.5]])
+_UNKNOWN_CAPS = np.array([[16.0, 30.0], [10.0, 16.0], [5.0, 7.0]])
+_PLAIN_CAPS = np.array([[6.0, 7.0], [3.5, 3.0], [2.0, 1.5]])
+_TIMES_TYPICAL = 0.45  # Times the log of the number of blocks, since the largest noise among more blocks is larger.
+_FEWEST_BLOCKS = 500
+_UNSEEN_ROUNDS = 8
+_LEAST_BACKDROP = 0.2  # The share of a plain picture's blocks that are flat, and equally light.
 _LEAST_CONTRAST = 12  # A block with less says nothing about the noise.
 _CONTRAST_FLOOR = 16
 _MOST_SHIFT = 1.5  # Of a plane's mean.
@@ -70,7 +72,23 @@ def beyond(plane: np.ndarray, step: np.ndarray) -> np.ndarray:
     return back.reshape(len(left) * BLOCK, -1)[: plane.shape[0], : plane.shape[1]]
 
 
-def _beyond_jpeg(planes: Planes, codings: Sequence[Coding]) -> Planes:
+def _beyond_unseen(plane: np.ndarray, step: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """As `beyond`, for luma, allowing for the ripples that a decoder cuts off: past white, black and the edges."""
+    height, width = plane.shape
+    margins, channels = ((0, -height % BLOCK), (0, -width % BLOCK)), cv2.split(target)[:3]
+    highest = np.pad(np.maximum.reduce(channels) == 255, margins, constant_values=True) * np.float32(255)
+    lowest = np.pad(np.minimum.reduce(channels) == 0, margins, constant_values=True) * np.float32(-255)
+    plane = np.pad(plane, margins, "edge")
+    left, unseen = beyond(plane, step), np.zeros_like(plane)
+    for _ in range(_UNSEEN_ROUNDS):
+        if np.abs(left[highest > lowest]).max(initial=0) < 0.5:
+            break
+        unseen = np.clip(unseen - 1.9 * left, lowest, highest)  # A step of nearly twice the gap converges soonest.
+        left = beyond(plane + unseen, step)
+    return left[:height, :width]
+
+
+def _beyond_jpeg(planes: Planes, codings: Sequence[Coding], target: np.ndarray) -> Planes:
     """The part of a difference that no JPEG coder with these tables can have caused, however it rounds."""
     size = planes[0].shape[::-1]
     cell = np.max([coding.chroma_cell for coding in codings], axis=0)
@@ -81,7 +99,7 @@ def _beyond_jpeg(planes: Planes, codings: Sequence[Coding]) -> Planes:
         sampled = cv2.resize(padded, None, fx=1 / cell[0], fy=1 / cell[1], interpolation=cv2.INTER_AREA)
         return cv2.resize(beyond(sampled, chroma), size)
 
-    return [beyond(planes[0], luma), of_chroma(planes[1]), of_chroma(planes[2]), *planes[3:]]
+    return [_beyond_unseen(planes[0], luma, target), of_chroma(planes[1]), of_chroma(planes[2]), *planes[3:]]
 
 
 def block_peaks(plane: np.ndarray) -> np.ndarray:
@@ -92,6 +110,24 @@ def block_peaks(plane: np.ndarray) -> np.ndarray:
 def contrast(pixels: np.ndarray) -> np.ndarray:
     """(rows, columns) float32: the range of the most varied channel in each block."""
     return (block_peaks(pixels).astype(np.float32) + block_peaks(~pixels) - 255).max(axis=2)
+
+
+def _is_plain(pixels: np.ndarray) -> bool:
+    """Whether much of a picture is one flat colour, as in a document, a drawing or a shop photo."""
+    levels = pixels[::BLOCK, ::BLOCK, 1][contrast(pixels) <= 2]
+    alike = np.convolve(np.bincount(levels, minlength=256), np.ones(3))
+    return bool(alike.max() >= _LEAST_BACKDROP * pixels[::BLOCK, ::BLOCK, 1].size)
+
+
+def noise_caps(model: np.ndarray, resized: bool, known: bool) -> np.ndarray:
+    """The most that noise may be. `known` tells that each file is lossless or a JPEG, whose loss can be repeated.
+
+    On a plain backdrop the noise of an unknown filter or coder is as strong as all that parts two shades of a product,
+    or two shrunken invoices. So less of it is allowed there.
+    """
+    if known and not resized:
+        return _KNOWN_CAPS
+    return np.where([resized, True], _PLAIN_CAPS, _UNKNOWN_CAPS) if _is_plain(model) else _UNKNOWN_CAPS
 
 
 def _peaks(planes: Planes) -> np.ndarray:
@@ -120,7 +156,7 @@ def overshoots(
     peaks, tints, sums = [], [], np.zeros(3)
     for top in range(0, len(target), _BAND):
         planes = difference(target[top : top + _BAND], model[top : top + _BAND])
-        planes = _beyond_jpeg(planes, forgiven) if forgiven else planes
+        planes = _beyond_jpeg(planes, forgiven, target[top : top + _BAND]) if forgiven else planes
         peaks.append(_peaks(planes))
         tints.append(_tints(planes))
         sums += [cv2.sumElems(plane)[0] for plane in planes[:3]]
@@ -129,7 +165,8 @@ def overshoots(
     telling = own >= _LEAST_CONTRAST
     typical = np.median((found / scale)[..., telling], axis=2) if telling.any() else np.zeros(caps.shape)
     floors = _FLOORS * min(1, (int(np.ptp(target)) + 1) / _CONTRAST_FLOOR)  # A mask may hold only the levels 0 and 1.
-    allowed = floors[..., None, None] + _TIMES_TYPICAL * typical[..., None, None] * scale
+    times = _TIMES_TYPICAL * np.log(max(own.size, _FEWEST_BLOCKS))
+    allowed = floors[..., None, None] + times * typical[..., None, None] * scale
     shift = np.abs(sums).max() / (target.shape[0] * target.shape[1]) / _MOST_SHIFT
     # A new shade over most of a product raises the typical difference. Unlike noise, it does not average out.
     tint = np.linalg.norm(cv2.blur(np.concatenate(tints), (_TINT_BLOCKS, _TINT_BLOCKS)), axis=2) / _MOST_TINT

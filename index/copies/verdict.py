@@ -7,16 +7,16 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from regionmatch.index.copies.coding import Coding, coded_bytes, is_webp_of
+from regionmatch.index.copies.coding import Coding, coded_bytes
 from regionmatch.index.copies.model import Model, as_stored
 from regionmatch.index.copies.specimen import Specimen
+from regionmatch.index.copies.spectrum import spectrum
 from regionmatch.index.images import Frame
 
 _LEAST_SIDE = 16  # A smaller picture looks like a shrunken copy of too many others.
 _FRAME_MILLISECONDS = 10  # GIF counts in hundredths of a second.
 _ENLARGED = 1.25  # Enlarging the small file misses a true original by more than this many times what shrinking does.
 _MORE_BYTES = 1.1  # Of two lossy files of one format and size, one with this many times the bytes is the finer.
-_MOST_RECODED = 1 << 22  # Pixels. Coding a larger picture as WebP eight times takes too long.
 _GROSS = 100  # No coding changes the mean of 3×3 pixels by this many levels of luma.
 
 
@@ -65,9 +65,9 @@ def compare(first: Specimen, second: Specimen) -> Verdict:
             return verdict
         if not ((verdict == Verdict.SECOND or b_from_a.holds()) and (verdict == Verdict.FIRST or a_from_b.holds())):
             return Verdict.DIFFERENT
-        if verdict != Verdict.SECOND and _recoded(first, second, a_from_b, b_from_a):
+        if verdict != Verdict.SECOND and _recoded(second, a_from_b, b_from_a):
             return Verdict.SECOND
-        if verdict != Verdict.FIRST and _recoded(second, first, b_from_a, a_from_b):
+        if verdict != Verdict.FIRST and _recoded(first, b_from_a, a_from_b):
             return Verdict.FIRST
     return verdict
 
@@ -87,7 +87,10 @@ def same_shape(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
 
 
 def _model(source: Specimen, source_pixels: np.ndarray, target: Specimen, pixels: np.ndarray) -> Model:
-    return Model(as_stored(source_pixels, target.turn), source.coding, as_stored(pixels, target.turn), target.coding)
+    webp = target.data if (target.format, target.coding.kind, target.frames) == ("WEBP", "lossy", 1) else b""
+    return Model(
+        as_stored(source_pixels, target.turn), source.coding, as_stored(pixels, target.turn), target.coding, webp
+    )
 
 
 def _plainly_differ(a: np.ndarray, a_coding: Coding, b: np.ndarray, b_coding: Coding) -> bool:
@@ -133,14 +136,9 @@ def _ranking(first: Specimen, second: Specimen, by_detail: Verdict) -> Verdict:
     return by_detail
 
 
-def _recoded(file: Specimen, other: Specimen, from_other: Model, to_other: Model) -> bool:
+def _recoded(other: Specimen, from_other: Model, to_other: Model) -> bool:
     """Whether a WebP file was made from the other file, where neither has JPEG tables that would show it."""
-    return (
-        (file.format, file.coding.kind, file.frames, other.coding.kind != "jpeg") == ("WEBP", "lossy", 1, True)
-        and file.size[0] * file.size[1] <= _MOST_RECODED
-        and from_other.distance < 2 * to_other.distance + 1
-        and is_webp_of(file.data, from_other.resized)
-    )
+    return other.coding.kind != "jpeg" and from_other.distance < 2 * to_other.distance + 1 and from_other.reproduced
 
 
 def _by_detail(a: np.ndarray, b: np.ndarray, b_from_a: Model, a_from_b: Model) -> Verdict:
@@ -157,11 +155,30 @@ def _by_detail(a: np.ndarray, b: np.ndarray, b_from_a: Model, a_from_b: Model) -
         return _better(round(_sharpness(a) / _sharpness(b), 1), 1)
     if a_from_b.exact or (b_from_a.already_rounded and a_from_b.error < 2 * b_from_a.error + 1):
         return Verdict.SECOND
-    if b_from_a.exact or b_from_a.only_coded:
+    if b_from_a.exact:
         return Verdict.FIRST
-    if a_size == b_size or b_from_a.coding.kind in ("lossy", "palette"):
-        return Verdict.SECOND if a_from_b.only_coded else Verdict.FIRST
-    return Verdict.SECOND if a_from_b.distance < _ENLARGED * b_from_a.distance else Verdict.FIRST
+    if a_size == b_size or b_from_a.coding.kind == "palette":
+        made = a_from_b.only_coded and not (b_from_a.only_coded or b_from_a.reproduced)
+        return Verdict.SECOND if made else Verdict.FIRST
+    return _by_size(a, b, b_from_a, a_from_b)
+
+
+def _by_size(a: np.ndarray, b: np.ndarray, b_from_a: Model, a_from_b: Model) -> Verdict:
+    """Whether the larger picture, `a`, is the original or an enlargement. If that is in doubt, neither may be lost.
+
+    The noise of WebP, AVIF and HEIC hides which model fits better, but hardly changes the spectrum.
+    """
+    a_lossy, b_lossy = (model.coding.kind == "lossy" for model in (a_from_b, b_from_a))
+    found = spectrum(a, b) if a_lossy or b_lossy else None
+    if found and found.enlarged and not b_from_a.reproduced:
+        return Verdict.SECOND
+    if b_from_a.only_coded:
+        return Verdict.FIRST
+    if a_from_b.only_coded if b_lossy else a_from_b.distance < _ENLARGED * b_from_a.distance:
+        return Verdict.SECOND
+    if found and found.weakened and a_lossy and not b_from_a.reproduced:
+        return Verdict.SECOND if a_from_b.reproduced else Verdict.DIFFERENT
+    return Verdict.FIRST
 
 
 def _fineness(model: Model) -> tuple[int, float, int]:
