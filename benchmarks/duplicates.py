@@ -2,12 +2,17 @@
 
 planted: how many copies it finds in Wang and Caltech, and how many recoloured products it takes for copies.
 speed:   `index` and `duplicates` together, against decoding with Pillow and hashing with PDQ.
-scaling: ten times the images, both different ones and look-alikes.
+scaling, lookalikes: ten times the images, of derived photos and of invoices.
+
+Each time is given by the clock, and as processor time with the workers', which other programs disturb less.
 """
 
+import resource
 import sys
 import tempfile
 from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +21,11 @@ from PIL import Image
 import regionmatch as rm
 from benchmarks.derived import derived
 from benchmarks.measure import SHARE, data_folder, labelled, print_ratio, print_table
-from benchmarks.timing import Timed, best, command, process, show
+from benchmarks.timing import Timed, command, process
 from tests.support.copying import COPIES, copy_of, invoice, recoloured, scaled
 
 ASIDE = "JPEG at quality 15", "GIF"
-CAMERA_PHOTOS = 96
+CAMERA_PHOTOS = 48
 
 
 def _product(path: Path, degrees: float) -> Image.Image:
@@ -66,11 +71,23 @@ def _camera_photos(folder: Path) -> Path:
     return folder
 
 
-def _both(scratch: Path, folders: list[Path]) -> Timed:
+def _seconds(*steps: Callable[[], Timed]) -> np.ndarray:
+    """The seconds of some processes by the clock, and their processor seconds."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    clock = sum(step().seconds for step in steps)
+    return np.array([clock, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before])
+
+
+def _print_ratios(what: str, first: np.ndarray, second: np.ndarray, **target: float) -> None:
+    for measure, a, b in zip(("by the clock", "processor time"), first, second, strict=True):
+        print_ratio(f"{what}, {measure}: {a:.1f} s and {b:.1f} s", a / b, **target)
+
+
+def _ours(scratch: Path, folders: list[Path]) -> np.ndarray:
     store = Path(tempfile.mkdtemp(dir=scratch)) / "store.rm"
-    first = command("index", *folders, "--store", store)
-    second = command("duplicates", "--store", store)
-    return second._replace(seconds=first.seconds + second.seconds)
+    return _seconds(
+        partial(command, "index", *folders, "--store", store), partial(command, "duplicates", "--store", store)
+    )
 
 
 def speed(scratch: Path) -> None:
@@ -79,10 +96,9 @@ def speed(scratch: Path) -> None:
         f"{CAMERA_PHOTOS} camera-sized photos": [_camera_photos(scratch / "camera")],
     }
     for name, folders in sets.items():
-        rival = sys.executable, "-m", "benchmarks.pdq", *folders
-        ours, theirs = best([lambda it=folders: _both(scratch, it), lambda it=rival: process(*it)], rounds=2)
-        show(f"index and duplicates, {name}", ours.seconds, ours.peak)
-        print_ratio(f"  Pillow and PDQ, {theirs.seconds:.1f} s", theirs.seconds / ours.seconds, at_least=2)
+        rival = partial(process, sys.executable, "-m", "benchmarks.pdq", *folders)
+        theirs, ours = np.min([(_seconds(rival), _ours(scratch, folders)) for _ in range(2)], axis=0)
+        _print_ratios(f"PDQ and ours, {name}", theirs, ours, at_least=2)
 
 
 def _invoices(folder: Path, count: int) -> list[Path]:
@@ -96,23 +112,32 @@ def _invoices(folder: Path, count: int) -> list[Path]:
     return [folder]
 
 
+def _tenfold(name: str, stores: list[Path]) -> None:
+    def run(store: Path) -> Timed:
+        timed = command("duplicates", "--store", store)
+        print(f"{timed.json['images']:,} images: {len(timed.json['groups']):,} groups, {timed.json['copies']:,} copies")
+        return timed
+
+    few, many = (_seconds(partial(run, store)) for store in stores)
+    _print_ratios(f"duplicates, ten times the {name}", many, few, at_most=12)
+
+
 def scaling(scratch: Path) -> None:
-    collections = {
-        "derived images": (10_000, derived),
-        "look-alike invoices": (500, lambda count: _invoices(scratch / f"invoices-{count}", count)),
-    }
-    for name, (few, make) in collections.items():
-        seconds = []
-        for count in (few, 10 * few):
-            rm.build(make(count), store := scratch / f"{count}.rm")
-            run = command("duplicates", "--store", store)
-            show(f"duplicates, {count:,} {name}", run.seconds, run.peak, f"{len(run.json['groups']):,} groups")
-            seconds.append(run.seconds)
-        print_ratio("  ten times the images: time", seconds[1] / seconds[0], at_most=12)
+    stores = {count: scratch / f"{count}.rm" for count in (10_000, 100_000)}
+    for count, store in stores.items():
+        rm.build(derived(count), store)
+    _tenfold("10,000 photos", list(stores.values()))
+
+
+def lookalikes(scratch: Path) -> None:
+    stores = {count: scratch / f"{count}.rm" for count in (500, 5000)}
+    for count, store in stores.items():
+        rm.build(_invoices(scratch / f"invoices-{count}", count), store)
+    _tenfold("500 invoices", list(stores.values()))
 
 
 def main(*sections: str) -> None:
-    known = {section.__name__: section for section in (planted, speed, scaling)}
+    known = {section.__name__: section for section in (planted, speed, scaling, lookalikes)}
     for name in sections or known:
         with tempfile.TemporaryDirectory() as scratch:
             known[name](Path(scratch).resolve())

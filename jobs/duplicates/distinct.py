@@ -1,16 +1,33 @@
 """The pairs that the user has marked as no copies."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import chain, product
 
 from regionmatch.index.errors import UsageError
-from regionmatch.index.sources import read_table
+from regionmatch.index.sources import composed, read_table
 from regionmatch.jobs.duplicates.members import Member
 from regionmatch.jobs.duplicates.stores import Stores
+from regionmatch.jobs.evaluate import ending_in
 
 _COLUMNS = {"first": ("first",), "second": ("second",)}
+
+
+def _refuse_other_encoding(stores: Stores, table: object, unknown: list[str]) -> None:
+    """Refuse names that a spreadsheet has spoilt. To ignore their pairs would put those files up for deleting.
+
+    In an older encoding, such as Windows-1252, a letter becomes a byte that is not UTF-8, or else a question mark.
+    """
+    spoilt = [name for name in unknown if re.search("[\udc80-\udcff]", name)]
+    if not spoilt and (marked := [name for name in unknown if "?" in name]):
+        keys = (key for snapshot in stores.snapshots for key in snapshot.keys() if not key.isascii())
+        saved = [composed(key).encode("ascii", "replace").decode() for key in keys]
+        spoilt = [name for name, places in ending_in(saved, marked).items() if places]
+        spoilt += sorted(set(saved).intersection(marked))
+    if spoilt:
+        raise UsageError(f"{table} is not in UTF-8, so {spoilt[0]!r} names no stored image; save it as CSV UTF-8")
 
 
 class Distinct:
@@ -29,6 +46,7 @@ class Distinct:
                 raise UsageError(f"line {line} of {table} names only one image; each line needs two")
             self.pairs.append(pair)
         images = stores.find(chain.from_iterable(self.pairs))
+        _refuse_other_encoding(stores, table, [name for name, numbers in images.items() if not numbers])
         for pair in self.pairs:
             found = list(product(*map(images.__getitem__, pair)))
             self.unknown += not found

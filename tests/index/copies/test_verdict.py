@@ -267,3 +267,41 @@ def test_any_text_in_a_png_and_the_map_tags_of_a_tiff_count_as_metadata():
         assert Specimen(plain[:at] + chunk + plain[at:]).metadata > Specimen(plain).metadata
     mapped = saved(sample(), "TIFF", tiffinfo={33550: (30.0, 30.0, 0.0)})
     assert Specimen(mapped).metadata > Specimen(saved(sample(), "TIFF")).metadata
+
+
+FAINT = {
+    "a small digit": lambda: (invoice("165.00", letters=9), invoice("166.00", letters=9)),
+    "a narrow part's shade": lambda: (lipstick((180, 40, 70)), lipstick((172, 46, 76))),
+    "a faint watermark": lambda: (sample(), watermarked(sample(), 30)),
+}
+
+
+@pytest.mark.parametrize(("kind", "quality"), [("JPEG", 85), ("JPEG", 60), ("WEBP", 75)])
+@pytest.mark.parametrize("difference", FAINT)
+def test_a_faint_difference_counts_in_a_lossy_file_of_half_the_size(difference, kind, quality):
+    first, second = FAINT[difference]()
+    original = saved(first, "JPEG", quality=90)
+    assert verdict(original, saved(scaled(second, 0.5), kind, quality=quality)) == Verdict.DIFFERENT
+    assert verdict(original, saved(scaled(opened(original), 0.5), kind, quality=quality)) == Verdict.FIRST
+
+
+def test_two_jpeg_files_of_one_page_are_copies_although_white_clips_their_ripples():
+    page = invoice("138.00", (323, 237))
+    assert verdict(*(saved(page, "JPEG", quality=quality) for quality in (90, 50))) == Verdict.FIRST
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "WEBP", "AVIF"])
+def test_an_enlarged_avif_does_not_outrank_its_source_and_a_true_one_does(kind):
+    def file(picture, kind):
+        return saved(picture, kind, quality=80, speed=9, max_threads=1)
+
+    original = file(sample("astronaut.png"), kind)
+    assert verdict(original, file(scaled(opened(original), 1.5), "AVIF")) == Verdict.FIRST
+    original = file(sample("astronaut.png"), "AVIF")
+    assert verdict(original, file(scaled(opened(original), 0.7), kind)) == Verdict.FIRST
+
+
+def test_a_heic_file_does_not_outrank_the_jpeg_that_it_was_made_from():
+    original, heic = saved(sample(), "JPEG", quality=70), io.BytesIO()
+    from_bytes("RGB", (240, 200), opened(original).tobytes()).save(heic, quality=60)
+    assert verdict(original, heic.getvalue()) == Verdict.FIRST

@@ -289,3 +289,15 @@ def test_against_finds_the_edit_of_a_picture_whose_best_file_is_our_own(here, tm
 def test_a_distinct_pair_may_give_only_the_ends_of_its_paths(here, tmp_path):
     (tmp_path / "distinct.csv").write_text("first,second\na.jpg,photos/small.jpg\n")
     assert groups_of(tmp_path, {"a.jpg": ORIGINAL, "small.jpg": SMALLER}, distinct=tmp_path / "distinct.csv") == []
+
+
+@pytest.mark.parametrize("name", ["café.jpg", "海.jpg"])
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_distinct_file_in_another_encoding_is_refused_and_not_ignored(here, tmp_path, name, whole):
+    table, files = tmp_path / "distinct.csv", {name: ORIGINAL, "small.jpg": SMALLER}
+    text = f"first,second\n{tmp_path / 'photos' / name if whole else name},small.jpg\n"
+    table.write_text(text, "utf-8")
+    assert groups_of(tmp_path, files, distinct=table) == []
+    table.write_text(text, "cp1252", "replace")
+    with pytest.raises(rm.UsageError, match="save it as CSV UTF-8"):
+        rm.duplicates(tmp_path / "s.rm", distinct=table)
