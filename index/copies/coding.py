@@ -14,6 +14,7 @@ Table = tuple[int, ...]
 
 _CHROMA_CELLS = (1, 1), (2, 1), (2, 2)  # By Pillow's number for a subsampling.
 _LONGEST_JPEG = 65500
+_TINY_BYTES = 2000
 _FINEST: Table = (1,) * 64
 
 
@@ -72,7 +73,8 @@ def is_webp_of(data: bytes, pixels: np.ndarray) -> bool:
 
     wanted = coded_bytes(data)
     found = bisect.bisect_left(range(100), len(wanted), key=lambda quality: len(coded(quality)))
-    nearest = sorted(range(101), key=lambda quality: abs(quality - found))[:7]  # A higher quality may take fewer bytes.
+    # A higher quality may take fewer bytes, most of all in a tiny file.
+    nearest = sorted(range(101), key=lambda quality: abs(quality - found))[: 31 if len(wanted) < _TINY_BYTES else 7]
     return any(coded(quality) == wanted for quality in nearest)
 
 

@@ -24,6 +24,7 @@ _PLAIN_CAPS = np.array([[6.0, 7.0], [3.5, 3.0], [2.0, 1.5]])
 _TIMES_TYPICAL = 0.45  # Times the log of the number of blocks, since the largest noise among more blocks is larger.
 _FEWEST_BLOCKS = 500
 _UNSEEN_ROUNDS = 8
+_TWO_CODINGS = 1.5  # Times the floors of chroma, whose blocks a decoder blends.
 _LEAST_BACKDROP = 0.2  # The share of a plain picture's blocks that are flat, and equally light.
 _LEAST_CONTRAST = 12  # A block with less says nothing about the noise.
 _CONTRAST_FLOOR = 16
@@ -165,6 +166,7 @@ def overshoots(
     telling = own >= _LEAST_CONTRAST
     typical = np.median((found / scale)[..., telling], axis=2) if telling.any() else np.zeros(caps.shape)
     floors = _FLOORS * min(1, (int(np.ptp(target)) + 1) / _CONTRAST_FLOOR)  # A mask may hold only the levels 0 and 1.
+    floors = floors * (1, _TWO_CODINGS if len(forgiven) > 1 else 1)
     times = _TIMES_TYPICAL * np.log(max(own.size, _FEWEST_BLOCKS))
     allowed = floors[..., None, None] + times * typical[..., None, None] * scale
     shift = np.abs(sums).max() / (target.shape[0] * target.shape[1]) / _MOST_SHIFT

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from regionmatch.index.copies import Verdict
 from regionmatch.jobs.duplicates.distinct import Distinct
-from regionmatch.jobs.duplicates.matches import Matches
+from regionmatch.jobs.duplicates.matches import Matches, Pair
 from regionmatch.jobs.duplicates.members import Member
 
 _ROUNDS = 8
@@ -20,6 +20,14 @@ class Grouping:
             self._files[member.content].append(member)
         self._claims = {content: files[0].claim for content, files in self._files.items()}
         self._keepers = self._choose()
+        if matches.ask(self._second_chances()):
+            self._keepers = self._choose()
+
+    def _second_chances(self) -> list[Pair]:
+        """Each content with the keepers of its look-alikes. Two copies of one file need not pass for each other's."""
+        keepers = {content: keeper for keeper in self._keepers for content in self._matches.copies[keeper]}
+        pairs = (it for pair in sorted(self._matches.asked) for it in (pair, pair[::-1]))
+        return [(keepers[member], other) for member, other in pairs if member in keepers]
 
     def _outranks(self, other: bytes, content: bytes) -> bool:
         """Whether a copy has more detail, or else as much and the better claim."""
@@ -28,9 +36,8 @@ class Grouping:
 
     def _promise(self, content: bytes) -> tuple[object, ...]:
         """Least for the likeliest keeper."""
-        return sum(verdict == Verdict.SECOND for verdict in self._matches.copies[content].values()), self._claims[
-            content
-        ]
+        defeats = sum(verdict == Verdict.SECOND for verdict in self._matches.copies[content].values())
+        return defeats, self._claims[content]
 
     def _contests(self, contents: Sequence[bytes]) -> list[tuple[bytes, list[bytes]]]:
         """Each connected set of contents, after its likeliest keeper."""

@@ -22,17 +22,17 @@ _GRAPH_LINKS, _GRAPH_DEPTH = 16, 64
 
 
 class Matches:
-    """The pairs of contents that were compared. `copies[a][b]` is the verdict on each pair that are copies."""
+    """`asked` has the pairs of contents that were compared, and `copies[a][b]` the verdict on those that are copies."""
 
     def __init__(self, judge: Judge) -> None:
-        self._judge, self._asked = judge, set[Pair]()
+        self._judge, self.asked = judge, set[Pair]()
         self.copies: dict[bytes, dict[bytes, Verdict]] = defaultdict(dict)
 
     def ask(self, pairs: Iterable[Pair]) -> list[Pair]:
         """Compare the pairs that are new, and return those of them that are copies."""
         new = {(min(pair), max(pair)): pair for pair in pairs if pair[0] != pair[1]}
-        wanted = [pair for key, pair in new.items() if key not in self._asked]
-        self._asked.update(new)
+        wanted = [pair for key, pair in new.items() if key not in self.asked]
+        self.asked.update(new)
         found = [(pair, verdict) for pair, verdict in self._judge(wanted) if verdict != Verdict.DIFFERENT]
         for (first, second), verdict in found:
             self.copies[first][second], self.copies[second][first] = verdict, verdict.swapped
