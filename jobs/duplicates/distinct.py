@@ -1,13 +1,12 @@
 """The pairs that the user has marked as no copies."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import chain, product
 
 from regionmatch.index.errors import UsageError
-from regionmatch.index.sources import composed, read_table
+from regionmatch.index.sources import composed, not_utf8, read_table
 from regionmatch.jobs.duplicates.members import Member
 from regionmatch.jobs.duplicates.stores import Stores
 from regionmatch.jobs.evaluate import ending_in
@@ -20,7 +19,7 @@ def _refuse_other_encoding(stores: Stores, table: object, unknown: list[str]) ->
 
     In an older encoding, such as Windows-1252, a letter becomes a byte that is not UTF-8, or else a question mark.
     """
-    spoilt = [name for name in unknown if re.search("[\udc80-\udcff]", name)]
+    spoilt = [name for name in unknown if not_utf8(name)]
     if not spoilt and (marked := [name for name in unknown if "?" in name]):
         keys = (key for snapshot in stores.snapshots for key in snapshot.keys() if not key.isascii())
         saved = [composed(key).encode("ascii", "replace").decode() for key in keys]

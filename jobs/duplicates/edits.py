@@ -26,7 +26,7 @@ from regionmatch.index.edits import (
 from regionmatch.index.errors import Error, ImageError
 from regionmatch.index.store import Original, Snapshot, original_of, read_originals
 from regionmatch.jobs.core import Job
-from regionmatch.jobs.duplicates.workers import on_workers, task_size
+from regionmatch.jobs.duplicates.workers import on_workers
 
 Image = tuple[int, int]
 """A store, 0 for the job's own and 1 for the one it runs against, and a row of it."""
@@ -115,7 +115,7 @@ class _EditSearch:
         spots, codes, offsets = bytearray(), bytearray(), [0]  # They grow in place; joining arrays would double them.
         early: dict[int, Keypoints | Error | Died] = {}
         originals = map(self.original, range(total))
-        for number, result in on_workers(self.job, _describe, originals, task_size(self.job, total)):
+        for number, result in on_workers(self.job, _describe, originals, total):
             early[number] = result
             while (due := len(offsets) - 1) in early:
                 if isinstance(found := early.pop(due), Keypoints):
@@ -143,7 +143,7 @@ class _EditSearch:
         ordered = [(first, second) for first, second in pairs[np.lexsort(places.T)].tolist()]
         self.job.stage(stage, len(ordered), "pairs")
         items = (_Pair(self.original(pair[0]), self.original(pair[1]), guesses[pair]) for pair in ordered)
-        for at, result in on_workers(self.job, _confirm, items, task_size(self.job, len(ordered))):
+        for at, result in on_workers(self.job, _confirm, items, len(ordered)):
             if isinstance(result, Finding):
                 self.findings[ordered[at]] = result
             elif result is not None:

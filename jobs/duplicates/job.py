@@ -19,7 +19,7 @@ from regionmatch.jobs.duplicates.members import Checked, Member, check, reason
 from regionmatch.jobs.duplicates.reading import Unread, judge
 from regionmatch.jobs.duplicates.report import Aside, Edited, write_report
 from regionmatch.jobs.duplicates.stores import Stores
-from regionmatch.jobs.duplicates.workers import on_workers, task_size
+from regionmatch.jobs.duplicates.workers import on_workers
 from regionmatch.jobs.reports import output_folder
 
 
@@ -87,7 +87,7 @@ def _verdicts(
         return
     job.stage("comparing", len(pairs), "pairs")
     items = ((files[a].original, files[b].original) for a, b in pairs)
-    for at, result in on_workers(job, judge, items, task_size(job, len(pairs))):
+    for at, result in on_workers(job, judge, items, len(pairs)):
         if isinstance(result, Verdict):
             yield pairs[at], result
         elif isinstance(result, Unread):

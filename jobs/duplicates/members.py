@@ -13,7 +13,7 @@ from regionmatch.index.store import Original
 from regionmatch.jobs.core import Job
 from regionmatch.jobs.duplicates.reading import Look, look
 from regionmatch.jobs.duplicates.stores import Stores
-from regionmatch.jobs.duplicates.workers import on_workers, task_size, warm_up
+from regionmatch.jobs.duplicates.workers import on_workers
 
 
 class Member(NamedTuple):
@@ -72,7 +72,6 @@ def check(job: Job, stores: Stores, families: Sequence[Sequence[int]]) -> Checke
     checked = Checked([], {}, [], {})
     if not families:
         return checked
-    warm_up(job, look)
     originals = {number: stores.original(number) for family in families for number in family}
     contents: dict[int, int] = {}
     for numbers in families:
@@ -80,7 +79,7 @@ def check(job: Job, stores: Stores, families: Sequence[Sequence[int]]) -> Checke
     numbers, members = sorted(originals), dict[int, Member]()  # Files that were indexed together lie together.
     job.stage("checking", len(numbers))
     items = ((originals[number], contents[number]) for number in numbers)
-    for at, result in on_workers(job, look, items, task_size(job, len(numbers))):
+    for at, result in on_workers(job, look, items, len(numbers)):
         number, original = numbers[at], originals[numbers[at]]
         if isinstance(result, Look):
             members[number] = Member(number, original, number >= stores.offset, *result[:4])

@@ -17,7 +17,7 @@ from regionmatch.jobs.duplicates.matches import Matches
 from regionmatch.jobs.duplicates.members import Member
 from regionmatch.jobs.duplicates.reading import draw
 from regionmatch.jobs.duplicates.stores import Stores
-from regionmatch.jobs.duplicates.workers import on_workers, task_size
+from regionmatch.jobs.duplicates.workers import on_workers
 
 _PAGE_ITEMS = 25
 _MOST_IN_A_GROUP = 60  # Different pictures. A larger group's other files are only named.
@@ -89,7 +89,7 @@ def _draw(job: Job, folder: Path, items: Sequence[Sequence[Original]]) -> dict[i
         stale.unlink()
     job.stage("drawing", len(wanted))
     drawn: dict[int, dict[str, str | None]] = {}
-    for at, picture in on_workers(job, draw, (file for _, file in wanted), task_size(job, len(wanted))):
+    for at, picture in on_workers(job, draw, (file for _, file in wanted), len(wanted)):
         number, file = wanted[at]
         drawn.setdefault(number, {})[file.hash.hex()] = picture if isinstance(picture, str) else None
         if number >= embedded and len(drawn[number]) == len(pages[number]):
