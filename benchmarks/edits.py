@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tarfile
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -110,10 +111,14 @@ def by_copies(made: Made, absent: list[Path], sources: list[Path], folder: Path)
     with rm.open(folder / "photos.rm", threads=1) as collection:
         plain, copies = core_seconds([collection.search, collection.copies], list(made)[:100], 1)
         print_ratio(f"copies ({copies * 1000:.0f} ms) against a plain search", copies / plain, at_most=100)
-        found = {path: {hit.key: hit.changes for hit in collection.copies(path)} for path in made}
-        hits = ((str(photo), hit.key) for photo in absent for hit in collection.copies(photo))
-        if absent:
-            print_false_hits("copies, absent photos", [it for it in hits if it[0] != it[1]], set(map(str, absent)))
+        with ThreadPoolExecutor(2) as pool:
+            answers = zip(made, pool.map(collection.copies, made), strict=True)
+            found = {path: {hit.key: hit.changes for hit in hits} for path, hits in answers}
+            print(f"copies: {sum(str(made[it][0]) in found[it] for it in made):,} of {len(made):,} edits", flush=True)
+            asked = zip(map(str, absent), pool.map(collection.copies, absent), strict=True)
+            strangers = [(photo, hit.key) for photo, hits in asked for hit in hits if hit.key != photo]
+    if absent:
+        print_false_hits("copies, absent photos", strangers, set(map(str, absent)))
     return {path: found[path][str(photo)] for path, (photo, _) in made.items() if str(photo) in found[path]}
 
 

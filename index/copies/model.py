@@ -146,7 +146,7 @@ class Model:
 
     @cached_property
     def _rounding(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each coefficient that the target's JPEG coding kept: whether it is slow, and the steps it was rounded by."""
+        """For each coefficient that the target's JPEG kept: whether it is slow, and the steps it was rounded by."""
         if self.coding.kind != "jpeg":
             return np.zeros(0, bool), np.zeros(0)
         step = steps(self.coding.luma)

@@ -1,14 +1,17 @@
 """The yes or no: which stored images are copies or edits of a picture."""
 
+from collections.abc import Mapping
 from itertools import islice
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from regionmatch.index.errors import Error, ImageError, ReadError
 from regionmatch.index.images import is_limited, require_memory
+from regionmatch.index.io import Value, json_attributes
 from regionmatch.index.query import Terms
 from regionmatch.index.runtime import across
 from regionmatch.index.sources import AnyImage, name_of, named, source_of
-from regionmatch.index.store import original_of
+from regionmatch.index.store import attributes_of, original_of
 
 MOST_COPIES = 100
 """The most hits, unless `k` says otherwise."""
@@ -17,22 +20,27 @@ _MISSES = 12  # The search ends once this many suspects have turned out to be ot
 _WORKING_BYTES = 32 * 2**20
 
 
-class Copy(NamedTuple):
-    """A stored image that is a copy or an edit of the query.
-
-    changes: words such as "cropped" and "mirrored". A copy has none.
-    outline: where the query lies in it: the query's corners, clockwise from its top left, as (x, y) shares of the
-             stored image's width and height. They fall outside 0 to 1 where the query shows more.
-    """
-
+class _CopyFields(NamedTuple):
     key: str
     changes: list[str]
     outline: tuple[tuple[float, float], ...]
     id: str | None = None
 
+
+class Copy(_CopyFields):
+    """A stored image that is a copy or an edit of the query.
+
+    changes:    words such as "cropped" and "mirrored". A copy has none.
+    outline:    where the query lies in it: the query's corners, clockwise from its top left, as (x, y) shares of the
+                stored image's width and height. They fall outside 0 to 1 where the query shows more.
+    attributes: the image's attributes by name. An absent one is left out.
+    """
+
+    attributes: Mapping[str, Value] = MappingProxyType({})
+
     def json(self) -> dict[str, Any]:
         fields = {"key": self.key, "changes": self.changes, "outline": [list(corner) for corner in self.outline]}
-        return fields | ({} if self.id is None else {"id": self.id})
+        return fields | ({} if self.id is None else {"id": self.id}) | {"attributes": json_attributes(self.attributes)}
 
 
 class Copies(list[Copy]):
@@ -71,7 +79,11 @@ def find_copies(terms: Terms, image: AnyImage, threads: int = 1) -> Copies:
             return error
         except ImageError as error:
             return ImageError(f"{snapshot.key(row)}: ", error)
-        return finding and Copy(snapshot.key(row), finding.changes, finding.outline, snapshot.id(row))
+        if finding is None:
+            return None
+        hit = Copy(snapshot.key(row), finding.changes, finding.outline, snapshot.id(row))
+        hit.attributes = attributes_of(snapshot).of(row)
+        return hit
 
     waiting, found, misses = suspects(terms, probe.scene, most + _MISSES, threads), Copies(), 0
     errors: list[Error] = []

@@ -21,8 +21,8 @@ def _refuse_other_encoding(stores: Stores, table: object, unknown: list[str]) ->
     """
     spoilt = [name for name in unknown if not_utf8(name)]
     if not spoilt and (marked := [name for name in unknown if "?" in name]):
-        keys = (key for snapshot in stores.snapshots for key in snapshot.keys() if not key.isascii())
-        saved = [composed(key).encode("ascii", "replace").decode() for key in keys]
+        keys = chain.from_iterable(snapshot.keys() for snapshot in stores.snapshots)
+        saved = [composed(key).encode("ascii", "replace").decode() for key in keys if not key.isascii()]
         spoilt = [name for name, places in ending_in(saved, marked).items() if places]
         spoilt += sorted(set(saved).intersection(marked))
     if spoilt:
