@@ -1,4 +1,9 @@
-from .costs import CostContext as CostContext, Distance as Distance, fill_by_pairs as fill_by_pairs
+from .costs import (
+    CostContext as CostContext,
+    Distance as Distance,
+    bounds_of as bounds_of,
+    fill_by_pairs as fill_by_pairs,
+)
 from .rule import USUAL as USUAL, Rule as Rule
 from .scorer import UNPRUNED as UNPRUNED, Flows as Flows, RegionScorer as RegionScorer, Scorer as Scorer
 from .signatures import AREA as AREA, VALUES as VALUES, WEIGHT as WEIGHT, Signatures as Signatures

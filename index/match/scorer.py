@@ -5,8 +5,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from regionmatch.index.match.costs import BlockFill
+from regionmatch.index.match.costs import BlockFill, Bounds
 from regionmatch.index.match.irm import demand_of, match_block
+from regionmatch.index.match.screening import screened
 from regionmatch.index.match.signatures import Signatures
 from regionmatch.index.runtime import aligned
 
@@ -61,12 +62,16 @@ class RegionScorer:
     column:   where both sides' weights come from: `WEIGHT`, `AREA` or `UNIFORM`.
     capacity: what a stored image's weights sum to. The query's sum to 1, so above 1 the match is one-way. If it is so
               large that no region runs out, each query region goes to its nearest partner.
+    bounds:   a cheap lower bound, by which a search skips most images without filling their costs.
     """
 
     extras: tuple[str, ...] = ()
 
-    def __init__(self, query: np.ndarray, fill: BlockFill, column: int, capacity: float = 1.0) -> None:
+    def __init__(
+        self, query: np.ndarray, fill: BlockFill, column: int, capacity: float = 1.0, bounds: Bounds | None = None
+    ) -> None:
         self._fill = fill
+        self._bounds = bounds
         self._regions = len(query)
         self._rule = (demand_of(query, column), column, capacity)
         self.width = len(self._rule[0])
@@ -77,6 +82,11 @@ class RegionScorer:
         return costs
 
     def distances(self, block: Signatures, best: np.ndarray = UNPRUNED) -> np.ndarray:
+        if bounds := self._bounds:
+            return screened(block, best, lambda images: bounds(images, self._rule[0]), self._match)
+        return self._match(block, best)
+
+    def _match(self, block: Signatures, best: np.ndarray) -> np.ndarray:
         out = np.empty(block.images, np.float32)
         match_block(self._costs(block), block.offsets, block.regions, *self._rule, best, _NO_FLOWS, out)
         return out

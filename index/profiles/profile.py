@@ -10,7 +10,17 @@ from numpy.typing import ArrayLike
 from regionmatch.index.encode import colour_moments
 from regionmatch.index.errors import Keyword, UsageError
 from regionmatch.index.images import Decodable, Header, Picture, decode, decode_file
-from regionmatch.index.match import USUAL, CostContext, Distance, RegionScorer, Rule, Scorer, Signatures, fill_by_pairs
+from regionmatch.index.match import (
+    USUAL,
+    CostContext,
+    Distance,
+    RegionScorer,
+    Rule,
+    Scorer,
+    Signatures,
+    bounds_of,
+    fill_by_pairs,
+)
 from regionmatch.index.profiles.parameters import Parameter, Parameters
 
 UNLIMITED = 1e6  # A capacity at which no region runs out.
@@ -158,8 +168,11 @@ class Profile(ABC):
             return RegionScorer(regions, fill_by_pairs(regions, rule.distance), rule.weight_column, capacity=capacity)
         name, _, argument = self.distance_name(rule.distance).partition(":")
         counted = [at for at, column in enumerate(self.columns) if not (rule.part and column in self.placed)]
-        fill = self.distances[name](regions, CostContext(np.array(counted), argument, rule.spread))
-        return RegionScorer(regions, lambda block, out: fill(block.regions, out), rule.weight_column, capacity=capacity)
+        stored = regions.astype(self.dtype, copy=False)  # A box's regions are float32, for the sake of their weights.
+        fill = self.distances[name](stored, CostContext(np.array(counted), argument, rule.spread))
+        return RegionScorer(
+            regions, lambda block, out: fill(block.regions, out), rule.weight_column, capacity, bounds_of(fill)
+        )
 
     # The prefilter
 
