@@ -39,6 +39,7 @@ from .tables import (
     Headers as Headers,
     TableRow as TableRow,
     parse_table as parse_table,
+    plain_header as plain_header,
     spoilt as spoilt,
 )
 from .web import OversizeError as OversizeError, WebError as WebError

@@ -44,8 +44,8 @@ def common_dtype(dtypes: Iterable[np.dtype]) -> np.dtype:
 
 
 def tidy(text: str) -> str:
-    """Text as it is stored: stripped, with composed accents and one kind of line end."""
-    return unicodedata.normalize("NFC", text.strip().replace("\r\n", "\n"))
+    """Text as it is stored: stripped, with composed accents, plain spaces and one kind of line end."""
+    return unicodedata.normalize("NFC", text.strip().replace("\r\n", "\n").replace("\u00a0", " "))
 
 
 def plain_value(value: object) -> Value | None:

@@ -91,6 +91,8 @@ def parse_grid(name: str, data: bytes, known: Collection[str]) -> Grid:
 
 
 def _cleaned(cell: str) -> str | None:
+    if cell.isascii() and cell.isalnum():
+        return cell
     cell = tidy(cell.strip("\0\ufeff"))
     if escaped := cell.startswith(("'", "=")) and _ESCAPED.fullmatch(cell):
         cell = escaped[1] or escaped[2]
@@ -157,9 +159,9 @@ def _csv(name: str, data: bytes, known: Collection[str]) -> Grid:
     def regular(rows: Iterator[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]]]:
         """The rows that hold anything, each as wide as the header. Files that were joined repeat the header."""
         for line, cells in rows:
-            if "".join(cells).strip() and (cells[0].lstrip("\ufeff"), *cells[1:width]) != repeated:
+            if "".join(cells).strip() and (cells[0].lstrip("\ufeff") != header[0] or cells[1:width] != header[1:]):
                 if len(cells) < width:
-                    short.append(line)
+                    short.extend([line] * (len(cells) < named))
                     cells += [""] * (width - len(cells))
                 elif len(cells) > width:
                     if "".join(cells[width:]).strip():
@@ -171,9 +173,7 @@ def _csv(name: str, data: bytes, known: Collection[str]) -> Grid:
         start, separator = _layout(name, text, known)
         rows = csv_rows(name, text, start, separator)
         header = next(rows)[1]
-        while len(header) > 1 and not header[-1].strip():
-            header.pop()
-        width, repeated = len(header), tuple(header)
+        width, named = len(header), max((at + 1 for at, cell in enumerate(header) if cell.strip()), default=0)
         if width > MOST_COLUMNS:
             raise UsageError(f"{name} has {width:,} columns, and a table can have {MOST_COLUMNS:,}")
         books: list[dict[str, int]] = [defaultdict(count().__next__) for _ in header]

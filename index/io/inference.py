@@ -22,6 +22,7 @@ _GAPS = {"na", "n/a", "n.a.", "nan", "nat", "null", "none", "inf", "-inf", "infi
 _CODE = re.compile(r"\+?(0\d+|\d{12,})")  # Such as 007, or a barcode.
 _MOSTLY = 0.8
 _SAMPLE = 50
+_SERIAL_DAYS = 36_526, 51_136  # The years 2000 to 2040, as a spreadsheet saves dates that have lost their format.
 
 Reading = dict[str, Value | None]
 """What a notation makes of each distinct cell."""
@@ -119,4 +120,9 @@ def typed_columns(grid: Grid, places: Mapping[str, int], margins: np.ndarray) ->
         for name, it in columns.items():
             values = map(_chosen(grid, it, sure, notes).get, it.texts) if it.readings else (s or None for s in it.texts)
             coded[name] = Coded(list(values), it.codes)
-    return {name: _narrowed(Cells.of(it.distinct)).take(it.codes) for name, it in coded.items()}, notes
+    distinct = {name: _narrowed(Cells.of(it.distinct)) for name, it in coded.items()}
+    for name, (values, present) in distinct.items():
+        given = values[present] if values.dtype.kind in "if" and grid.separator else values[:0]
+        if len(given) >= 5 and _SERIAL_DAYS[0] <= given.min() and given.max() <= _SERIAL_DAYS[1]:
+            notes.append(f"{name} is a number, such as {given[0]}; if it should be a date, format its cells as dates")
+    return {name: distinct[name].take(it.codes) for name, it in coded.items()}, notes

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 
 from regionmatch.index.errors import UsageError
-from regionmatch.index.io import Cells, JsonValue, Kind, Value, as_kind, json_value, plain_value, tidy
+from regionmatch.index.io import Cells, JsonValue, Kind, Value, as_kind, json_value, plain_header, plain_value, tidy
 from regionmatch.index.redaction import without_secrets
 
 MOST_ATTRIBUTES = 100
@@ -36,7 +36,10 @@ def checked_attributes(given: object, kinds: Mapping[str, Kind]) -> dict[str, Js
     """One image's attributes as JSON values, in the `kinds` that the store has. Absent ones are left out."""
     if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
         raise UsageError('attributes must map names to values, as {"gender": "Men"} does')
-    record, named = {}, {tidy(name): value for name, value in given.items()}
+    spellings = {plain_header(name): name for name in kinds} | {name: name for name in kinds}
+    record, named = {}, {}
+    for name, value in given.items():  # `Gender` is the store's `gender`.
+        named[spellings.get(tidy(name)) or spellings.get(plain_header(name), tidy(name))] = value
     check_names({*kinds, *named})
     for name, value in named.items():
         try:

@@ -19,6 +19,8 @@ PATH_HEADERS = ["image", "key", "path", "file", "file name", "file path", "image
 PATH_HEADERS += ["url", "image url", "uri", "image src", "image link", "photo", "picture", "img", "images", "files"]
 IMAGE_HEADERS = [*PATH_HEADERS, "name", "image id", "id"]
 
+_START = re.compile(r"^(\.{0,2}/)+")
+
 
 class NamedImages(NamedTuple):
     """A store's images in key order. An image is known by its place here; one without an id has "".
@@ -63,14 +65,12 @@ def ending_in(
     keys: Sequence[str], ends: Collection[str], plain: Callable[[str], str] = composed
 ) -> dict[str, list[int]]:
     """The keys that end in each text, on whole names of folders and files."""
-    files, found = {end.rpartition("/")[2] for end in ends}, defaultdict(list)
-    for place, key in enumerate(map(plain, keys)):
-        cut = key.rfind("/")
-        if key[cut + 1 :] in files:
-            while cut >= 0:
-                if key[cut + 1 :] in ends:
-                    found[key[cut + 1 :]].append(place)
-                cut = key.rfind("/", 0, cut)
+    found = defaultdict(list)
+    for depth in sorted({end.count("/") + 1 for end in ends}):
+        for place, key in enumerate(keys):
+            last = key.rsplit("/", depth)[1:]
+            if len(last) == depth and (end := plain("/".join(last))) in ends:
+                found[end].append(place)
     return found
 
 
@@ -86,13 +86,13 @@ def images_named(images: NamedImages, texts: Sequence[str]) -> list[list[int]]:
     these that fits counts. Case counts only where it tells images apart.
     """
     exact = {key: place for place, key in enumerate(images.keys)}
-    texts = [text if text in exact else without_secrets(text) for text in texts]
+    texts = [text if text in exact or text.isalnum() else without_secrets(text) for text in texts]
     found = {text: [exact[text]] for text in texts if text in exact}
     wanted = set(texts) - found.keys() - {""}
     for place, name in enumerate(images.ids):
         if name in wanted:
             found.setdefault(name, []).append(place)
-    ends = {text: re.sub(r"^(\.{0,2}/)+", "", text.replace("\\", "/")) for text in wanted - found.keys()}
+    ends = {text: _START.sub("", text.replace("\\", "/")) for text in wanted - found.keys()}
     for plain, cut in product((composed, folded), (str, _without_extension)):
         if left := {text: plain(end) for text, end in ends.items() if text not in found}:
             by_end = ending_in(list(map(cut, images.keys)), set(left.values()), plain)

@@ -15,6 +15,7 @@ from regionmatch.jobs.evaluate import PATH_HEADERS, NamedImages, images_named
 ID_HEADERS = ["id", "image id"]
 KNOWN_HEADERS = [*PATH_HEADERS, *ID_HEADERS, "sku", "product id", "item id", "article", "code", "handle", "ean"]
 
+_POINT_ZERO = re.compile(r"\d+[.,]0")
 _GROUPED = re.compile(r"\d{1,3}([,.'\s]\d{3})+")
 
 
@@ -41,8 +42,8 @@ def names_in(grid: Grid, place: int) -> list[str]:
     """A column's cells as names, with "" for a gap. If all its numbers end in `.0`, as from pandas, that goes."""
     if not (column := grid.column(place)):
         return [""] * len(grid.lines)
-    texts = ["" if value is None else text_of(value) for value in column.distinct]
-    if all(re.fullmatch(r"\d+[.,]0", text) for text in texts if text[:1].isdigit()):
+    texts = [it if isinstance(it, str) else "" if it is None else text_of(it) for it in column.distinct]
+    if all(_POINT_ZERO.fullmatch(text) for text in texts if text[:1].isdigit()):
         texts = [text[:-2] if text[:1].isdigit() else text for text in texts]
     return np.array(texts, object)[column.codes].tolist()
 

@@ -17,6 +17,7 @@ from regionmatch.index.store import (
     Shard,
     ShardEntry,
     Store,
+    attribute_dtypes,
     damage,
     finished_shards,
     manifest_name,
@@ -34,6 +35,7 @@ class VerifyReport:
 
     `unnamed` counts dropped images whose keys were themselves damaged. The next `index` finds those too.
     `went_back_to` is the version that was checked in place of a damaged manifest's, or 0 if none is whole.
+    `lost_attributes` names the attributes that a repair took from some images. `index` needs their table again.
     """
 
     version: int
@@ -43,6 +45,7 @@ class VerifyReport:
     dropped: list[str] = field(default_factory=list)
     unnamed: int = 0
     went_back_to: int | None = None
+    lost_attributes: list[str] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
@@ -132,6 +135,15 @@ def _only_uploads_came(job: Job, checked: Manifest | None) -> bool:
     return bool(checked and job.run.begun and not job.store.has_job_after(checked.version))
 
 
+def _lost_attributes(store: Store, manifest: Manifest | None, bad: list[Unit], went_back: bool) -> list[str]:
+    """Those of the dropped shards. After going back, also those of the shards that the older version does not name."""
+    shards = [unit for unit in bad if isinstance(unit, ShardEntry)]
+    if went_back:
+        named = {shard.name for shard in manifest.shards} if manifest else set()
+        shards += [entry for _, entry in finished_shards(store.files, but=named)]
+    return list(attribute_dtypes(shards))
+
+
 def _attempt(job: Job, repair: bool) -> VerifyReport | None:
     """Check the newest version, and perhaps repair it. None means that another run has replaced it meanwhile."""
     store = job.store
@@ -149,6 +161,7 @@ def _attempt(job: Job, repair: bool) -> VerifyReport | None:
         if not (published := publish_draft(job, replace(draft, version=report.version), whole)):
             return None
         report.version, report.repaired = published.version, True
+        report.lost_attributes = _lost_attributes(store, manifest, bad, report.went_back_to is not None)
     return report
 
 

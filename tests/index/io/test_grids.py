@@ -38,7 +38,7 @@ def column(*cells):
         PLAIN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
         PLAIN.replace(",", " | ").replace("\n", "\r").encode("utf-8-sig"),
         PLAIN.replace("\n", ",,\n") + ",,,,\n \n",
-        PLAIN.replace("é", "e\u0301").replace("Tie,", "Tie"),
+        PLAIN.replace("é", "e\u0301").replace("Tie,", "Tie").replace(" ", "\u00a0"),
         "sep=:\n" + PLAIN.replace(",", ":"),
         "Spring,,\n,,\nExported,2024,\n" + PLAIN,
         "Hats, tops and ties\n\n" + PLAIN.replace(",", ";").replace(".", ","),
@@ -94,6 +94,7 @@ def test_other_columns_settle_an_ambiguous_one():
         (["1", "2", "3", "4", "ask"], "x is text, since 'ask' on line 6 is not a number"),
         (["1,5", "2.5", "3.5"], "x is text, since '1,5' on line 2"),
         (["$1", "2 €"], "several currencies"),
+        (["44610", "44611", "45000", "43000", "44000"], "if it should be a date"),
         (["1", "#DIV/0!"], "x has #DIV/0! on line 3"),
     ],
 )

@@ -89,7 +89,7 @@ def test_a_gallery_is_a_column_of_images(saved, header):
         ("regex:(", "not a regular expression"),
         (r"regex:\d", "needs a group"),
         ("regex:(obj)", "matches no file's name, such as 1.jpg"),
-        ("foldr", "takes folder, regex:PATTERN or a CSV"),
+        ("foldr", "takes folder, regex:PATTERN, attribute:COLUMN or a CSV"),
         (["a"], "labels must be"),
         ({"x.jpg": "x"}, "no row names one stored image"),
         ({"a/1.jpg": "x", "/p/a/1.jpg": "y"}, "both 'x' and 'y'"),

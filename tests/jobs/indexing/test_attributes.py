@@ -57,7 +57,7 @@ def everything(store):
 @pytest.fixture
 def index(photos, store, tmp_path):
     def run(text=TABLE, source=photos, **options):
-        (tmp_path / "table.csv").write_text(text)
+        (tmp_path / "table.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
         return rm.build(source, store, attributes=tmp_path / "table.csv", **options)
 
     return run
@@ -155,6 +155,15 @@ def test_a_list_stores_its_columns_only_as_the_attributes_table(index, store, tm
     assert b"Private" not in everything(store)
 
 
+def test_remarks_beside_the_table_and_values_that_differ_only_in_case_are_noted(index, store):
+    notes = index("id,kind,,\n0,Top hat,,Check this\n1,Top hat\n2,top hat,,\n").attributes.notes
+    assert own(store)["0.png"] == {"kind": "Top hat"}
+    assert notes == [
+        "column 4 has no header, so it is not stored",
+        "kind has 'top hat' on line 4, which counts as another value than 'Top hat'",
+    ]
+
+
 def test_a_dropped_column_and_the_rows_of_other_images_leave_no_trace(index, store):
     index("id,kind,cost\n0,Hat,Private\nElsewhere,Unsold,1\n")
     assert index("id,kind,cost\n0,Hat,Private\n", columns=["kind"]).attributes.dropped == ["cost"]
@@ -183,6 +192,7 @@ def test_each_source_keeps_its_own_table_and_mixed_kinds_become_text(index, phot
         ("id,kind\n0,Hat\n", {}, "2 of the 3 images that have attributes have no row.*max_removed"),
         ("id,kind\nA,Hat\n", {}, "no row of .* names an image, such as .*0.png; its column 'id' begins with 'A'"),
         ("0,Hat\n1,Cap\n2,Coat\n", {}, "add a header"),
+        ("id,kind\n0,a\n1,Café\n".encode("cp1252"), {}, "line 3, column kind: the text is not UTF-8"),
         ("id,kind\n", {}, "no rows"),
         ("id,a,a\n0,1,2\n", {}, "two columns headed 'a'"),
         ("id,a\n0,1\n4.00638E+12,2\n", {}, "line 3: a spreadsheet has put"),
@@ -190,7 +200,7 @@ def test_each_source_keeps_its_own_table_and_mixed_kinds_become_text(index, phot
         ("id" + "".join(f",c{n}" for n in range(101)) + "\n0" + ",x" * 101, {}, "101 attributes.*columns"),
         ("id,a\n0," + "x" * 40_000, {}, "line 2, column a: it has 40,000 characters"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_bad_table_is_refused_with_its_cause_and_changes_nothing(index, store, text, options, message):
     index()
@@ -248,7 +258,9 @@ def test_a_damaged_attribute_is_found_and_never_served(index, store):
     chunk.write_bytes(chunk.read_bytes().replace(b"Hat", b"Cat"))
     with pytest.raises(rm.Error, match="wrong checksum"):
         own(store)
-    assert "attribute_kind.values" in rm.verify(store, repair=True).damaged[0]["file"]
+    report = rm.verify(store, repair=True)
+    assert "attribute_kind.values" in report.damaged[0]["file"]
+    assert report.lost_attributes == ["kind", "price", "sale", "added"]
     index()
     assert own(store) == STORED
 
@@ -262,7 +274,7 @@ def test_evaluate_takes_its_labels_from_attributes(index, store):
 
 def test_one_images_attributes_take_the_stores_kinds():
     kinds = {"year": "number", "size": "text"}
-    record = checked_attributes({"year": "2012", "size": 38, "on": date(2024, 1, 2), "none": None}, kinds)
+    record = checked_attributes({"Year": "2012", "size": 38, "on": date(2024, 1, 2), "none": None}, kinds)
     assert record == {"year": 2012, "size": "38", "on": "2024-01-02"}
     assert columns_from([record, {}], kinds)["on"].tolist() == [date(2024, 1, 2), None]
     for bad in {"year": "soon"}, {"tags": ["a"]}, {"id": "1"}, {"": 1}, {"size": "a\0b"}, ["year"]:
