@@ -1,19 +1,21 @@
 """`regionmatch duplicates`."""
 
 from itertools import islice
-from typing import Annotated, Unpack
+from typing import Annotated, Any
 
 from typer import Option
 
 import regionmatch as rm
 from regionmatch.cli.options import Json, Store, flags
 from regionmatch.cli.output import counted, print_json, say, warn
+from regionmatch.index.query import FilterOptions
+from regionmatch.index.runtime import declared
 from regionmatch.jobs.core import JobOptions
 
 _NAMED_FILES = 10
 
 
-@flags(JobOptions)
+@flags(FilterOptions, JobOptions, only=("where", *declared(JobOptions)))
 def duplicates(
     store: Store,
     out: Annotated[str | None, Option(metavar="DIR", help="Write a page to review and a table here.")] = None,
@@ -21,7 +23,7 @@ def duplicates(
     against: Annotated[str | None, Option(metavar="STORE", help="Pair images only with those of this store.")] = None,
     distinct: Annotated[str | None, Option(metavar="FILE", help="A CSV of pairs that are no copies.")] = None,
     json: Json = False,
-    **options: Unpack[JobOptions],
+    **options: Any,
 ) -> None:
     """Group the files that show one picture, with the one to keep first. Nothing is deleted."""
     from rich.filesize import decimal

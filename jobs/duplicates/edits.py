@@ -24,22 +24,19 @@ from regionmatch.index.edits import (
     partners,
 )
 from regionmatch.index.errors import Error, ImageError
-from regionmatch.index.store import Original, Snapshot, original_of, read_originals
+from regionmatch.index.store import Original, read_originals
 from regionmatch.jobs.core import Job
+from regionmatch.jobs.duplicates.stores import Stores
 from regionmatch.jobs.duplicates.workers import on_workers
-
-Image = tuple[int, int]
-"""A store, 0 for the job's own and 1 for the one it runs against, and a row of it."""
-
 
 Guesses = dict[tuple[int, int], np.ndarray | None]
 
 
 class Edit(NamedTuple):
-    """`second` was made from `first`, as far as their pixels tell. `outline` is where it lies in `first`."""
+    """Image `second` was made from `first`, as far as their pixels tell. `outline` is where it lies in `first`."""
 
-    first: Image
-    second: Image
+    first: int
+    second: int
     changes: list[str]
     outline: Outline
 
@@ -48,7 +45,7 @@ class Edits(NamedTuple):
     """The edits, and the images whose files could not be read."""
 
     found: list[Edit]
-    unchecked: set[Image]
+    unchecked: set[int]
 
 
 class _Pair(NamedTuple):
@@ -94,20 +91,18 @@ def _confirm(pairs: Sequence[_Pair]) -> Iterator[Finding | _Unread | None]:
 
 
 class _EditSearch:
-    """The steps of one run. Images are numbered by their place in `images`."""
+    """The steps of one run. It counts images by their place in `images`, which holds their numbers in `stores`."""
 
-    def __init__(self, job: Job, snapshots: Sequence[Snapshot], images: np.ndarray) -> None:
-        self.job, self.snapshots, self.images = job, snapshots, images
+    def __init__(self, job: Job, stores: Stores, images: np.ndarray) -> None:
+        self.job, self.stores, self.images = job, stores, images
         self.unchecked: set[int] = set()
         self.findings: dict[tuple[int, int], Finding] = {}
 
-    def image(self, number: int) -> Image:
-        store, row = self.images[number].tolist()
-        return store, row
+    def image(self, place: int) -> int:
+        return int(self.images[place])
 
-    def original(self, number: int) -> Original:
-        store, row = self.image(number)
-        return original_of(self.snapshots[store], row)
+    def original(self, place: int) -> Original:
+        return self.stores.original(self.image(place))
 
     def ballot(self) -> Ballot:
         total = len(self.images)
@@ -125,7 +120,7 @@ class _EditSearch:
                 else:
                     self.unchecked.add(due)
                     offsets.append(offsets[-1])
-        camps = self.images[:, 0] if len(self.snapshots) > 1 else np.arange(total)
+        camps = np.arange(total) if self.stores.other is None else self.images >= self.stores.offset
         return Ballot(
             np.array(offsets),
             np.frombuffer(spots, np.float16).reshape(-1, 4),
@@ -169,24 +164,12 @@ def _proposed(ballot: Ballot, matches: NearCodes, numbers: Iterable[int], few: b
     return guesses
 
 
-def _keepers(snapshots: Sequence[Snapshot], groups: Iterable[Sequence[Image]]) -> np.ndarray:
-    """(images, 2): the store and row of every image that is not a further member of a group."""
-    taking = [snapshot.live.copy() for snapshot in snapshots]
-    for group in groups:
-        for store, row in group[1:]:
-            taking[store][row] = False
-    return np.concatenate(
-        [np.column_stack([np.full(rows.sum(), store), np.flatnonzero(rows)]) for store, rows in enumerate(taking)]
-    )
-
-
-def find_edits(job: Job, snapshot: Snapshot, against: Snapshot | None, groups: Iterable[Sequence[Image]]) -> Edits:
-    """The edits within a store, or between it and another. A group takes part through its first image.
+def find_edits(job: Job, stores: Stores, numbers: np.ndarray) -> Edits:
+    """The edits among some images. With two stores, only those that have an image in each.
 
     It reads every image, since a crop shares too little with its original in what a store holds.
     """
-    snapshots = [snapshot] if against is None else [snapshot, against]
-    search = _EditSearch(job, snapshots, _keepers(snapshots, groups))
+    search = _EditSearch(job, stores, numbers)
     if len(search.images) < 2:
         return Edits([], set())
     ballot = search.ballot()

@@ -110,9 +110,8 @@ def _similar(job: Job, stores: Stores, numbers: np.ndarray) -> Iterator[np.ndarr
     return (pairs for _, pairs in run(_pairs, stretches))
 
 
-def find_families(job: Job, stores: Stores) -> list[list[int]]:
-    """The numbers of each family's images. With two stores, only the families that have images in both."""
-    numbers = stores.numbers()
+def find_families(job: Job, stores: Stores, numbers: np.ndarray) -> list[list[int]]:
+    """The families among some ascending numbers. With two stores, only those that have images in both."""
     if len(numbers) < 2:
         return []
     _, firsts, contents = np.unique(stores.column("hashes", numbers).view("V16")[:, 0], True, True)

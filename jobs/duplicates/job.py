@@ -6,8 +6,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypedDict, Unpack
 
+import numpy as np
+
 from regionmatch.index.copies import Verdict, may_be_copies, same_shape
 from regionmatch.index.errors import Keyword, UsageError
+from regionmatch.index.query import Where, rows_allowed
 from regionmatch.index.runtime import spelled_out
 from regionmatch.index.store import Location, Snapshot, Store
 from regionmatch.jobs.core import Job, JobOptions
@@ -116,21 +119,22 @@ def _groups(job: Job, stores: Stores, checked: Checked, distinct: Distinct) -> t
     return groups, matches
 
 
-def _edits(job: Job, stores: Stores, checked: Checked, groups: list[list[Member]], distinct: Distinct) -> list[Edited]:
+def _edits(
+    job: Job, stores: Stores, numbers: np.ndarray, checked: Checked, groups: list[list[Member]], distinct: Distinct
+) -> list[Edited]:
     from regionmatch.jobs.duplicates.edits import find_edits
 
-    # A link shows nothing new, so it takes no part, like any other member behind a keeper.
-    # With two stores a member of the other one stands for its group, since our own images are paired only with those.
+    # One member stands for each group, and for each file's links. With two stores it is one of the other store, since
+    # our own images are paired only with those.
     ordered = (sorted(members, key=lambda it: not it.reference) for members in (*groups, *checked.links))
-    sets = [[stores.place(member.number) for member in members] for members in ordered]
-    found, unread = find_edits(job, stores.own, stores.other, sets)
-    for image in unread:
-        checked.unchecked.setdefault(stores.number(*image), "it could not be read or decoded")
+    behind = [member.number for members in ordered for member in members[1:]]
+    found, unread = find_edits(job, stores, np.setdiff1d(numbers, np.array(behind, np.int64)))
+    for number in unread:
+        checked.unchecked.setdefault(number, "it could not be read or decoded")
     edits = []
     for edit in found:
-        numbers = stores.number(*edit.first), stores.number(*edit.second)
-        first, second = map(stores.original, numbers)
-        if not distinct.parts((numbers[0], first.hash), (numbers[1], second.hash)):
+        first, second = stores.original(edit.first), stores.original(edit.second)
+        if not distinct.parts((edit.first, first.hash), (edit.second, second.hash)):
             outline = [[round(float(share), 4) for share in corner] for corner in edit.outline]
             edits.append(Edited(first, second, list(edit.changes), outline))
     return sorted(edits, key=lambda edit: (edit.first.key, edit.second.key))
@@ -154,6 +158,7 @@ def duplicates(
     edits: bool = False,
     against: Location | None = None,
     distinct: str | os.PathLike[str] | None = None,
+    where: Where = None,
     **options: Unpack[JobOptions],
 ) -> Duplicates:
     """Group the files that show one picture, so that keeping each group's first file loses no picture.
@@ -164,17 +169,20 @@ def duplicates(
     edits:    also find the pictures that were made from one another, such as by cropping or mirroring.
     against:  another store. Only groups and edits that have an image in each store are reported.
     distinct: a CSV file of pairs, `first,second`, that must never share a group.
+    where:    conditions on attributes. Only the images of `store` that meet them take part; `against` stays whole.
     """
     with Job("duplicates", store, **options) as job:
         stores = Stores(job.read(), _other(job, against))
+        rows = rows_allowed(stores.own, {"where": where})
+        numbers = stores.numbers(rows)
         marked = Distinct(stores, distinct)
         folder = None if out is None else output_folder(out)
-        checked = check(job, stores, find_families(job, stores))
+        checked = check(job, stores, find_families(job, stores, numbers))
         groups, matches = _groups(job, stores, checked, marked)
-        edited = _edits(job, stores, checked, groups, marked) if edits else []
+        edited = _edits(job, stores, numbers, checked, groups, marked) if edits else []
         report = Duplicates(
             stores.own.manifest.version,
-            stores.own.images,
+            len(rows),
             [[member.key for member in group] for group in groups],
             edits=[
                 EditedPair(first=it.first.key, second=it.second.key, changes=it.changes, outline=it.outline)

@@ -26,9 +26,9 @@ class Stores(NamedTuple):
     def offset(self) -> int:
         return len(self.own.live)
 
-    def numbers(self) -> np.ndarray:
-        """The numbers of all the images, ascending."""
-        return np.concatenate([it.rows + side * self.offset for side, it in enumerate(self.snapshots)])
+    def numbers(self, rows: np.ndarray) -> np.ndarray:
+        """The numbers of some ascending rows of `own`, and then those of all the images of `other`."""
+        return rows if self.other is None else np.concatenate([rows, self.other.rows + self.offset])
 
     def place(self, number: int) -> tuple[int, int]:
         """An image's store, which is 0 for `own` and 1 for `other`, and its row there."""

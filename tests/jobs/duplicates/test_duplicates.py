@@ -301,3 +301,14 @@ def test_a_distinct_file_in_another_encoding_is_refused_and_not_ignored(here, tm
     table.write_text(text, "cp1252", "replace")
     with pytest.raises(rm.UsageError, match="save it as CSV UTF-8"):
         rm.duplicates(tmp_path / "s.rm", distinct=table)
+
+
+def test_where_limits_the_images_that_take_part(here, tmp_path, capsys):
+    mirrored = saved(scaled(sample(), 0.9).transpose(Image.Transpose.FLIP_LEFT_RIGHT))
+    files = {"a.jpg": ORIGINAL, "b.jpg": ORIGINAL, "small.jpg": SMALLER, "mirrored.png": mirrored}
+    assert groups_of(tmp_path, files, where="width>200") == [["a.jpg", "b.jpg"]]
+    assert run(["duplicates", "--store", str(tmp_path / "s.rm"), "--where", "width<230", "--edits", "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert (found["images"], found["groups"]) == (2, [])
+    assert named(sorted([it["first"], it["second"]]) for it in found["edits"]) == [["mirrored.png", "small.jpg"]]
+    assert groups_of(tmp_path, where="width>9000", edits=True) == []
