@@ -93,7 +93,7 @@ class Versions(Follower[Served]):
             if status and status.store == snapshot.store.location and status.version >= snapshot.manifest.version:
                 self.update()  # The number alone cannot tell whether another store has been put in place.
             else:
-                self.opened = self._ready(snapshot)
+                self.hold(self._ready(snapshot), snapshot.manifest.version)
 
     def _warmed(self, store: Store, roots: Roots, served: Served) -> Served:
         before = served.collection

@@ -79,7 +79,7 @@ class Follower(Generic[Opened]):
         return self.opened
 
     def hold(self, opened: Opened, version: int) -> None:
-        """Move to a version that the caller has just published, and so need not read."""
+        """Move to a version that this process has just published, and so need not read."""
         self.opened, self._mark = opened, None
         with suppress(StoreError):
             self._mark = _mark(self.store, version)

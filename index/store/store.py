@@ -29,6 +29,10 @@ def version_of(name: str) -> int:
     return int(match[1]) if (match := _MANIFEST.fullmatch(name)) else 0
 
 
+def _highest(names: list[str]) -> int:
+    return max(map(version_of, names), default=0)
+
+
 class Store:
     """A folder or S3 prefix that is a store, or may become one. Naming it touches nothing."""
 
@@ -84,8 +88,8 @@ class Store:
     def version(self) -> int:
         """The newest version's number, or 0 before the first."""
         start = self._listed or self._hint()
-        names = (start and self.files.series(manifest_name, start)) or self.files.names("manifests")
-        version = max(map(version_of, names), default=0)
+        version = start and _highest(self.files.series(manifest_name, start))
+        version = version or _highest(self.files.names("manifests"))
         if is_s3(self.location):  # There any start will do. On disk it must be one after which no number is missing.
             self._listed = version
         return version

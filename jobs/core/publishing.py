@@ -17,7 +17,7 @@ Draft = TypeVar("Draft", bound=Manifest | None)
 
 RACES = 50
 """How many races for a version's number may be lost before giving up."""
-_MANY_UNCOVERED = 2048  # Uploads that came during a job. Searches embed fewer by themselves.
+_MANY_UNCOVERED = 512  # Uploads that came during a job. Every search scores them all, until the prefilter has them.
 _SMALL_ROWS = SHARD_ROWS // 16
 _MANY_SMALL = 32
 

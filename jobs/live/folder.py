@@ -1,6 +1,6 @@
 """Writing to a folder of uploads. It changes before the store does, so `index` can finish any change."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -17,6 +17,7 @@ from regionmatch.index.sources import (
     record_beside,
     record_name,
 )
+from regionmatch.index.store import Snapshot
 from regionmatch.index.store.backends import TEMPORARY, open_files
 from regionmatch.jobs.live.changes import Addition, Change
 
@@ -97,9 +98,10 @@ class UploadFolder:
         with suppress(StoreError):
             self._files.delete([name for name in names if record_beside(name)])
 
-    def clear_left_over(self, stored: Container[str]) -> None:
+    def clear_left_over(self, newest: Snapshot) -> None:
         """Delete what killed writers left over a day ago: images with no record or row, and half records."""
         files, before = self._files, self._files.now() - _LEFT_OVER_SECONDS
+        stored = set(map(newest.key, newest.under(self.location).tolist()))
         names = [file.name for file in files.walk("images") if file.modified < before]
         unused = ((name, record_beside(name)) for name in names if f"{self.location}/{name}" not in stored)
         doomed = [name for name, at in unused if at and not ((record := self._read(at)) and record.image == name)]

@@ -114,11 +114,13 @@ class Tidier:
         if is_due(self._latest().manifest):
             self._wake.set()
 
-    def close(self, wait: bool) -> None:
+    def stop(self) -> None:
+        """End the thread, once it has done what is due."""
         self._closing = True
         self._wake.set()
-        if wait:
-            self._thread.join()
+
+    def join(self) -> None:
+        self._thread.join()
 
     def _work(self) -> None:
         unswept = False
@@ -129,7 +131,7 @@ class Tidier:
             due = written and is_due(self._latest().manifest)
             if (due or (quiet and (written or unswept))) and time.monotonic() - self._failed > _PAUSE_SECONDS:
                 self._try()
-                unswept = written  # The newest versions are still in their grace period.
+            unswept = written or (unswept and not quiet)  # The newest versions are still in their grace period.
             if closing:
                 return
 
@@ -139,7 +141,7 @@ class Tidier:
             if sweeps or is_due(latest.store.latest()):
                 tidy(latest.store, latest.roots, sweeps)
             if self._swept < 0:
-                self._folder.clear_left_over(set(newest_snapshot(latest.store, latest.roots, latest).keys()))
+                self._folder.clear_left_over(newest_snapshot(latest.store, latest.roots, latest))
             if sweeps:
                 self._swept = time.monotonic()
         except Exception as error:

@@ -3,6 +3,7 @@
 import os
 import queue
 import threading
+import weakref
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 
@@ -74,15 +75,15 @@ class Publisher:
             self._waiting.put((change, future))
         return future
 
-    def close(self, tidy: bool = True) -> None:
-        """Publish what is waiting, and stop. With `tidy`, also wait for any tidying that is due."""
+    def close(self, wait: bool = True) -> None:
+        """Stop, once what is waiting is published and any tidying that is due is done."""
         if os.getpid() == self._process:
             with self._closing:
                 self._closed = True
                 self._waiting.put(None)
-            self._thread.join()
-            self._tidier.close(tidy)
-            self._folder.close()
+            if wait:
+                self._thread.join()
+                self._tidier.join()
 
     def _work(self) -> None:
         while True:
@@ -91,6 +92,8 @@ class Publisher:
                 taken.append(self._waiting.get())
             self._commit([it for it in taken if it and it[1].set_running_or_notify_cancel()])
             if None in taken:
+                self._tidier.stop()
+                self._folder.close()
                 return
             del taken  # It holds the images.
 
@@ -109,17 +112,24 @@ class Publisher:
             future.set_exception(outcome) if isinstance(outcome, Error) else future.set_result(outcome)
 
 
+def _abandon(publisher: Publisher) -> None:
+    """End the threads of a writer that was never closed. One of those may be collecting it, and cannot wait."""
+    publisher.close(wait=threading.current_thread() is threading.main_thread())
+
+
 class Writer:
     """Adds and removes uploads. Threads may share it, and their changes then share versions."""
 
     def __init__(self, store: Location, *, uploads: Location, root: AnyRoots = None) -> None:
         self._publisher = Publisher(store, uploads, root)
+        self._forgotten = weakref.finalize(self, _abandon, self._publisher)
 
     def __enter__(self) -> "Writer":
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *error: object) -> None:
-        self._publisher.close(tidy=kind is not KeyboardInterrupt)
+        self._forgotten.detach()
+        self._publisher.close(wait=kind is not KeyboardInterrupt)
 
     def close(self) -> None:
         """Wait for the changes under way, and for any tidying."""

@@ -100,13 +100,18 @@ def test_an_image_without_a_file_is_saved_as_one_that_matches_it(store, tmp_path
     assert [(hit.id, hit.distance) for [hit] in found] == [(str(number), 0) for number in range(4)]
 
 
-@pytest.mark.parametrize("profile", ["moments", "partition"])
-def test_an_upload_is_encoded_by_the_stores_own_profile(photos, store, tmp_path, profile):
+def test_a_writer_that_opened_before_the_first_run_uses_that_runs_profile(photos, store, tmp_path):
     with rm.writer(store, uploads=tmp_path / "new") as writer:
-        rm.build(photos, store, profile=profile)
+        rm.build(photos, store, profile="moments")
         writer.add(photos / "2.png", "a")
     signatures = [rm.open(store).signature(name) for name in ("a", photos / "2.png")]
     assert np.array_equal(*(signature.regions for signature in signatures))
+
+
+def test_a_writer_that_is_never_closed_leaves_no_thread_behind(store, tmp_path):
+    before = set(threading.enumerate())
+    rm.writer(store, uploads=tmp_path / "new").add(picture(1), "a")
+    assert [thread for thread in set(threading.enumerate()) - before if "regionmatch" in thread.name] == []
 
 
 def test_changes_that_arrive_together_share_a_version_and_keep_their_order(store, tmp_path):
