@@ -118,8 +118,8 @@ def typed_columns(grid: Grid, places: Mapping[str, int], margins: np.ndarray) ->
         columns = {name: _read(grid, name, it, margins, notes) for name, it in coded.items()}
         sure = {next(iter(it.readings)) for it in columns.values() if len(it.readings) == 1}
         for name, it in columns.items():
-            values = map(_chosen(grid, it, sure, notes).get, it.texts) if it.readings else (s or None for s in it.texts)
-            coded[name] = Coded(list(values), it.codes)
+            read = map(_chosen(grid, it, sure, notes).get, it.texts) if it.readings else (s or None for s in it.texts)
+            coded[name] = Coded(list(read), it.codes)
     distinct = {name: _narrowed(Cells.of(it.distinct)) for name, it in coded.items()}
     for name, (values, present) in distinct.items():
         given = values[present] if values.dtype.kind in "if" and grid.separator else values[:0]

@@ -33,7 +33,10 @@ def stored_text(text: str) -> str:
 
 
 def checked_attributes(given: object, kinds: Mapping[str, Kind]) -> dict[str, JsonValue]:
-    """One image's attributes as JSON values, in the `kinds` that the store has. Absent ones are left out."""
+    """One image's attributes as JSON values, in the `kinds` that the store has. Absent ones are left out.
+
+    So is `id`, as it is from a table's row, since the image has its own.
+    """
     if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
         raise UsageError('attributes must map names to values, as {"gender": "Men"} does')
     spellings = {plain_header(name): name for name in kinds} | {name: name for name in kinds}
@@ -43,9 +46,7 @@ def checked_attributes(given: object, kinds: Mapping[str, Kind]) -> dict[str, Js
     check_names({*kinds, *named})
     for name, value in named.items():
         try:
-            if name.casefold() == "id":
-                raise UsageError("an image's id is not among its attributes")
-            if (plain := plain_value(value)) is not None:
+            if name.casefold() != "id" and (plain := plain_value(value)) is not None:
                 plain = as_kind(plain, kinds[name]) if name in kinds else plain
                 record[name] = stored_text(plain) if isinstance(plain, str) else json_value(plain)
         except UsageError as error:

@@ -28,7 +28,8 @@ def attribute_arrays(columns: Iterable[str]) -> dict[str, str]:
 
     An attribute may have any name. Its array's name is safe in a path, also on a disk that ignores case.
     """
-    arrays, taken = {}, set()
+    arrays: dict[str, str] = {}
+    taken = set()
     for name in sorted(column.removeprefix(ATTRIBUTE) for column in columns if column.startswith(ATTRIBUTE)):
         array = ARRAY + re.sub(r"\W+", "_", name, flags=re.ASCII)[:48]
         while array.lower() in taken:

@@ -93,9 +93,10 @@ def images_named(images: NamedImages, texts: Sequence[str]) -> list[list[int]]:
         if name in wanted:
             found.setdefault(name, []).append(place)
     ends = {text: _START.sub("", text.replace("\\", "/")) for text in wanted - found.keys()}
-    for plain, cut in product((composed, folded), (str, _without_extension)):
+    for plain, bare in product((composed, folded), (False, True)):
         if left := {text: plain(end) for text, end in ends.items() if text not in found}:
-            by_end = ending_in(list(map(cut, images.keys)), set(left.values()), plain)
+            keys = list(map(_without_extension, images.keys)) if bare else images.keys
+            by_end = ending_in(keys, set(left.values()), plain)
             found |= {text: by_end[end] for text, end in left.items() if end in by_end}
 
     folder = cache(partial(normalise, roots=images.roots))

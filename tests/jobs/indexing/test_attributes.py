@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import tarfile
 from datetime import UTC, date, datetime
 from unittest import mock
@@ -17,6 +18,7 @@ from regionmatch.cli.index import print_build
 from regionmatch.index.store.attributes import attributes_of
 from regionmatch.index.store.records import checked_attributes, columns_from
 from regionmatch.jobs.indexing import encoding
+from regionmatch.jobs.live.writing import writer
 from tests.support.world import album, counts, picture, put, snapshot
 
 pytestmark = pytest.mark.usefixtures("inline")
@@ -272,11 +274,41 @@ def test_evaluate_takes_its_labels_from_attributes(index, store):
         rm.evaluate(store, labels="attribute:kinds")
 
 
+def test_an_upload_keeps_its_own_attributes_whatever_the_table_says(index, photos, store, tmp_path):
+    index()
+    with writer(store, uploads=tmp_path / "uploads") as live:
+        live.add(picture(9), id="new", attributes={"kind": "Coat", "price": "7", "since": date(2020, 1, 2)})
+    sources, before = [photos, tmp_path / "uploads"], own(store)
+    assert {"kind": "Coat", "price": 7, "since": date(2020, 1, 2)} in before.values()
+    for given in photos, sources:
+        report = index(TABLE + "new,Sock,1,true,\n", given)
+        assert (own(store), report.attributes.updated) == (before, 0)
+    assert (report.attributes.unmatched, report.attributes.missing) == (0, 1)
+    rm.build(sources, tmp_path / "again", attributes=tmp_path / "table.csv")
+    assert (own(tmp_path / "again"), ids(tmp_path / "again")) == (before, ids(store))
+
+
+def test_random_changes_leave_the_attributes_that_a_fresh_store_has(index, photos, store, tmp_path):
+    rng = random.Random(3)
+    cells = [["1", "2.5", ""], ["1", "XL"], ["true", "false", ""], ["2024-01-02", "2024-01-02 03:04"], [""]]
+    for step in range(8):
+        put(photos, {f"{rng.randrange(6)}.png": picture(rng.randrange(8))})
+        columns = dict(zip(rng.sample("abc", 2), rng.choices(cells, k=2), strict=True))
+        rows = ([f"{n}.png", f"P{n}-{rng.randrange(2)}", *map(rng.choice, columns.values())] for n in range(6))
+        text = "\n".join(map(",".join, [["file", "id", *columns], *rng.sample(list(rows), 4)]))
+        index(text, max_removed=1)
+        version = rm.compact(store).version if step % 3 == 2 else rm.status(store).version
+        rm.build(photos, fresh := tmp_path / f"fresh{step}", attributes=tmp_path / "table.csv")
+        assert (own(store), ids(store)) == (own(fresh), ids(fresh))
+        assert rm.status(store).attributes == rm.status(fresh).attributes
+        assert index(text).version == version
+
+
 def test_one_images_attributes_take_the_stores_kinds():
     kinds = {"year": "number", "size": "text"}
-    record = checked_attributes({"Year": "2012", "size": 38, "on": date(2024, 1, 2), "none": None}, kinds)
+    record = checked_attributes({"Year": "2012", "size": 38, "on": date(2024, 1, 2), "none": None, "id": 1}, kinds)
     assert record == {"year": 2012, "size": "38", "on": "2024-01-02"}
     assert columns_from([record, {}], kinds)["on"].tolist() == [date(2024, 1, 2), None]
-    for bad in {"year": "soon"}, {"tags": ["a"]}, {"id": "1"}, {"": 1}, {"size": "a\0b"}, ["year"]:
+    for bad in {"year": "soon"}, {"tags": ["a"]}, {"": 1}, {"size": "a\0b"}, ["year"]:
         with pytest.raises(rm.UsageError):
             checked_attributes(bad, kinds)
