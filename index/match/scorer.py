@@ -82,8 +82,8 @@ class RegionScorer:
         return costs
 
     def distances(self, block: Signatures, best: np.ndarray = UNPRUNED) -> np.ndarray:
-        if bounds := self._bounds:
-            return screened(block, best, lambda images: bounds(images, self._rule[0]), self._match)
+        if self._bounds:
+            return screened(block, best, self._bounds, self._rule[0], self._match)
         return self._match(block, best)
 
     def _match(self, block: Signatures, best: np.ndarray) -> np.ndarray:

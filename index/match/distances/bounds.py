@@ -27,6 +27,7 @@ from regionmatch.index.runtime import (
 _LEVELS = 256
 _SAMPLE = 32  # Stored regions by which the columns are chosen.
 _COVERED = 0.75  # The chosen columns are the fewest that hold this share of the sample's squared distances.
+_TRIAL = 48  # If most of this many images stay under the ceiling, bounding the rest would not pay.
 _ONES = np.ones(LANES, np.uint16)
 
 
@@ -74,18 +75,23 @@ def _bounds(
     regions: np.ndarray,
     demand: np.ndarray,
     knee: np.float32,
+    ceiling: float,
 ) -> np.ndarray:
-    """The cost rises with the squared distance, so only each lane's least one needs a root and a division."""
+    """The cost rises with the squared distance, so only each lane's least one needs a root and a division.
+
+    The trial is on the last images, because a prefilter puts its least promising candidates there.
+    """
     out, flat, width = np.empty(len(offsets) - 1, np.float32), regions.reshape(-1), regions.shape[1]
     table, used = np.empty(len(chosen) * _LEVELS * LANES, np.uint16), np.empty(len(chosen), np.intp)
-    one = load(_ONES, 0)
+    out[:], one = 0, load(_ONES, 0)
     for lane in range(0, len(demand), LANES):
         for index in range(len(chosen)):
             used[index], gap = columns[chosen[index]], load(query, chosen[index] * len(demand) + lane)
             for level in range(index * _LEVELS, (index + 1) * _LEVELS):
                 store(table, level * LANES, gap * gap)  # A gap below 0 wraps round, and its square is still right.
                 gap = gap - one
-        for image in range(len(out)):
+        under = 0
+        for image in range(len(out) - 1, -1, -1):
             first, last = offsets[image] * width, (offsets[image + 1] - 1) * width
             least = zero_sums(table) - one
             while first <= last:  # Four regions at a time. The last stands in for any beyond it.
@@ -100,17 +106,19 @@ def _bounds(
                     a, b = _add(a, table, at, flat, first + column), _add(b, table, at, flat, second + column)
                     c, d = _add(c, table, at, flat, third + column), _add(d, table, at, flat, fourth + column)
                 first, least = first + 4 * width, minimum(minimum(minimum(a, b), minimum(c, d)), least)
-            bound = total(cost_of(floats(least), knee) * load(demand, lane))
-            out[image] = out[image] + bound if lane else bound
+            out[image] += total(cost_of(floats(least), knee) * load(demand, lane))
+            under += out[image] <= ceiling
+            if image == len(out) - _TRIAL and 2 * under > _TRIAL and lane + LANES == len(demand):
+                break
     return out
 
 
 def euclidean_bounds(
-    query: np.ndarray, columns: np.ndarray, knee: np.float32, block: Signatures, demand: np.ndarray
+    query: np.ndarray, columns: np.ndarray, knee: np.float32, block: Signatures, demand: np.ndarray, ceiling: float
 ) -> np.ndarray:
     """(images,) float32: Σ demand · the cost of each query region's nearest partner, on some of the columns.
 
-    query is uint16 (columns, padded regions), and the block's regions are uint8.
+    query is uint16 (columns, padded regions), and the block's regions are uint8. `Bounds` describes the rest.
     """
     chosen = _telling(query, columns, block.regions, demand)
-    return _bounds(query, columns, chosen, block.offsets, block.regions, demand, knee)
+    return _bounds(query, columns, chosen, block.offsets, block.regions, demand, knee, ceiling)

@@ -1,5 +1,6 @@
 """Euclidean costs on chosen values. On means and standard deviations, that is Fréchet's for diagonal Gaussians."""
 
+import platform
 from functools import partial
 from typing import Any
 
@@ -22,6 +23,7 @@ from regionmatch.index.runtime import (
 )
 
 _TILE = 64  # Stored regions widened to the query's type at a time; they stay in the first-level cache.
+_PAIRED = platform.machine() == "x86_64"  # With NEON, pairs take more instructions than floats, for the same bits.
 
 
 @inline
@@ -72,7 +74,7 @@ def saturating(knee: float) -> Distance:
         across[:, : len(query)] = query[:, columns].T
         if query.dtype != np.uint8:
             return partial(_fill, across, columns, bend)
-        if (columns[::2] + 1).tolist() == columns[1::2].tolist():
+        if _PAIRED and (columns[::2] + 1).tolist() == columns[1::2].tolist():
             pairs = np.empty((len(columns) // 2, 2 * across.shape[1]), np.int16)
             pairs[:, ::2], pairs[:, 1::2] = across[::2], across[1::2]
             fill = partial(_fill, pairs, columns[::2].copy(), bend)

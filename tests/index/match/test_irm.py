@@ -3,7 +3,7 @@ import ot
 import pytest
 from hypothesis import given, strategies as st
 
-from regionmatch.index.match.costs import CostContext, bounds_of
+from regionmatch.index.match.costs import CostContext
 from regionmatch.index.match.distances.euclidean import saturating
 from regionmatch.index.match.irm import _one_way_bound, _return_bound, _scratch, demand_of
 from regionmatch.index.match.scorer import UNIFORM, RegionScorer
@@ -22,10 +22,9 @@ def images(draw, count):
     return [random.integers(1, levels, (random.integers(1, most + 1), 2 + VALUES), np.uint8) for _ in range(count)]
 
 
-def scorer(query, column=WEIGHT, columns=range(VALUES), screen=True, **rule):
+def scorer(query, column=WEIGHT, columns=range(VALUES), **rule):
     fill = saturating(KNEE)(query, CostContext(np.array(columns), "", None))
-    bounds = bounds_of(fill) if screen else None
-    return RegionScorer(query, lambda block, out: fill(block.regions, out), column, **rule, bounds=bounds)
+    return RegionScorer(query, lambda block, out: fill(block.regions, out), column, **rule)
 
 
 @given(images(20), st.sampled_from([WEIGHT, AREA, UNIFORM]))
@@ -71,9 +70,9 @@ def test_the_flows_use_all_the_weight_and_add_up_to_the_distance(pair):
     assert (flows.weights * flows.costs).sum() == pytest.approx(flows.distance, abs=1e-6)
 
 
-@given(images(150), st.integers(1, 20), st.sampled_from([{}, {"capacity": 1.7}, {"capacity": 1e6}]), st.booleans())
-def test_pruning_loses_none_of_the_nearest(batch, k, rule, screen):
-    block, match = Signatures.of(batch), scorer(batch[0], screen=screen, **rule)
+@given(images(150), st.integers(1, 20), st.sampled_from([{}, {"capacity": 1.7}, {"capacity": 1e6}]))
+def test_pruning_loses_none_of_the_nearest(batch, k, rule):
+    block, match = Signatures.of(batch), scorer(batch[0], **rule)
     whole, pruned = match.distances(block), match.distances(block, np.full(k, np.inf, np.float32))
     needed = whole <= np.sort(whole)[k - 1]
     assert np.array_equal(pruned[needed], whole[needed])
@@ -82,8 +81,7 @@ def test_pruning_loses_none_of_the_nearest(batch, k, rule, screen):
 
 def test_pruning_spares_most_images_the_greedy_loop():
     batch = list(np.random.default_rng(0).integers(1, 60, (2000, 16, 2 + VALUES), np.uint8))
-    distances = scorer(batch[0], screen=False).distances(Signatures.of(batch), np.full(1, np.inf, np.float32))
-    assert np.isinf(distances).mean() > 0.9
+    assert np.isinf(scorer(batch[0]).distances(Signatures.of(batch), np.full(1, np.inf, np.float32))).mean() > 0.9
 
 
 @given(images(2))
