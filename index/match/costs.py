@@ -4,6 +4,7 @@ A distance looks at a query once, and returns a function that fills blocks of co
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +28,8 @@ The function may give up, and leave lower values, once it sees that few bounds p
 """
 
 
-class BoundedFill(NamedTuple):
+@dataclass(frozen=True)
+class BoundedFill:
     """A `Fill` that can also bound an image's distance, for much less work than filling its costs."""
 
     fill: Fill

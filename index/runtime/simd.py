@@ -65,9 +65,10 @@ def _call(builder: Any, name: str, arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
-def _pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any, to: Any) -> Any:
-    data = context.make_array(kind)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [index]), to.as_pointer())
+def _pointer(context: Any, builder: Any, kind: Any, values: Any, to: Any) -> Any:
+    """A pointer to element `values[1]` of the array `values[0]`, whose Numba type is `kind`."""
+    data = context.make_array(kind)(context, builder, values[0]).data
+    return builder.bitcast(builder.gep(data, [values[1]]), to.as_pointer())
 
 
 def _shuffle(builder: Any, vector: Any, order: Any) -> Any:
@@ -97,7 +98,7 @@ def load(typing: Any, array: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
-        return builder.load(_pointer(context, builder, array, *values, vector), align=2)
+        return builder.load(_pointer(context, builder, array, values, vector), align=2)
 
     return (_LOADED[array.dtype](array, types.intp), emit) if array.dtype in _LOADED and array.layout == "C" else None
 
@@ -107,7 +108,7 @@ def load_one(typing: Any, array: Any, index: Any) -> Any:
     """The float32, or the pair of int16, at a flat index of a contiguous array, in every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        word = builder.load(_pointer(context, builder, array, *values, _INT), align=2)
+        word = builder.load(_pointer(context, builder, array, values, _INT), align=2)
         return builder.bitcast(_repeat(builder, word), context.get_value_type(signature.return_type))
 
     fits = array.dtype in (types.float32, types.int16) and array.layout == "C"
@@ -119,7 +120,7 @@ def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
     """Write a vector at a flat index of a contiguous array of its own type."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(values[2], _pointer(context, builder, array, *values[:2], values[2].type), align=2)
+        builder.store(values[2], _pointer(context, builder, array, values, values[2].type), align=2)
 
     fits = array.dtype == value.element and array.layout == "C"
     return (types.void(array, types.intp, value), emit) if fits else None

@@ -35,7 +35,7 @@ def _first_with(table: np.ndarray, row: int, left: int, value: np.float32) -> np
 
 
 @inline
-def _cheapest_join(table: np.ndarray, left: int, column: int) -> np.float32:
+def _cheapest_join(table: np.ndarray, left: int, column: np.intp) -> np.float32:
     """The least cost of joining the cluster in `column` to another. Each one's cost is left in the row `_COST`."""
     width, least = table.shape[1], splat(_NEVER)
     x, y, z = load_one(table, column), load_one(table, width + column), load_one(table, 2 * width + column)

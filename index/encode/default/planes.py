@@ -50,9 +50,9 @@ def lay_out(colours: np.ndarray, mask: np.ndarray, edge: float) -> tuple[np.ndar
     for row in range(height):
         y, pixel, place = f32((row + 0.5) / height - 0.5), row * width, start + row * stride
         for column in range(width):
-            at, seen = u(place + column), f32(mask[row, column])
+            spot, seen = u(place + column), f32(mask[row, column])
             bell = (f32(1) - f32(4) * squares[column]) * (f32(1) - f32(4) * y * y)
-            planes[VISIBLE, at], planes[_Y, at], planes[_X_SQUARED, at] = seen, y, squares[column]
+            planes[VISIBLE, spot], planes[_Y, spot], planes[_X_SQUARED, spot] = seen, y, squares[column]
             attention[u(pixel + column)] = (f32(edge) + bell * bell) * seen
         for plane in range(3):
             for column in range(width):

@@ -57,7 +57,7 @@ def _telling(query: np.ndarray, columns: np.ndarray, regions: np.ndarray, demand
         for other in range(len(columns)):
             larger += spreads[other] if spreads[other] > spreads[index] else np.float32(0)
         chosen[count] = index
-        count += larger <= _COVERED * whole
+        count += 1 if larger <= _COVERED * whole else 0
     return chosen[:count]
 
 
