@@ -21,7 +21,9 @@ def _multipliers() -> np.ndarray:
     return (state >> np.uint64(32)).astype(np.uint32) | np.uint32(1)
 
 
-_MULTIPLIERS = _multipliers()
+# Each multiplier is `_LOW` + 2¹⁶ · `_HIGH`, since processors multiply 16-bit numbers much faster than 32-bit ones.
+_LOW = _multipliers().astype(np.int16)
+_HIGH = ((_multipliers() - _LOW.astype(np.uint32)) >> 16).astype(np.uint16)
 
 
 @intrinsic
@@ -45,11 +47,12 @@ def _copy_and_check(source: np.ndarray, target: np.ndarray, start: int, row: int
     """Copy a signature's bytes to `target[start:]`, and give their checksum, which also depends on their row."""
     check = np.uint32((row + 1) * 0x9E3779B1 + len(source))
     for first in range(0, len(source), _SPAN):
-        check = np.uint32(check * np.uint32(0x85EBCA6B))
+        low, high = np.int32(0), np.uint16(0)
         for index in range(min(_SPAN, len(source) - first)):
             byte = source[np.uint64(first + index)]
             target[np.uint64(start + first + index)] = byte
-            check = np.uint32(check + np.uint32(byte * _MULTIPLIERS[index]))
+            low, high = np.int32(low + byte * _LOW[index]), np.uint16(high + byte * _HIGH[index])
+        check = np.uint32(check * np.uint32(0x85EBCA6B) + np.uint32(low) + (np.uint32(high) << 16))
     return check
 
 
