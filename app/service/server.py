@@ -117,7 +117,7 @@ def serve(
     gc.set_threshold(2000)  # The command delays garbage collection, which suits only a short run.
     Image.core.set_block_size(2**28)  # malloc returns a block this large to the system, and would keep small ones.
     quieten_libtiff()
-    versions.start()
+    versions.start(publisher.warm) if publisher else versions.start()
     server.run([listener])
     if publisher:
         publisher.close()

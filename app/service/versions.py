@@ -74,10 +74,12 @@ class Versions(Follower[Served]):
     def served(self) -> Served:
         return self.opened
 
-    def start(self) -> None:
-        threading.Thread(target=self._follow, name="regionmatch-versions", daemon=True).start()
+    def start(self, first: Callable[[], None] = lambda: None) -> None:
+        """Begin to follow the store. The service counts as starting until `first` has run too."""
+        threading.Thread(target=self._follow, args=[first], name="regionmatch-versions", daemon=True).start()
 
-    def _follow(self) -> None:
+    def _follow(self, first: Callable[[], None]) -> None:
+        first()
         while True:
             before = self.problem
             with self._moving:

@@ -57,6 +57,7 @@ from .writer import (
     finished_shards as finished_shards,
     maker as maker,
     read_finished as read_finished,
+    shard_files as shard_files,
     unique_name as unique_name,
     write_shard as write_shard,
 )

@@ -48,7 +48,8 @@ class Snapshot:
         opened = {shard.entry.name: shard for shard in earlier.shards} if earlier else {}
         self.shards: list[Shard] = [self._shard(entry, opened.get(entry.name)) for entry in manifest.shards]
         wanted = manifest.prefilter.files() if manifest.prefilter else []
-        self._derived: dict[File, np.ndarray | None] = {it: earlier and earlier._derived.get(it) for it in wanted}
+        mapped = earlier._derived if earlier else {}
+        self._derived: dict[File, np.ndarray | None] = {file: mapped.get(file) for file in wanted}
         self.starts = manifest.starts()
         self._firsts = self.starts.tolist()
         self.images = manifest.images

@@ -22,7 +22,8 @@ def _folders(manifest: Manifest) -> set[str]:
 def _uploads_apart(snapshot: Snapshot, other: Manifest) -> dict[str, int]:
     """The row of each upload, by its key, in the shards that `other` lacks or has with other rows removed."""
     same = {(shard.name, shard.removed) for shard in other.shards}
-    folders, rows = _folders(snapshot.manifest), {}
+    folders = _folders(snapshot.manifest)
+    rows: dict[str, int] = {}
     for shard, first in zip(snapshot.shards, snapshot.starts.tolist(), strict=False):
         if (shard.entry.name, shard.entry.removed) not in same:
             live = shard.entry.live()

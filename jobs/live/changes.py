@@ -2,17 +2,27 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from regionmatch.index.errors import Keyword, UsageError
+from regionmatch.index.errors import Error, Keyword, UsageError
 from regionmatch.index.images import as_file, format_of
 from regionmatch.index.match import Signatures
 from regionmatch.index.profiles import Profile
-from regionmatch.index.sources import AnyImage, UploadRecord, named, new_image_name, source_of
-from regionmatch.index.store import Rows, Snapshot, attributes_of, checked_attributes, columns_of, computed_values
+from regionmatch.index.sources import AnyImage, Entries, UploadRecord, named, new_image_name, source_of
+from regionmatch.index.store import (
+    Rows,
+    Snapshot,
+    attributes_of,
+    checked_attributes,
+    columns_of,
+    computed_values,
+    listed_columns,
+    shard_files,
+)
 
 LONGEST_ID = 512
 _EXTENSIONS = {"JPEG": "jpg", "TIFF": "tif", "HEIF": "heic"}
@@ -55,6 +65,16 @@ def _given_extras(profile: Profile, vector: ArrayLike | None) -> dict[str, np.nd
         if vector is None
         else {name: profile.accept(name, [vector], lambda _: "the vector") for name in profile.given}
     )
+
+
+def warm(snapshot: Snapshot) -> None:
+    """Load all that an upload needs, so that the first is as quick as the others. A fault is left for that to report."""
+    profile, image = snapshot.profile, np.arange(16 * 16 * 3, dtype=np.uint8).reshape(16, 16, 3)
+    vector = next((np.ones(profile.extras[name].width) for name in profile.given), None)
+    with suppress(Error):
+        if addition := prepared(snapshot, image, "-", None, vector).addition:
+            listed = listed_columns(Entries.of([("-", 0, 0, -1)]), ["-"])
+            shard_files("-", profile, addition.row._replace(columns={**listed, **addition.row.columns}))
 
 
 def prepared(

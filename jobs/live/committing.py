@@ -87,8 +87,8 @@ class Committer:
 
     def _key_before(self, snapshot: Snapshot, change: Change) -> str | None:
         """The key of the upload that a change replaces or removes. Raises if the id is not ours to change."""
-        id, rows = change.id, snapshot.rows_with_id(change.id)
-        keys = sorted(map(snapshot.key, rows), key=self._is_ours)
+        id = change.id
+        keys = sorted(map(snapshot.key, snapshot.rows_with_id(id)), key=self._is_ours)
         if keys and not self._is_ours(keys[0 if change.addition else -1]):
             raise ConflictError(f"the id {id!r} is that of {keys[0]}, which is not an upload here; change it there")
         if not keys and (id.startswith("/") or "://" in id) and len(rows := snapshot.between(id, id + "\0")):

@@ -13,7 +13,7 @@ from regionmatch.index.errors import Error, Keyword, UsageError
 from regionmatch.index.profiles import get_profile
 from regionmatch.index.sources import AnyImage, AnyRoots, locate, parse_roots, under, uploads_in
 from regionmatch.index.store import Location, Snapshot, Store
-from regionmatch.jobs.live.changes import Change, checked_id, prepared
+from regionmatch.jobs.live.changes import Change, checked_id, prepared, warm
 from regionmatch.jobs.live.committing import Committer, Published
 from regionmatch.jobs.live.folder import UploadFolder
 from regionmatch.jobs.live.tidying import Tidier
@@ -64,6 +64,9 @@ class Publisher:
             finally:
                 self._reading.release()
         return self._committer.snapshot
+
+    def warm(self) -> None:
+        warm(self._committer.snapshot)
 
     def submit(self, change: Change) -> Future[Published]:
         if os.getpid() != self._process:
@@ -123,6 +126,7 @@ class Writer:
     def __init__(self, store: Location, *, uploads: Location, root: AnyRoots = None) -> None:
         self._publisher = Publisher(store, uploads, root)
         self._forgotten = weakref.finalize(self, _abandon, self._publisher)
+        self._publisher.warm()
 
     def __enter__(self) -> "Writer":
         return self
