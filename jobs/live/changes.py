@@ -68,7 +68,7 @@ def _given_extras(profile: Profile, vector: ArrayLike | None) -> dict[str, np.nd
 
 
 def warm(snapshot: Snapshot) -> None:
-    """Load all that an upload needs, so that the first is as quick as the others. A fault is left for that to report."""
+    """Load all that an upload needs, so that the first is as quick as the others. That one reports any fault."""
     profile, image = snapshot.profile, np.arange(16 * 16 * 3, dtype=np.uint8).reshape(16, 16, 3)
     vector = next((np.ones(profile.extras[name].width) for name in profile.given), None)
     with suppress(Error):

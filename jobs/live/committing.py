@@ -1,9 +1,9 @@
 """Publishing some changes as one version.
 
 1. Read the newest version, and refuse the changes that it does not allow.
-2. Save the others in the folder of uploads.
-3. Write a pack of the new rows, and publish. After a lost race, check the folder against the new version, and repeat.
-4. Delete the images that were replaced or removed.
+2. Save the others' records in the folder of uploads, which has their images already. Meanwhile, write their pack.
+3. Publish. After a lost race, read the newest version, and repeat step 2 with the records that have been overwritten.
+4. Delete the images that were refused, replaced or removed.
 
 Step 2 always comes between reading a version and publishing the next. So the last writer to publish is also the last
 to have saved, and the folder and the store agree.
@@ -123,19 +123,25 @@ class Committer:
 
     def commit(self, changes: Sequence[Change]) -> list[Published | Error]:
         """Each change's outcome. If this raises, the next `index` of the folder may still apply some of them."""
-        self._lapsed = give_way(self._follower.store, self._lapsed)
-        snapshot = self.newest()
-        outcomes, last = self._judge(snapshot, changes)
+        last: dict[str, Change] = {}
+        try:
+            self._lapsed = give_way(self._follower.store, self._lapsed)
+            snapshot = self.newest()
+            outcomes, last = self._judge(snapshot, changes)
+        finally:
+            written = {self._folder.key(change.addition.record) for change in changes if change.addition}
+            self._folder.discard(written - set(self._keys(last).values()))
         if not last:
             return outcomes
-        self._folder.save(last.values())
         superseded = {outcome.key for outcome in outcomes if isinstance(outcome, Published)}
-        renamed: dict[str, str] = {}
+        first, unsaved = self._keys(last), last
         with Precedence(snapshot.store) as turn:
             for lost in range(1, RACES + 1):
                 rows = {key: row for id in last for key, row in self._uploads(snapshot, id).items()}
                 superseded |= {*rows, *self._keys(last).values()}
-                if snapshot.store.publish(manifest := self._next(snapshot, list(rows.values()), last)):
+                with self._folder.saving(unsaved.values()):
+                    manifest = self._next(snapshot, list(rows.values()), last)
+                if snapshot.store.publish(manifest):
                     break
                 if lost >= _PATIENCE:
                     turn.ask()
@@ -143,19 +149,17 @@ class Committer:
                     self._lapsed = give_way(snapshot.store, self._lapsed)
                 if (newer := self.newest()).profile != snapshot.profile:
                     raise StoreError("the store has another profile now; add the image again")
-                snapshot, undone = newer, self._folder.save_again(last)
-                last |= undone
-                renamed |= self._keys(undone)
+                snapshot, unsaved = newer, self._folder.undone(last)
+                last = last | unsaved
             else:
                 raise StoreError(f"others published first {RACES} times; try again")
         published = Snapshot(snapshot.store, manifest, snapshot.roots, snapshot)
         published.pin()
         self._follower.hold(published, manifest.version)
-        self._folder.discard(superseded - set(self._keys(last).values()))
+        kept = {first[id]: key for id, key in self._keys(last).items()}
+        self._folder.discard(superseded - set(kept.values()))
         return [
-            it._replace(version=manifest.version, key=renamed.get(composed(it.id), it.key))
-            if isinstance(it, Published)
-            else it
+            it._replace(version=manifest.version, key=kept.get(it.key, it.key)) if isinstance(it, Published) else it
             for it in outcomes
         ]
 

@@ -1,8 +1,8 @@
 """Writing to a folder of uploads. It changes before the store does, so `index` can finish any change."""
 
-from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 
 from regionmatch.index.errors import DamageError, StoreError
 from regionmatch.index.sources import (
@@ -57,29 +57,39 @@ class UploadFolder:
     def record(self, id: str) -> UploadRecord | None:
         return self._read(record_name(id))
 
-    def save(self, changes: Iterable[Change]) -> None:
-        """Make the folder hold some changes, durably. Each is to another id. The old images stay for now."""
-        list(self._threads.map(self._save, changes))
-        self._files.sync("records")
+    def write_image(self, addition: Addition) -> Future[None]:
+        """Begin to write an image. It means nothing until a record names it."""
+        return self._threads.submit(self._files.write, {addition.record.image: addition.data})
+
+    @contextmanager
+    def saving(self, changes: Iterable[Change]) -> Iterator[None]:
+        """Write or delete the records of some ids while the block runs. They are durable once it ends."""
+        saves = [self._threads.submit(self._save, change) for change in changes]
+        try:
+            yield
+        finally:
+            wait(saves)
+        for save in saves:
+            save.result()
+        if saves:
+            self._files.sync("records")
 
     def _save(self, change: Change) -> None:
-        if change.addition is None:
+        if change.addition:
+            self._files.replace(record_name(change.id), change.addition.record.dump())
+        else:
             self._files.delete([record_name(change.id)])
-            return
-        data, record, *_ = change.addition
-        self._files.write({record.image: data})
-        self._files.replace(record_name(change.id), record.dump())
 
-    def save_again(self, changes: Mapping[str, Change]) -> dict[str, Change]:
-        """Save the changes that another writer has undone. It may delete their images, so they get new names."""
+    def undone(self, changes: Mapping[str, Change]) -> dict[str, Change]:
+        """The saved changes that another writer has undone. It may delete their images, so they get new ones."""
         records = self._threads.map(self.record, changes)
         undone = {
             id: change._replace(addition=change.addition and _renamed(change.addition))
             for (id, change), record in zip(changes.items(), records, strict=True)
             if (record and record.image) != (change.addition and change.addition.record.image)
         }
-        if undone:
-            self.save(undone.values())
+        for writing in [self.write_image(change.addition) for change in undone.values() if change.addition]:
+            writing.result()
         return undone
 
     def entries(self, records: list[UploadRecord]) -> Entries:

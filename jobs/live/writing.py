@@ -6,6 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from typing import NamedTuple
 
 from numpy.typing import ArrayLike
 
@@ -20,7 +21,20 @@ from regionmatch.jobs.live.tidying import Tidier
 
 _MOST_CHANGES = 512  # in one version
 
-_Waiting = tuple[Change, Future[Published]]
+
+class _Waiting(NamedTuple):
+    """A change, the writing of its image if it has one, and its outcome."""
+
+    change: Change
+    writing: Future[None] | None
+    outcome: Future[Published]
+
+
+def _has_image(waiting: _Waiting) -> bool:
+    """Wait for a change's image to be written. If it cannot be, that change alone fails."""
+    if error := waiting.writing and waiting.writing.exception():
+        waiting.outcome.set_exception(error)
+    return not error
 
 
 class Publisher:
@@ -72,10 +86,11 @@ class Publisher:
         if os.getpid() != self._process:
             raise UsageError("a writer does not survive a fork; open one in each process")
         future: Future[Published] = Future()
+        future.set_running_or_notify_cancel()  # Its image is written at once, so it cannot be cancelled.
         with self._closing:
             if self._closed:
                 raise UsageError("the writer is closed; open it again")
-            self._waiting.put((change, future))
+            self._waiting.put(_Waiting(change, change.addition and self._folder.write_image(change.addition), future))
         return future
 
     def close(self, wait: bool = True) -> None:
@@ -93,7 +108,7 @@ class Publisher:
             taken = [self._waiting.get()]
             while len(taken) < _MOST_CHANGES and not self._waiting.empty():
                 taken.append(self._waiting.get())
-            self._commit([it for it in taken if it and it[1].set_running_or_notify_cancel()])
+            self._commit([waiting for waiting in taken if waiting and _has_image(waiting)])
             if None in taken:
                 self._tidier.stop()
                 self._folder.close()
@@ -103,15 +118,15 @@ class Publisher:
     def _commit(self, batch: list[_Waiting]) -> None:
         try:
             with self._reading:
-                outcomes = self._committer.commit([change for change, _ in batch]) if batch else []
+                outcomes = self._committer.commit([waiting.change for waiting in batch]) if batch else []
             if any(isinstance(outcome, Published) for outcome in outcomes):
                 self._published(self._committer.snapshot)
                 self._tidier.note_version()
         except BaseException as error:
-            for _, future in batch:
-                future.set_exception(error)
+            for waiting in batch:
+                waiting.outcome.set_exception(error)
             return
-        for (_, future), outcome in zip(batch, outcomes, strict=True):
+        for (*_, future), outcome in zip(batch, outcomes, strict=True):
             future.set_exception(outcome) if isinstance(outcome, Error) else future.set_result(outcome)
 
 

@@ -170,7 +170,8 @@ class Disk:
                     os.rmdir(self._path(str(folder)))
 
     def sync(self, folder: str) -> None:
-        with self._trying("write", folder):
+        self._require()
+        with self._trying("write", folder), suppress(FileNotFoundError):
             _sync(self._path(folder))
 
     def series(self, name: Callable[[int], str], start: int) -> list[str]:
