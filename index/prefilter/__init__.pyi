@@ -3,4 +3,10 @@ from .index import Prefilter as Prefilter
 from .model import Model as Model
 from .sampling import calibration_queries as calibration_queries, check_queries as check_queries
 from .truth import true_neighbours as true_neighbours
-from .widening import TOP as TOP, is_enough as is_enough
+from .widening import (
+    TOP as TOP,
+    WATCHED as WATCHED,
+    come_early as come_early,
+    is_crowded as is_crowded,
+    is_enough as is_enough,
+)

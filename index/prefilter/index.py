@@ -117,10 +117,8 @@ class Prefilter:
         estimates = (words >> 32).astype(np.float32) * quantiser.step**2
         return Ranking(np.where(words < NOTHING, words & 0xFFFFFFFF, -1), estimates)
 
-    def candidates_of_many(
-        self, vectors: np.ndarray, count: int, probes: int, allowed: Selection | None = None
-    ) -> list[Ranking]:
-        """For each vector, up to `count` live or allowed rows with their estimated distances, the nearest first.
+    def table_of_candidates(self, vectors: np.ndarray, count: int, probes: int, allowed: Selection | None) -> Ranking:
+        """(vectors, up to `count`): live or allowed rows with their estimated distances, the nearest first, then −1.
 
         Under a filter, it visits more lists than `probes`, until it has seen as many rows as those would hold.
         """
@@ -135,6 +133,13 @@ class Prefilter:
             rows, estimates = map(np.hstack, zip(*found, strict=True))
             order = np.argsort(np.where(rows < 0, np.inf, estimates), kind="stable")[:, :count]
             rows, estimates = np.take_along_axis(rows, order, 1), np.take_along_axis(estimates, order, 1)
+        return Ranking(rows, estimates)
+
+    def candidates_of_many(
+        self, vectors: np.ndarray, count: int, probes: int, allowed: Selection | None = None
+    ) -> list[Ranking]:
+        """Each row of that table, without its padding."""
+        rows, estimates = self.table_of_candidates(vectors, count, probes, allowed)
         return [it if it.rows[-1] >= 0 else it.take(it.rows >= 0) for it in map(Ranking, rows, estimates)]
 
     def candidates(self, vector: np.ndarray, count: int, probes: int, allowed: Selection | None = None) -> Ranking:

@@ -13,8 +13,8 @@ import numpy as np
 from regionmatch.index.encode import unwarped_planes, warped_planes
 from regionmatch.index.encode.default import FEATURES, GAUSSIAN, Projection, project, region_features
 from regionmatch.index.images import Picture
-from regionmatch.index.match import VALUES
-from regionmatch.index.match.distances import saturating
+from regionmatch.index.match import VALUES, Rule
+from regionmatch.index.match.distances import Matcher, saturating, saturating_matcher
 from regionmatch.index.profiles.parameters import Parameter
 from regionmatch.index.profiles.profile import Profile
 
@@ -47,6 +47,11 @@ class DefaultProfile(Profile):
     def segment(self, picture: Picture) -> tuple[np.ndarray, np.ndarray]:
         labels, areas, features = region_features(picture.pixels, picture.mask, EDGE_ATTENTION)
         return labels, project(features, areas, fitted())
+
+    def matcher(self, rule: Rule) -> Matcher | None:
+        """A subclass may score in another way, so it does not inherit this."""
+        plain = not (callable(rule.distance) or rule.part) and rule.colour_weight in (None, 1)
+        return saturating_matcher(KNEE, rule.weight_column) if plain and type(self) is DefaultProfile else None
 
     def gaussians(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         plain = (values[:, :6] - fitted().offsets[:6]) / fitted().matrix.diagonal()[:6]

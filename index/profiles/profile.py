@@ -21,6 +21,7 @@ from regionmatch.index.match import (
     bounds_of,
     fill_by_pairs,
 )
+from regionmatch.index.match.distances import Matcher
 from regionmatch.index.profiles.parameters import Parameter, Parameters
 
 UNLIMITED = 1e6  # A capacity at which no region runs out.
@@ -173,6 +174,10 @@ class Profile(ABC):
         return RegionScorer(
             regions, lambda block, out: fill(block.regions, out), rule.weight_column, capacity, bounds_of(fill)
         )
+
+    def matcher(self, rule: Rule) -> Matcher | None:
+        """A quicker way to the distances of `scorer` for many queries at once, if the profile has one."""
+        return None
 
     # The prefilter
 

@@ -5,6 +5,7 @@ from .expand import expanded as expanded
 from .explanation import Explanation as Explanation
 from .follow import Follower as Follower, edition_of as edition_of, newest_snapshot as newest_snapshot
 from .picking import candidates as candidates
-from .ranking import dynamic_threshold as dynamic_threshold, rank_many as rank_many, rerank as rerank
+from .ranking import dynamic_threshold as dynamic_threshold, rerank as rerank
 from .results import Hit as Hit, Hits as Hits
 from .standalone import distance as distance, segment as segment
+from .tabling import neighbours_of as neighbours_of

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _LOOKUP_ROWS = 4000  # Scanning this many rows takes as long as asking the prefilter, and misses nothing.
 
 
-class _Reach(NamedTuple):
+class Reach(NamedTuple):
     """The prefilter to ask, for how many candidates, and from how many lists."""
 
     prefilter: "Prefilter"
@@ -24,21 +24,21 @@ class _Reach(NamedTuple):
     probes: int
 
 
-def _why_not(terms: Terms, query: Query) -> str:
-    """Why the prefilter cannot pick this query's candidates, or ""."""
+def _why_not(terms: Terms, prefiltered: bool) -> str:
+    """Why the prefilter cannot pick a query's candidates, or ""."""
     entry = terms.snapshot.manifest.prefilter
     if entry is None:
         return "the store is too small to have a prefilter"
     if entry.revision != PREFILTER_REVISION:
         return "another release made the store's prefilter, and the next `index` makes it again"
-    return "" if query.prefiltered else "the prefilter serves only whole images, under the default distance and weights"
+    return "" if prefiltered else "the prefilter serves only whole images, under the default distance and weights"
 
 
-def _reach(terms: Terms, query: Query, wider: int) -> _Reach | None:
+def reach_of(terms: Terms, prefiltered: bool, wider: int = 1) -> Reach | None:
     """How to get `wider` times the usual number of candidates, or None if the search should scan."""
     snapshot, allowed, forced = terms.snapshot, len(terms.rows), terms.options.get("prefilter")
     entry = snapshot.manifest.prefilter
-    if (why := _why_not(terms, query)) or entry is None:
+    if (why := _why_not(terms, prefiltered)) or entry is None:
         if forced:
             raise UsageError(f"{why}; leave out ", Keyword("prefilter"))
         return None
@@ -49,12 +49,12 @@ def _reach(terms: Terms, query: Query, wider: int) -> _Reach | None:
 
     from regionmatch.index.prefilter import Prefilter  # A search that scans need not load faiss.
 
-    return _Reach(snapshot.once(Prefilter), count, probes)
+    return Reach(snapshot.once(Prefilter), count, probes)
 
 
 def candidates(terms: Terms, query: Query, wider: int = 1) -> Ranking | None:
     """The prefilter's choice of `wider` times the usual number of rows, or None if the search should scan them all."""
-    if (reach := _reach(terms, query, wider)) is None:
+    if (reach := reach_of(terms, query.prefiltered, wider)) is None:
         return None
     prefilter, count, probes = reach
     vector = prefilter.embedding.vectors(terms.profile, query.signature)
@@ -63,7 +63,7 @@ def candidates(terms: Terms, query: Query, wider: int = 1) -> Ranking | None:
 
 def candidates_of_many(terms: Terms, queries: Sequence[Query]) -> Sequence[Ranking | None]:
     """The usual `candidates` for one or more queries of one kind, with one call to the prefilter."""
-    if (reach := _reach(terms, queries[0], 1)) is None:
+    if (reach := reach_of(terms, queries[0].prefiltered)) is None:
         return [None] * len(queries)
     prefilter, count, probes = reach
     vectors = prefilter.embedding.vectors(terms.profile, _joined([query.signature for query in queries]))

@@ -9,15 +9,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from regionmatch.index.prefilter import TOP, is_enough
+from regionmatch.index.prefilter import TOP, WATCHED, come_early, is_crowded, is_enough
 from regionmatch.index.query import Query, Terms
 from regionmatch.index.search.picking import candidates, candidates_of_many, unindexed
 from regionmatch.index.store import Ranking, nearest, scan
 
 _DEEPER, _WIDER = 10, 5  # Each round makes the list so many times as long, from so many times the candidates.
 _FEWEST_CANDIDATES = 10 * TOP
-# Under a filter, this many nearest candidates must all lie in the first share of them, and on average in the second.
-_WATCHED, _LATEST, _LATEST_MEAN = 2 * TOP, 2 / 3, 1 / 7
 
 
 def dynamic_threshold(distances: np.ndarray) -> float:
@@ -52,13 +50,11 @@ def _with_unindexed(terms: Terms, query: Query, scored: Ranking, k: int, threads
     return Ranking(np.append(scored.rows, rows), np.append(scored.distances, distances))
 
 
-def _come_early(distances: np.ndarray) -> bool:
-    """Whether the nearest candidates come early enough for a filter, which may allow only images unlike the query.
-
-    The prefilter orders such images less well than the near ones that it was calibrated on.
-    """
-    places = np.flatnonzero(distances <= np.partition(distances, _WATCHED - 1)[_WATCHED - 1])[:_WATCHED].tolist()
-    return max(places[-1] / _LATEST, sum(places) / _WATCHED / _LATEST_MEAN) <= len(distances)
+def _suffice(terms: Terms, estimates: np.ndarray, distances: np.ndarray) -> bool:
+    """Whether the nearest images are unlikely to lie beyond some candidates."""
+    if terms.allowed is None:
+        return is_enough(estimates, distances)
+    return len(distances) == len(terms.rows) or bool(come_early(distances) and not is_crowded(estimates))
 
 
 def _rounds(
@@ -71,15 +67,12 @@ def _rounds(
     """
     length, wider, scored, filtered = head, 1 if head == TOP else _WIDER, None, terms.allowed is not None
     while (found := first or candidates(terms, query, wider)) is not None:
-        first, count, exact = None, len(found.rows), max(min(k, length), _WATCHED if filtered else TOP)
+        first, count, exact = None, len(found.rows), max(min(k, length), WATCHED if filtered else TOP)
         # A narrow filter needs fewer candidates than the whole store, so the first ten hits are sought in half.
         for tried in (count // 2, count) if filtered and length == TOP else (count,):
             if tried > max(length, _FEWEST_CANDIDATES):
                 scored = _scored(terms, query, found.rows[:tried], exact, threads, scored)
-                distances = _others(query, scored)
-                if tried == len(terms.rows) or (
-                    (not filtered or _come_early(distances)) and is_enough(found.distances[:tried], distances)
-                ):
+                if _suffice(terms, found.distances[:tried], _others(query, scored)):
                     yield _with_unindexed(terms, query, scored, exact, threads), min(k, length)
                     if k <= length:
                         return

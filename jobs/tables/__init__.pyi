@@ -1,1 +1,0 @@
-from .writing import Table as Table

@@ -13,6 +13,7 @@ from regionmatch.index.runtime import spelled_out
 from regionmatch.index.store import Location, Snapshot, attributes_of, free_name
 from regionmatch.jobs.core import Job, JobOptions
 from regionmatch.jobs.tables.formats import Field, Schema
+from regionmatch.jobs.tables.names import names_of
 from regionmatch.jobs.tables.writing import Output, Table, write_table
 
 COLOURS = 5
@@ -35,7 +36,7 @@ def _schema(snapshot: Snapshot) -> Schema:
 
 def _fields(snapshot: Snapshot, conditions: tuple[Condition, ...], backdrop: bool, span: range) -> list[Field]:
     rows, held = meeting(snapshot, conditions).rows[span.start : span.stop], attributes_of(snapshot)
-    fields = [Field(list(map(name_of, rows.tolist()))) for name_of in (snapshot.key, snapshot.id)]
+    fields = list(map(Field, names_of(snapshot, rows)))
     fields += [Field(held.column(name).tolist(rows)) for name in held.kinds]
     colours = colours_of(snapshot, rows, backdrop) if snapshot.profile.has_regions else [[]] * len(rows)
     for number in range(COLOURS):

@@ -52,7 +52,7 @@ class Groups:
     """
 
     def __init__(self, own: Side, other: Side, same: tuple[str, ...]) -> None:
-        sides, self._whole = [own] if own == other else [own, other], other.snapshot.images
+        sides = [own] if own == other else [own, other]
         labels = np.zeros(sum(len(side.rows) for side in sides), np.int64)
         for name in same:
             codes = _codes(sides, name)
@@ -61,17 +61,17 @@ class Groups:
         ours, theirs = labels[: len(own.rows)], labels[len(labels) - len(other.rows) :]
         self._labels, self._rows = np.sort(ours), own.rows[np.argsort(ours, kind="stable")]
         self._other_labels, self._other_rows = np.sort(theirs), other.rows[np.argsort(theirs, kind="stable")]
-        self._last: tuple[int, Selection | None] = -1, None
+        self._last = -1, Selection(ours[:0])
 
-    def _selection(self, label: int) -> Selection | None:
+    def _selection(self, label: int) -> Selection:
         """A large group spans many tasks, so the last one is kept with what searches have made of it."""
         if (last := self._last)[0] != label:
             rows = self._other_rows[slice(*np.searchsorted(self._other_labels, [label, label + 1]))]
-            self._last = last = label, None if len(rows) == self._whole else Selection(rows)
+            self._last = last = label, Selection(rows)
         return last[1]
 
-    def within(self, span: range) -> Iterator[tuple[np.ndarray, Selection | None]]:
-        """For each group in a span of the images: its rows there, and their possible neighbours, or None for all."""
+    def within(self, span: range) -> Iterator[tuple[np.ndarray, Selection]]:
+        """For each group in a span of the images: its rows there, and their possible neighbours."""
         labels, starts = np.unique(self._labels[span.start : span.stop], return_index=True)
         for label, rows in zip(labels.tolist(), np.split(self._rows[span.start : span.stop], starts[1:]), strict=True):
             yield rows, self._selection(label)

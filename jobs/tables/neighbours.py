@@ -16,15 +16,15 @@ from regionmatch.index.query import (
     Terms,
     Where,
     parse_conditions,
-    stored_queries,
     why_unmet,
 )
 from regionmatch.index.runtime import spelled_out, whole_number
-from regionmatch.index.search import rank_many
+from regionmatch.index.search import neighbours_of
 from regionmatch.index.store import Location, Ranking, Snapshot, Store, attributes_of
 from regionmatch.jobs.core import Job, JobOptions
 from regionmatch.jobs.tables.formats import Field
 from regionmatch.jobs.tables.groups import Side, groups_of, release, require_shared
+from regionmatch.jobs.tables.names import names_of
 from regionmatch.jobs.tables.writing import Output, Table, write_table
 
 _SCHEMA = {
@@ -36,14 +36,13 @@ _SCHEMA = {
     "distance": np.dtype(float),
 }
 _PART_ROWS = 40_000
-_BATCH = 128  # Queries whose candidates are picked together.
 _SCANNED_PAIRS, _OWN_PAIRS = 1 << 24, 1 << 16  # In a task that scans; and in one whose distance is written in Python.
 
 
 def _names(snapshot: Snapshot, rows: np.ndarray) -> list[Field]:
     """The columns of some rows' keys and ids."""
     distinct, places = np.unique(rows, return_inverse=True)
-    return [Field(list(map(name_of, distinct.tolist())), places) for name_of in (snapshot.key, snapshot.id)]
+    return [Field(names, places) for names in names_of(snapshot, distinct)]
 
 
 def _fields(own: Side, other: Side, same: tuple[str, ...], k: int, options: RuleOptions, span: range) -> list[Field]:
@@ -51,8 +50,7 @@ def _fields(own: Side, other: Side, same: tuple[str, ...], k: int, options: Rule
     found: list[Ranking] = []
     for rows, terms.allowed in groups_of(own, other, same).within(span):
         asking.append(rows)
-        for start in range(0, len(rows), _BATCH):
-            found += rank_many(terms, stored_queries(terms, own.snapshot, rows[start : start + _BATCH]))
+        found += neighbours_of(terms, own.snapshot, rows)
     counts = np.array([len(ranking.rows) for ranking in found])
     hits, distances = map(np.concatenate, zip(*found, strict=True))
     ranks = np.arange(len(hits)) - np.repeat(np.cumsum(counts) - counts, counts)
@@ -91,7 +89,7 @@ def _sides(own: Snapshot, other: Snapshot, where: Where) -> tuple[Side, Side]:
 def _part_images(terms: Terms, k: int, others: int) -> int:
     """The most images in a task, so that it takes some seconds and little memory."""
     most, others = _PART_ROWS // max(DEFAULT_HITS, min(k, others)), max(1, others)
-    if terms.profile.is_usual(terms.rule):
+    if terms.profile.is_usual(terms.rule):  # This also refuses an unknown distance.
         return most
     return min(most, (_OWN_PAIRS if callable(terms.rule.distance) else _SCANNED_PAIRS) // others)
 
@@ -110,7 +108,7 @@ def neighbours(
     colour_weight: float | None = None,
     **options: Unpack[JobOptions],
 ) -> Table:
-    """Write each image's `k` nearest others, as `similar` finds them. It reads no source.
+    """Write each image's `k` nearest others, by the distance of `similar`. It reads no source.
 
     out:     a path or `s3://` URL that ends in .csv or .parquet. It gets a row for each image and neighbour.
     same:    attributes in which an image and its neighbours must agree.

@@ -46,9 +46,9 @@ def test_searches_see_removals_a_second_index_file_and_shards_that_none_holds(tm
     shop = shared_shop(tmp_path_factory)
     store = Store(shutil.copytree(shop.store, tmp_path / "store"))
     with in_this_thread(400):
-        rm.forget([f"{shop.source}/{number:05}.png" for number in range(0, 60, 2)], store.location, progress=False)
         rm.build(archive(tmp_path / "new.tar", pictures(smooth, range(2000, 2030))), store.location, progress=False)
-    latest = store.latest()
+    snapshot = rm.open(store.location).snapshot
+    latest = snapshot.manifest.without(np.array([snapshot.find(f"{number:05}") for number in range(0, 60, 2)]))
     assert len(latest.prefilter.parts) == 2
     for parts in (2, 1):
         prefilter = replace(latest.prefilter, parts=latest.prefilter.parts[:parts])

@@ -2,6 +2,7 @@ import csv
 import json
 import os
 
+import numpy as np
 import pyarrow.parquet
 import pytest
 
@@ -10,10 +11,11 @@ from regionmatch.cli import run
 from regionmatch.index.io.s3 import bucket, split
 from regionmatch.index.search import picking
 from regionmatch.jobs.tables import writing
+from tests.support.crowds import archive, pictures, placeholder, smooth
 from tests.support.hosts import Hosts
 from tests.support.making import photo, saved
 from tests.support.shop import make_shop
-from tests.support.world import put
+from tests.support.world import in_this_thread, put
 
 
 def read(path):
@@ -36,14 +38,19 @@ def key_of(shop, id):
 
 
 @pytest.mark.parametrize(("name", "same"), [("all.csv", []), ("a.parquet", ["gender"]), ("b.csv", ["year", "type"])])
-def test_each_image_gets_the_hits_of_similar_among_its_own_group(shop, tmp_path, inline, monkeypatch, name, same):
+def test_each_image_gets_its_nearest_in_its_own_group_at_their_exact_distances(
+    shop, tmp_path, inline, monkeypatch, name, same
+):
     monkeypatch.setattr(picking, "_LOOKUP_ROWS", 0)  # So that the larger groups go through the prefilter.
     table = rm.neighbours(shop.store, tmp_path / name, k=4, same=same, progress=False)
-    found = read(tmp_path / name)
+    found, right = read(tmp_path / name), []
     assert (len(found), table.images, table.rows) == (900, 900, 3600)
     with rm.open(shop.store) as collection:
-        for id, product in [*shop.products.items()][::5]:
-            assert found[key_of(shop, id)] == collection.similar(id, 4, where={it: product.get(it) for it in same})
+        for id, product in [*shop.products.items()][::9]:
+            exact = collection.similar(id, 40, exhaustive=True, where={it: product.get(it) for it in same})
+            assert found[key_of(shop, id)] == [hit for hit in exact if hit in found[key_of(shop, id)]]
+            right += [hit in exact[:4] for hit in found[key_of(shop, id)]]
+    assert sum(right) >= 0.99 * len(right)
     assert os.listdir(tmp_path) == [name]
 
 
@@ -55,6 +62,19 @@ def test_the_command_keeps_both_sides_to_the_conditions_and_takes_the_match_opti
     with rm.open(shop.store) as collection:
         expected = {key_of(shop, id): collection.similar(id, 99, within=boys, weights="uniform") for id in boys}
     assert read(tmp_path / "new/n.csv") == expected
+
+
+def test_a_crowd_of_identical_images_gets_them_in_key_order_and_hides_no_others(tmp_path, inline, monkeypatch):
+    monkeypatch.setattr(picking, "_LOOKUP_ROWS", 0)
+    sources = [archive(tmp_path / f"{kind.__name__}.tar", pictures(kind, range(400))) for kind in (placeholder, smooth)]
+    with in_this_thread(400):
+        rm.build(sources, tmp_path / "store")
+    rm.neighbours(tmp_path / "store", tmp_path / "n.csv")
+    found = read(tmp_path / "n.csv")
+    with rm.open(tmp_path / "store") as collection:
+        exact = {key: collection.similar(key, exhaustive=True) for key in collection.keys()[::8]}
+    assert all(found[key] == hits for key, hits in exact.items() if "placeholder" in key)
+    assert np.mean([hit in found[key] for key, hits in exact.items() for hit in hits]) >= 0.99
 
 
 def test_against_takes_every_neighbour_from_the_other_store(shop, stall, tmp_path, inline):
