@@ -18,12 +18,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
-from benchmarks.measure import print_ratio
+import regionmatch as rm
+from benchmarks.measure import data_folder, print_ratio
 from regionmatch.index.io import connection_limit, s3
 from regionmatch.index.sources.listing import list_source
 from regionmatch.index.sources.reading import read_many
+from regionmatch.index.store import FEWEST_IMAGES
 from tests.support import minio
-from tests.support.making import photo, saved
 from tests.support.serving import COMMAND
 from tests.support.web import site
 
@@ -117,7 +118,7 @@ def zipped(path: Path) -> None:
 
 def urls(top: Path, count: int = 10_000) -> None:
     """Time the whole `index` command, from its start to its end, against the least that the limit allows."""
-    photos = [saved(photo(64, 64, seed), "JPEG") for seed in range(500)]
+    photos = read_many(list_source(data_folder() / "fashion/images.tar").entries)
     top.mkdir()
 
     def index(listed: list[str], store: str) -> tuple[dict, float]:
@@ -125,17 +126,19 @@ def urls(top: Path, count: int = 10_000) -> None:
         command, start = [*COMMAND, "index", top / "list.csv", "--store", top / store, "--json"], time.perf_counter()
         return json.loads(subprocess.check_output(command)), time.perf_counter() - start
 
-    # Bytes after a JPEG's end make each file different.
-    with site({f"/{number}.jpg": photos[number % 500] + b"%d" % number for number in range(count)}) as server:
+    with site({f"/{number}.jpg": next(photos) for number in range(count)}) as server:
         listed = [server.url + path for path in server.pages]
-        index(listed[:10], "kernels.rm")  # This compiles them, if they are not cached.
+        index(listed[:FEWEST_IMAGES], "kernels.rm")  # This compiles them, if they are not cached.
         server.before = lambda _: time.sleep(WAIT)
         for run, expected, target in ("first", "added", 0.8), ("second", "unchanged", None):
             server.forget()
             report, seconds = index(listed, "urls.rm")
             assert (report[expected], len(server.asked)) == (count, count)
             what = f"{run} run on {count:,} URLs ({seconds:.1f} s), against the rate that the limit allows"
-            print_ratio(what, count * WAIT / connection_limit() / seconds, at_least=target)
+            least, stages = count * WAIT / connection_limit(), rm.status(top / "urls.rm").last_run["stages"]
+            print_ratio(what, least / seconds, at_least=target)
+            print_ratio("  while it makes requests", least / (stages.get("revalidating") or stages["encoding"]))
+            print("  seconds:", ", ".join(f"{stage} {took:.1f}" for stage, took in stages.items()))
             print_ratio("  most requests at once", server.most_open, at_most=connection_limit(), form="{:8.0f} ")
             print_ratio("  bodies sent", len(server.bodies), at_most=count * (run == "first"), form="{:8.0f} ")
 
