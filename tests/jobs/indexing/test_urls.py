@@ -200,3 +200,16 @@ def test_a_changed_zip_has_only_its_changed_members_encoded(inline, tmp_path):
         second = index({"a.png": 0, "new.png": 4, "b.png": 1, "c.png": 5})
         assert collection.preview(f"{top}/a.zip/b.png").startswith(b"\xff\xd8")
     assert counts(second) == {"added": 1, "changed": 1, "removed": 1, "unchanged": 3, "encoded": 2}
+
+
+def test_a_signed_list_that_is_also_the_attributes_leaves_no_secret(web, inline, tmp_path, monkeypatch):
+    monkeypatch.setattr(revalidating, "guarded", lambda job, work, count, seconds: list(work(0, count)))
+    table, store = tmp_path / "shop.csv", tmp_path / "store"
+    for signature in 1, 22:
+        rows = [f"{url},{url}&w=9,{n}\n" for n, url in enumerate(signed(web, signature))]
+        table.write_text("".join(["image link,small,price\n", *rows]))
+        assert rm.build(table, store, attributes=table, progress=False).version == 1
+    with rm.open(store) as collection:
+        [hit] = collection.search(picture(3), k=1)
+    assert (hit.attributes["price"], hit.attributes["modified"].year) == (3, 2020)
+    assert b"hidden" not in b"".join(tree(store).values())
