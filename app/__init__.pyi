@@ -1,6 +1,7 @@
 from .index.colours.summary import Colour as Colour
 from .index.errors import (
     ClusterError as ClusterError,
+    ConflictError as ConflictError,
     DamageError as DamageError,
     Error as Error,
     ImageError as ImageError,
@@ -42,7 +43,12 @@ from .jobs.indexing.job import (
     UnreadableSourceError as UnreadableSourceError,
     build as build,
 )
+from .jobs.live.committing import Published as Published
+from .jobs.live.writing import Writer as Writer, writer as writer
 from .jobs.reproduce.job import Reproduction as Reproduction, reproduce as reproduce
+from .jobs.tables.export import export as export
+from .jobs.tables.neighbours import neighbours as neighbours
+from .jobs.tables.writing import Table as Table
 from .jobs.upkeep.compacting import CompactReport as CompactReport, compact as compact
 from .jobs.upkeep.forgetting import SourceReport as SourceReport, forget as forget, relocate as relocate
 from .jobs.upkeep.verifying import VerifyReport as VerifyReport, verify as verify

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 
 import typer
 
-from regionmatch.cli import demo, duplicates, evaluate, index, query, reproduce, serve, upkeep
+from regionmatch.cli import demo, duplicates, evaluate, index, query, reproduce, serve, tables, upkeep
 from regionmatch.cli.options import as_flag
 from regionmatch.cli.output import warn
 from regionmatch.index.errors import Error, UsageError
@@ -22,6 +22,8 @@ from regionmatch.index.version import __version__
 COMMANDS = (
     index.index,
     query.query,
+    tables.neighbours,
+    tables.export,
     evaluate.evaluate,
     duplicates.duplicates,
     reproduce.reproduce,
@@ -33,7 +35,7 @@ COMMANDS = (
     serve.serve,
     demo.demo,
 )
-_COMPILING = ("index", "query", "evaluate", "duplicates", "reproduce", "serve", "demo")
+_COMPILING = ("index", "query", "neighbours", "export", "evaluate", "duplicates", "reproduce", "serve", "demo")
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for _command in COMMANDS:
