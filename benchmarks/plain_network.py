@@ -1,14 +1,11 @@
 """The plain network: DINOv2-small's class token in PyTorch, resized to 256 and cut to 224, by cosine.
 
-It needs `pip install torch transformers`. To compute its vectors ahead of benchmarks.neural:
-
-python -m benchmarks.plain_network [SET...]
+It needs `pip install torch transformers`.
 """
 
 import csv
 import functools
 import io
-import sys
 import tarfile
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -17,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.measure import SETS, data_folder, labelled
-from regionmatch.index.runtime import cache_folder
+from regionmatch.index.runtime.cache import cache_folder
 
 ALL_SETS = (*SETS, "fashion")
 FASHION_SAMPLE = 1500
@@ -33,17 +30,29 @@ class Photos(NamedTuple):
 
 @functools.cache
 def photos(name: str) -> Photos:
-    """A labelled set. That of `fashion` is a seeded sample, whose classes are the pairs of type and colour."""
-    if name != "fashion":
+    """A labelled set, in an order that makes its first images a fair subset.
+
+    COIL goes object by object. In Wang and Caltech the classes take turns. `tiny` is shuffled. `fashion` starts with a
+    seeded sample, and its classes are the pairs of type and colour.
+    """
+    if name in SETS:
         paths, labels = labelled(name)
-        return Photos([path.read_bytes() for path in paths], labels)
-    with open(data_folder() / "fashion/styles.csv", encoding="utf-8", newline="") as table:
-        classes = {f"{row['id']}.jpg": f"{row['articleType']}/{row['baseColour']}" for row in csv.DictReader(table)}
-    with tarfile.open(data_folder() / "fashion/images.tar") as archive:
-        members = {member.name.rpartition("/")[2]: member for member in archive if member.isfile()}
-        names = sorted(np.random.default_rng(0).choice(sorted(members.keys() & classes), FASHION_SAMPLE, replace=False))
-        files = [archive.extractfile(members[name]).read() for name in names]
-    return Photos(files, np.unique([classes[name] for name in names], return_inverse=True)[1])
+        turns = np.array([np.count_nonzero(labels[:at] == label) for at, label in enumerate(labels)])
+        order = np.argsort(labels if name == "coil" else turns, kind="stable")
+        return Photos([paths[at].read_bytes() for at in order], labels[order])
+    with tarfile.open(data_folder() / ("tiny.tar" if name == "tiny" else "fashion/images.tar")) as archive:
+        files = {member.name: archive.extractfile(member).read() for member in archive if member.isfile()}
+    random = np.random.default_rng(0)
+    if name == "tiny":
+        names = random.permutation(sorted(files)).tolist()
+        classes = {file: file.partition("/")[0] for file in names}
+    else:
+        with open(data_folder() / "fashion/styles.csv", encoding="utf-8", newline="") as table:
+            classes = {f"{row['id']}.jpg": f"{row['articleType']}/{row['baseColour']}" for row in csv.DictReader(table)}
+        names = sorted(random.choice(sorted(files.keys() & classes), FASHION_SAMPLE, replace=False).tolist())
+        names += random.permutation(sorted((files.keys() & classes) - set(names))).tolist()
+    numbers = {label: number for number, label in enumerate(dict.fromkeys(classes[file] for file in names))}
+    return Photos([files[file] for file in names], np.array([numbers[classes[file]] for file in names]))
 
 
 def kept(name: str, files: Sequence[bytes], compute: Callable[[Sequence[bytes]], np.ndarray]) -> np.ndarray:
@@ -52,9 +61,10 @@ def kept(name: str, files: Sequence[bytes], compute: Callable[[Sequence[bytes]],
     folder.mkdir(parents=True, exist_ok=True)
     paths = {start: folder / f"{start}.npy" for start in range(0, len(files), CHUNK)}
     for start, path in paths.items():
-        if not path.exists():
-            np.save(path, compute(files[start : start + CHUNK]))
-    return np.concatenate([np.load(path) for path in paths.values()])
+        chunk = files[start : start + CHUNK]
+        if not path.exists() or len(np.load(path)) < len(chunk):
+            np.save(path, compute(chunk))
+    return np.concatenate([np.load(path) for path in paths.values()])[: len(files)]
 
 
 @functools.cache
@@ -83,10 +93,6 @@ def embed(files: Sequence[bytes]) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def plain_vectors(name: str) -> np.ndarray:
-    return kept(f"plain-{name}", photos(name).files, embed)
-
-
-if __name__ == "__main__":
-    for chosen in sys.argv[1:] or ALL_SETS:
-        print(chosen, len(plain_vectors(chosen)), flush=True)
+def plain_vectors(name: str, count: int | None) -> np.ndarray:
+    """The vectors of a set's first images."""
+    return kept(f"plain-{name}", photos(name).files[:count], embed)

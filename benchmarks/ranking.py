@@ -17,7 +17,7 @@ from regionmatch.index.images.picture import decode
 from regionmatch.index.match.signatures import Signatures
 from regionmatch.index.profiles.registry import PROFILES, get_profile
 
-METHODS = (*PROFILES, "first-recipe", "histogram")
+METHODS = (*(name for name in PROFILES if name != "neural"), "first-recipe", "histogram")
 
 
 def all_distances(method: str, files: Sequence[bytes]) -> np.ndarray:

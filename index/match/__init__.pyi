@@ -4,6 +4,14 @@ from .costs import (
     bounds_of as bounds_of,
     fill_by_pairs as fill_by_pairs,
 )
-from .rule import USUAL as USUAL, Rule as Rule
+from .rule import REGIONS_ALONE as REGIONS_ALONE, USUAL as USUAL, Rule as Rule
 from .scorer import UNPRUNED as UNPRUNED, Flows as Flows, RegionScorer as RegionScorer, Scorer as Scorer
 from .signatures import AREA as AREA, VALUES as VALUES, WEIGHT as WEIGHT, Signatures as Signatures
+from .vectors import (
+    VECTOR as VECTOR,
+    JoinedScorer as JoinedScorer,
+    VectorScorer as VectorScorer,
+    directions as directions,
+    joined as joined,
+    quantised as quantised,
+)

@@ -40,3 +40,4 @@ class Rule(NamedTuple):
 
 
 USUAL = Rule()
+REGIONS_ALONE = Rule(colour_weight=1)

@@ -1,5 +1,6 @@
+from .balance import reach_under as reach_under, rules_of as rules_of
 from .calibration import choose as choose, first_reach as first_reach, needs as needs
-from .index import Prefilter as Prefilter
+from .index import Prefilter as Prefilter, prefilter_under as prefilter_under
 from .model import Model as Model
 from .sampling import calibration_queries as calibration_queries, check_queries as check_queries
 from .truth import true_neighbours as true_neighbours

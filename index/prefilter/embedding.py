@@ -2,20 +2,21 @@
 
 An image's features are its regions pooled over a vocabulary of words, the mean and the spread of their values, and what
 its profile adds, such as the colour moments. One linear map, which `training` fits to the store, turns them into a
-short vector.
+short vector. Where a profile has a vector of its own, another map shortens that, and it follows as the meaning part.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from regionmatch.index.match import VALUES, WEIGHT, Signatures
+from regionmatch.index.match import VALUES, VECTOR, WEIGHT, Signatures, directions
 from regionmatch.index.match.distances import fill_euclidean
 from regionmatch.index.profiles import Profile
 from regionmatch.index.runtime import LANES, kernel, load, lowest, minimum, multiply_add, splat, sqrt, store, total
 
 WORDS = 512
 DIMENSIONS = 4 * LANES
+_NONE = np.empty((0, 0, DIMENSIONS), np.float32)
 
 
 @kernel
@@ -102,12 +103,28 @@ def summaries(profile: Profile, signatures: Signatures) -> np.ndarray:
 
 
 class Embedding(NamedTuple):
-    """`words` (axes, WORDS), `projection` (features, DIMENSIONS) and `shift` (DIMENSIONS,), all float32."""
+    """The trained maps, all float32.
+
+    words:             (axes, WORDS).
+    projection, shift: (features, DIMENSIONS) and (DIMENSIONS,), which give the colour part.
+    meaning:           (blocks, the vector's width + 1, DIMENSIONS): the matrix, and in its last row the shift, that
+                       gives each block of the meaning part from a vector of length 1.
+    """
 
     words: np.ndarray
     softness: float
     projection: np.ndarray
     shift: np.ndarray
+    meaning: np.ndarray = _NONE
+
+    @property
+    def dimensions(self) -> int:
+        return DIMENSIONS * (1 + len(self.meaning))
+
+    def scaled(self, colour: float, meaning: float) -> "Embedding":
+        return self._replace(
+            projection=self.projection * colour, shift=self.shift * colour, meaning=self.meaning * meaning
+        )
 
     def features(self, profile: Profile, signatures: Signatures) -> np.ndarray:
         """(images, WORDS + 2 · axes + the profile's features) float32."""
@@ -116,5 +133,11 @@ class Embedding(NamedTuple):
         return np.concatenate([pooled, _statistics(*regions), profile.features(signatures)], axis=1, dtype=np.float32)
 
     def vectors(self, profile: Profile, signatures: Signatures) -> np.ndarray:
-        """(images, DIMENSIONS) float32, from signatures with all their extras."""
-        return _project(self.features(profile, signatures), self.projection, self.shift)
+        """(images, dimensions) float32. A query may lack its regions or its vector, and that part is then zero."""
+        out = np.zeros((signatures.images, self.dimensions), np.float32)
+        if len(signatures.regions):
+            out[:, :DIMENSIONS] = _project(self.features(profile, signatures), self.projection, self.shift)
+        if len(self.meaning) and VECTOR in signatures.extras:
+            units = directions(signatures.extras[VECTOR])
+            out[:, DIMENSIONS:] = np.hstack([_project(units, block[:-1], block[-1]) for block in self.meaning])
+        return out

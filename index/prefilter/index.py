@@ -1,35 +1,46 @@
 """Picking a query's candidates: from the faiss indexes, or under a filter from the allowed rows' codes."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import accumulate
 from typing import TypeVar
 
 import faiss
 import numpy as np
 
+from regionmatch.index.match import Rule
+from regionmatch.index.prefilter.balance import scales_for
 from regionmatch.index.prefilter.codes import NOTHING, Chosen, Codes, Quantiser, nearest
 from regionmatch.index.prefilter.model import Model, read_index
 from regionmatch.index.store import File, IndexFile, Ranking, Selection, Shard, Snapshot
 
 Loaded = TypeVar("Loaded")
+Scales = tuple[float, float]
+_PLAIN = 1.0, 1.0
 
 
 class _OpenModel:
-    def __init__(self, file: File, data: np.ndarray) -> None:
-        self.model = Model.load(file, data)
+    def __init__(self, file: File, data: np.ndarray, scales: Scales) -> None:
+        self.model, self.scales = Model.load(file, data), scales
+        self.embedding = self.model.embedding.scaled(*scales)
 
     @cached_property
     def quantiser(self) -> Quantiser:
-        return Quantiser(read_index(self.model.empty))
+        return Quantiser(read_index(self.model.empty, self.scales))
 
 
 class _OpenFile:
-    """An index file. Its codes are unpacked for the first search that has a filter."""
+    """An index file. Its codes are unpacked for the first search that has a filter.
 
-    def __init__(self, part: IndexFile, data: np.ndarray, model: _OpenModel) -> None:
+    `plain` is the same file without scales, whose lists it shares.
+    """
+
+    def __init__(self, part: IndexFile, data: np.ndarray, model: _OpenModel, plain: "_OpenFile | None") -> None:
         part.file.check(data)  # faiss trusts what it loads.
-        self.index, self._ids, self._model = read_index(data), sum(part.shards.values()), model
+        self.index, self._ids, self._model = read_index(data, model.scales), sum(part.shards.values()), model
+        if plain:
+            self.index.replace_invlists(plain.index.invlists, False)
+            self.index.referenced_objects.append(plain.index)
 
     @cached_property
     def codes(self) -> Codes:
@@ -51,11 +62,14 @@ class _Part:
     spans: (shards, 3): the first row, end row and first id of each of its shards that the version has.
     """
 
-    def __init__(self, part: IndexFile, data: np.ndarray, model: _OpenModel, snapshot: Snapshot) -> None:
+    def __init__(
+        self, part: IndexFile, data: np.ndarray, model: _OpenModel, snapshot: Snapshot, plain: "_Part | None"
+    ) -> None:
         *firsts, ids = accumulate(part.shards.values(), initial=0)
         first_ids, starts = dict(zip(part.shards, firsts, strict=True)), snapshot.starts.tolist()
         own = {at: shard for at, shard in enumerate(snapshot.shards) if shard.entry.name in first_ids}
-        self.file = _shared([*own.values()], "index", part.file, partial(_OpenFile, part, data, model))
+        load = partial(_OpenFile, part, data, model, plain.file if plain else None)
+        self.file: _OpenFile = _shared([*own.values()], f"index {model.scales}", part.file, load)
         spans = [(*starts[at : at + 2], first_ids[shard.entry.name]) for at, shard in own.items()]
         self.spans = np.array(spans, np.int64).reshape(-1, 3)
         self._rows, counted = np.full(ids + 1, -1), np.zeros(ids, bool)  # faiss pads its answers with the id −1.
@@ -74,13 +88,16 @@ class _Part:
 class Prefilter:
     """A snapshot's prefilter, open for searching. It never picks a row of a shard that no index file holds yet."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, scales: Scales = _PLAIN) -> None:
         assert snapshot.manifest.prefilter
         self.entry = entry = snapshot.manifest.prefilter
         data, *views = snapshot.derived()
-        self._model = model = _shared(snapshot.shards, "model", entry.model, partial(_OpenModel, entry.model, data))
-        self.embedding, self._images = model.model.embedding, snapshot.images
-        self._parts = [_Part(part, view, model, snapshot) for part, view in zip(entry.parts, views, strict=True)]
+        load = partial(_OpenModel, entry.model, data, scales)
+        self._model = model = _shared(snapshot.shards, f"model {scales}", entry.model, load)
+        self.embedding, self._images = model.embedding, snapshot.images
+        plain: Sequence[_Part | None] = [None] * len(views) if scales == _PLAIN else snapshot.once(Prefilter)._parts
+        parts = zip(entry.parts, views, plain, strict=True)
+        self._parts: list[_Part] = [_Part(part, view, model, snapshot, same) for part, view, same in parts]
         indexed = {name for part in entry.parts for name in part.shards}
         fresh = [at for at, shard in enumerate(snapshot.shards) if shard.entry.name not in indexed]
         rows = np.concatenate([np.arange(0), *(np.arange(*snapshot.starts[at : at + 2]) for at in fresh)])
@@ -145,3 +162,13 @@ class Prefilter:
     def candidates(self, vector: np.ndarray, count: int, probes: int, allowed: Selection | None = None) -> Ranking:
         """`candidates_of_many` for one vector, (1, dimensions)."""
         return self.candidates_of_many(vector, count, probes, allowed)[0]
+
+
+@cache
+def _opener(scales: Scales) -> Callable[[Snapshot], Prefilter]:
+    return Prefilter if scales == _PLAIN else partial(Prefilter, scales=scales)
+
+
+def prefilter_under(snapshot: Snapshot, rule: Rule) -> Prefilter:
+    """The snapshot's prefilter, in the balance that suits a rule. Ask it for as much as `reach_under` says."""
+    return snapshot.once(_opener(scales_for(snapshot.profile, rule)))

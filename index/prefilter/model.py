@@ -16,11 +16,18 @@ _SAMPLE_PER_LIST, _LEAST_PER_LIST = 40, 20
 _BATCH = 256
 
 
-def read_index(data: Any) -> Any:
-    """The index in a buffer, which it points into and so keeps alive."""
+def read_index(data: Any, scales: tuple[float, float] = (1, 1)) -> Any:
+    """The index in a buffer, which it points into and so keeps alive.
+
+    `scales` multiply the values that the codes of the colour part and of the meaning part stand for.
+    """
     view = np.frombuffer(data, np.uint8)
     index = faiss.read_index(faiss.ZeroCopyIOReader(faiss.swig_ptr(view), len(view)))
     index.referenced_objects = [view]
+    levels = faiss.vector_to_array(index.pq.centroids).reshape(index.d, -1)
+    levels[:DIMENSIONS] *= scales[0]
+    levels[DIMENSIONS:] *= scales[1]
+    faiss.copy_array_to_vector(levels.ravel(), index.pq.centroids)
     return index
 
 
@@ -39,7 +46,7 @@ class Model(NamedTuple):
         sample = topped_up(sample, snapshot.rows, FEWEST_IMAGES, random)
         lists = min(lists, len(sample) // _LEAST_PER_LIST)
         embedding = train_embedding(snapshot, sample[:_EMBEDDING_SAMPLE])
-        index = faiss.index_factory(DIMENSIONS, f"IVF{lists},PQ{DIMENSIONS}x4np")
+        index = faiss.index_factory(embedding.dimensions, f"IVF{lists},PQ{embedding.dimensions}x4np")
         index.by_residual = False
         index.cp.min_points_per_centroid = index.pq.cp.min_points_per_centroid = 1
         index.pq.cp.niter = 8
@@ -55,7 +62,7 @@ class Model(NamedTuple):
     def load(cls, file: File, data: np.ndarray) -> "Model":
         file.check(data)
         with np.load(io.BytesIO(data.data)) as arrays:
-            return cls(Embedding(*(arrays[name] for name in Embedding._fields)), arrays["empty"])
+            return cls(Embedding(*(arrays[name] for name in Embedding._fields if name in arrays)), arrays["empty"])
 
     def codes(self, snapshot: Snapshot, rows: np.ndarray) -> np.ndarray:
         """(rows, bytes) uint8: each row's list and its 4-bit values."""

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regionmatch.index.prefilter.index import Prefilter
+from regionmatch.index.match import USUAL, Rule
+from regionmatch.index.prefilter.index import Prefilter, prefilter_under
 from regionmatch.index.prefilter.widening import TOP, stalled
 from regionmatch.index.store import Snapshot, scan
 
@@ -50,17 +51,19 @@ def _offered(prefilter: Prefilter, vector: np.ndarray, reach: int) -> tuple[np.n
         reach *= 4
 
 
-def true_neighbours(snapshot: Snapshot, row: int, vector: np.ndarray, reach: int, sample: np.ndarray) -> Neighbours:
+def true_neighbours(
+    snapshot: Snapshot, row: int, vector: np.ndarray, reach: int, sample: np.ndarray, rule: Rule = USUAL
+) -> Neighbours:
     """Score the first `reach` candidates for a row's vector, and a random sample of the store's rows.
 
     If the sample is the whole store, the result is exact. If it is one row in n, then a neighbour that only the sample
     holds stands for n, and is listed that often. Near copies are left out: they would make any prefilter look perfect.
     """
-    offered, places = _offered(snapshot.once(Prefilter), vector, reach)
+    offered, places = _offered(prefilter_under(snapshot, rule), vector, reach)
     rows = np.append(offered, np.setdiff1d(sample, offered, assume_unique=True))
     places = np.append(places, np.full(len(rows) - len(offered), np.inf))
     rows, places = rows[rows != row], places[rows != row]
-    scorer = snapshot.profile.scorer(snapshot.signature(row))
+    scorer = snapshot.profile.scorer(snapshot.signature(row), rule)
     distances = scan(snapshot, scorer, rows, 4 * _depth(snapshot.images, len(rows)) + 1)
     floor = np.float32(unrelated_from(distances, snapshot.images))
     others = np.flatnonzero((distances >= floor) & (distances < np.inf))

@@ -10,7 +10,10 @@ Parameters = Mapping[str, Any]
 
 
 class Parameter(NamedTuple):
-    """A parameter's default, which also gives its type, and the range or the choices that it must keep to."""
+    """A parameter's default, which also gives its type, and the range or the choices that it must keep to.
+
+    One whose default is text, and that has no choices, takes any text.
+    """
 
     default: int | float | str
     low: float = -math.inf
@@ -25,6 +28,8 @@ class Parameter(NamedTuple):
                 if str(choice) == text:
                     return choice
             raise UsageError(f"{name} must be one of {', '.join(map(str, self.choices))}, not {given!r}")
+        if isinstance(self.default, str):
+            return str(given).strip()
         whole = isinstance(self.default, int)
         try:
             number = float(text)

@@ -63,8 +63,10 @@ class Profile(ABC):
     """False if a whole image is one region, so that there is nothing in which to find a part or a palette."""
     knee: ClassVar[float] = 24.0
     """For the prefilter: two regions whose `points` are this far apart count as half alike."""
-    batch: ClassVar[int] = 1
+    batch: int = 1
     """How many pictures `encode` should be given at a time."""
+    cost: float = 1.0
+    """About how many times as long as the default profile it takes to encode an image. Tasks are sized by that."""
 
     def __init__(self, parameters: Parameters | None = None) -> None:
         self.parameters: dict[str, Any] = {name: setting.default for name, setting in self.settings.items()}
@@ -159,11 +161,19 @@ class Profile(ABC):
             raise UsageError(f"profile {self.name} has no distance {distance!r}; it has {', '.join(self.distances)}")
         return name
 
+    def weight_of(self, rule: Rule) -> float:
+        """The colour weight that a rule stands for. It is 1 where there are only regions."""
+        return 1.0
+
     def scorer(self, query: Signatures, rule: Rule = USUAL) -> Scorer:
         """The scorer for one query's signature."""
         if self.colour_weight is None and rule.colour_weight not in (None, 1):
             remedy = "; leave it out, or index with ", Keyword("profile", "neural")
             raise UsageError(f"profile {self.name} has no vector for ", Keyword("colour_weight"), " to weigh", *remedy)
+        return self.region_scorer(query, rule)
+
+    def region_scorer(self, query: Signatures, rule: Rule) -> RegionScorer:
+        """The scorer for its regions alone."""
         regions, capacity = query.regions, UNLIMITED if rule.part else 1.0
         if callable(rule.distance):
             return RegionScorer(regions, fill_by_pairs(regions, rule.distance), rule.weight_column, capacity=capacity)

@@ -18,6 +18,7 @@ PROFILES = {
     "mixture": "regionmatch.index.profiles.mixture:MixtureProfile",
     "slic": "regionmatch.index.profiles.slic:SlicProfile",
     "moments": "regionmatch.index.profiles.moments:MomentsProfile",
+    "neural": "regionmatch.index.profiles.neural:NeuralProfile",
 }
 
 

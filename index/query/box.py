@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from PIL import Image
 
 from regionmatch.index.errors import TransparentError, UsageError
 from regionmatch.index.images import BOX_GAP, Decodable, Picture, decode
-from regionmatch.index.match import UNPRUNED, WEIGHT, Flows, Rule, Scorer, Signatures
+from regionmatch.index.match import REGIONS_ALONE, UNPRUNED, WEIGHT, Flows, Rule, Scorer, Signatures
 from regionmatch.index.profiles import Profile
 from regionmatch.index.query.options import MatchOptions
 from regionmatch.index.sources import AnyImage, Roots, named, source_of
@@ -134,15 +135,17 @@ class PartScorer:
     """Sends each region of a part to its nearest partner, wherever that lies and however large it is.
 
     Texture changes with size, so the part is segmented at each of `SCALES`, and an image gets its least distance.
+    `extras` describe the part as a whole, and are the same at every scale.
     """
 
-    def __init__(self, profile: Profile, large: Picture, rule: Rule) -> None:
+    def __init__(self, profile: Profile, large: Picture, rule: Rule, extras: Mapping[str, np.ndarray] = {}) -> None:
         self._scales: list[tuple[Scorer, np.float32, np.ndarray]] = []
         for share, factor in SCALES:
             picture = _shrunk(large, round(share * profile.size))
             if not self._scales or picture.mask.shape != self._scales[-1][2].shape:
-                [labels], self.signature = profile.encode([picture])
-                weighed = self.signature._replace(regions=_favour_inside(labels, self.signature.regions))
+                [labels], signature = profile.encode([picture], REGIONS_ALONE)
+                self.signature = signature._replace(extras={**signature.extras, **extras})
+                weighed = self.signature._replace(regions=_favour_inside(labels, signature.regions))
                 self._scales.append((profile.scorer(weighed, rule._replace(part=True)), np.float32(factor), labels))
         self.width = max(scorer.width for scorer, _, _ in self._scales)
         self.extras = self._scales[0][0].extras

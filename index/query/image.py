@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from regionmatch.index.errors import Error, UnknownKeyError, UsageError
-from regionmatch.index.images import decode
-from regionmatch.index.match import Signatures
+from regionmatch.index.errors import Error, Keyword, UnknownKeyError, UsageError
+from regionmatch.index.images import Picture, decode
+from regionmatch.index.match import REGIONS_ALONE, VALUES, VECTOR, Signatures
 from regionmatch.index.profiles import Signature
 from regionmatch.index.query.box import PartScorer
 from regionmatch.index.query.query import Query, Terms
@@ -19,10 +19,30 @@ from regionmatch.index.sources import AnyImage, name_of, named, source_of
 from regionmatch.index.store import ChangedError, Snapshot, original_of
 
 
+def _accepted(terms: Terms, vector: ArrayLike) -> dict[str, np.ndarray]:
+    """A user's vector as a signature's extras. As text, it has commas or spaces between its numbers."""
+    numbers = vector.strip("()[] \n").replace(",", " ").split() if isinstance(vector, str) else vector
+    return {VECTOR: terms.profile.accept(VECTOR, [numbers], lambda _: "the vector")}
+
+
 def _whole(terms: Terms, signature: Signatures, view: Callable[[], View], name: str | None, row: int = -1) -> Query:
     profile = terms.profile
-    prefiltered = profile.is_usual(terms.rule) and signature.extras.keys() == profile.extras.keys()
+    if (vector := terms.options.get("vector")) is not None:
+        signature = signature._replace(extras={**signature.extras, **_accepted(terms, vector)})
+    prefiltered = profile.is_usual(terms.rule) and signature.extras.keys() >= profile.extras.keys() - {VECTOR}
     return Query(signature, profile.scorer(signature, terms.rule), view, name, prefiltered, row)
+
+
+def _part_scorer(terms: Terms, cut: Callable[[int], Picture]) -> PartScorer:
+    """The scorer for the part that `cut` gives at any size. Where users give the vectors, it needs none."""
+    profile, rule, picture, extras = terms.profile, terms.rule, cut(terms.profile.size), {}
+    if (vector := terms.options.get("vector")) is not None:
+        extras = _accepted(terms, vector)
+    elif profile.given:
+        rule = rule._replace(colour_weight=1) if rule.colour_weight is None else rule
+    elif profile.weight_of(rule) < 1:
+        extras = {VECTOR: profile.encode([picture._replace(larger=cut(profile.larger_size))])[1].extras[VECTOR]}
+    return PartScorer(profile, picture, rule, extras)
 
 
 def image_query(terms: Terms, image: AnyImage | Signature) -> Query:
@@ -35,22 +55,23 @@ def image_query(terms: Terms, image: AnyImage | Signature) -> Query:
         return _whole(terms, image.arrays(profile), lambda: no_picture, None)
     source = source_of(image, terms.snapshot.roots)
     with named(image):
-        picture = profile.decode(source)
+        picture = decode(source, profile.size) if part else profile.decode(source)
         if part:
             cut = partial(part.cut, source, picture.size)
-            scorer = PartScorer(profile, cut(profile.size), terms.rule)
+            scorer = _part_scorer(terms, cut)
             return Query(scorer.signature, scorer, lambda: View(cut(VIEW_SIDE), None), name_of(image))
-        [labels], signature = profile.encode([picture], terms.rule)
+        [labels], signature = profile.encode([picture], REGIONS_ALONE if "vector" in terms.options else terms.rule)
     return _whole(terms, signature, lambda: View(decode(source, VIEW_SIDE), labels), name_of(image))
 
 
 def vector_query(terms: Terms, vector: ArrayLike) -> Query:
-    """The query for a vector alone."""
-    signature = Signatures.of(
-        [np.empty((0, 0))], {"vector": terms.profile.accept("vector", [vector], "the vector".format)}
-    )
+    """The query for a vector alone. Its signature has no regions."""
+    profile, extras = terms.profile, _accepted(terms, vector)
+    if terms.rule.colour_weight:
+        raise UsageError("a vector has no colours; leave out ", Keyword("colour_weight"), ", or search by an image")
+    signature = Signatures.of([np.empty((0, VALUES + len(profile.columns)), profile.dtype)], extras)
     no_picture = View(None, None, "The query is a vector, which has no picture.")
-    return _whole(terms, signature, lambda: no_picture, None)
+    return Query(signature, profile.scorer(signature, terms.rule), lambda: no_picture, prefiltered=True)
 
 
 def row_query(terms: Terms, row: int, name: str | None = None) -> Query:

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regionmatch.index.match import UNPRUNED, Flows, Scorer, Signatures
-from regionmatch.index.prefilter import TOP, Prefilter, true_neighbours
+from regionmatch.index.match import UNPRUNED, Flows, Rule, Scorer, Signatures
+from regionmatch.index.prefilter import TOP, prefilter_under, reach_under, rules_of, true_neighbours
 from regionmatch.index.query import Terms, row_query
 from regionmatch.index.search.ranking import rerank
 from regionmatch.index.store import Snapshot
@@ -35,23 +35,29 @@ class _WithoutCopies:
         return self._scorer.flows(image)
 
 
-def check_searches(snapshot: Snapshot, scanned: int, rows: np.ndarray) -> list[Checked]:
-    """Search for some stored images through the prefilter. An image that ties with a true neighbour counts as one.
-
-    The true neighbours are sought among `scanned` random images, as well as far down the prefilter's order.
-    """
-    terms, prefilter = Terms(snapshot, prefilter=True), snapshot.once(Prefilter)
-    usual, _ = prefilter.entry.reach(snapshot.images)
-    sample = np.random.default_rng(rows).choice(snapshot.rows, min(scanned, snapshot.images), replace=False)
-    sample.sort()
+def _check_under(snapshot: Snapshot, sample: np.ndarray, rows: np.ndarray, rule: Rule) -> list[Checked]:
+    terms = Terms(snapshot, prefilter=True, colour_weight=rule.colour_weight)
+    embedding, (usual, _) = prefilter_under(snapshot, rule).embedding, reach_under(snapshot, rule)
 
     def check(row: int) -> Checked:
         query = row_query(terms, row)
-        vector = prefilter.embedding.vectors(terms.profile, query.signature)
-        true = true_neighbours(snapshot, row, vector, max(_LEAST_REACH, _REACH * usual), sample)
+        vector = embedding.vectors(terms.profile, query.signature)
+        true = true_neighbours(snapshot, row, vector, max(_LEAST_REACH, _REACH * usual), sample, rule)
         scored = rerank(terms, query._replace(scorer=_WithoutCopies(query.scorer, true.floor)))
         found = np.count_nonzero(scored.distances[scored.rows != row] <= true.distances[-1])
         missed = np.count_nonzero((true.distances < true.distances[-1]) & ~np.isin(true.rows, scored.rows))
         return Checked(min(found, TOP - missed) / TOP, len(scored.rows) > usual)
 
     return [check(row) for row in rows.tolist()]
+
+
+def check_searches(snapshot: Snapshot, scanned: int, rows: np.ndarray) -> list[Checked]:
+    """Search for some stored images through the prefilter. An image that ties with a true neighbour counts as one.
+
+    The true neighbours are sought among `scanned` random images, as well as far down the prefilter's order. With
+    several colour weights to check, recall is that of the worst weight, and widening that of the usual one.
+    """
+    sample = np.sort(np.random.default_rng(rows).choice(snapshot.rows, min(scanned, snapshot.images), replace=False))
+    checks = [_check_under(snapshot, sample, rows, rule) for rule in rules_of(snapshot.profile)]
+    worst = min(checks, key=lambda searches: sum(search.recall for search in searches))
+    return [Checked(low.recall, usual.widened) for low, usual in zip(worst, checks[0], strict=True)]

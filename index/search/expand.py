@@ -5,11 +5,11 @@ The constants were chosen on the even-numbered classes of the three labelled set
 
 import numpy as np
 
-from regionmatch.index.match import Signatures
-from regionmatch.index.query import Query
+from regionmatch.index.match import VECTOR, Signatures
+from regionmatch.index.query import Query, Terms
 from regionmatch.index.runtime import kernel
 from regionmatch.index.search.neighbours import nearest_neighbours
-from regionmatch.index.store import Ranking, Snapshot
+from regionmatch.index.store import Ranking
 
 HEAD = 500  # The hits that are reordered.
 NEIGHBOURS = 20
@@ -66,15 +66,26 @@ def diffused(neighbours: np.ndarray, distances: np.ndarray) -> np.ndarray:
     return np.argsort(-_diffuse(neighbours, weights, sources)[1:], kind="stable")
 
 
-def expanded(snapshot: Snapshot, query: Query, ranking: Ranking) -> Ranking:
+def _is_same(image: Signatures, query: Signatures, weight: float) -> bool:
+    same_regions = weight == 0 or np.array_equal(image.regions, query.regions)
+    return same_regions and all(np.array_equal(rows, query.extras[name]) for name, rows in image.extras.items())
+
+
+def expanded(terms: Terms, query: Query, ranking: Ranking) -> Ranking:
     """A plain ranking, with its first `HEAD` rows in a new order. The query's exact copies stay in front."""
-    head, regions = ranking.rows[:HEAD], query.signature.regions
-    copies = 0
-    while copies < len(head) and np.array_equal(snapshot.regions(head[copies]), regions):
+    snapshot, head, own, copies = terms.snapshot, ranking.rows[:HEAD], query.signature, 0
+    weight = terms.profile.weight_of(terms.rule)
+    names = [VECTOR] if weight < 1 else []
+    while copies < len(head) and _is_same(snapshot.signatures(head[copies : copies + 1], names), own, weight):
         copies += 1
     if len(head) - copies < 3:
         return ranking
-    hits = snapshot.signatures(head[copies:])
-    nodes = Signatures(np.append(0, hits.offsets + len(regions)), np.concatenate([regions, hits.regions]))
-    order = diffused(*nearest_neighbours(snapshot.profile, nodes, NEIGHBOURS))
+    hits = snapshot.signatures(head[copies:], names)
+    regions = own.regions if weight else hits.image(0)  # A vector alone has none, and at this weight any will do.
+    nodes = Signatures(
+        np.append(0, hits.offsets + len(regions)),
+        np.concatenate([regions, hits.regions]),
+        {name: np.concatenate([own.extras[name], rows]) for name, rows in hits.extras.items()},
+    )
+    order = diffused(*nearest_neighbours(terms.profile, nodes, NEIGHBOURS, weight))
     return ranking.take(np.r_[:copies, copies + order, len(head) : len(ranking.rows)])

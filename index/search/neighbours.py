@@ -1,14 +1,15 @@
 """The nearest neighbours within a few hundred images, without matching every pair.
 
 The mean of each image's regions proposes pairs. Those are measured by IRM's relaxation, in which every region of both
-images goes to its nearest partner. That makes as good a graph as IRM does, several times as fast.
+images goes to its nearest partner. That makes as good a graph as IRM does, several times as fast. Where the
+profile has a vector, its distance is joined to both steps.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from regionmatch.index.match import VALUES, WEIGHT, Signatures
+from regionmatch.index.match import VALUES, VECTOR, WEIGHT, Signatures, directions, joined
 from regionmatch.index.match.distances import fill_euclidean
 from regionmatch.index.profiles import Profile
 from regionmatch.index.runtime import (
@@ -172,17 +173,33 @@ def _keep_nearest(
     return neighbours, distances
 
 
-def nearest_neighbours(profile: Profile, images: Signatures, wanted: int) -> tuple[np.ndarray, np.ndarray]:
+def _propose_joined(means: np.ndarray, apart: np.ndarray, weight: float, knee: np.float32) -> np.ndarray:
+    """As `_propose`, given the vectors' distances too. The means say less here, so it proposes twice as many."""
+    squares = np.square(means).sum(axis=1)
+    gaps = np.sqrt((squares + squares[:, None] - 2 * means @ means.T).clip(0))
+    rough, count = joined(apart, gaps / (gaps + knee), weight), min(2 * PROPOSALS, len(means) - 1)
+    return rough <= np.partition(rough, count)[:, count, None]
+
+
+def nearest_neighbours(
+    profile: Profile, images: Signatures, wanted: int, weight: float = 1
+) -> tuple[np.ndarray, np.ndarray]:
     """(images, wanted): each image's nearest others and their distances, padded with −1 and infinity.
 
-    The first image is the query. Its best hits follow it, and are proposed for it too.
+    The first image is the query. Its best hits follow it, and are proposed for it too. `weight` is the colour weight.
     """
     points = np.ascontiguousarray(profile.points(images.regions[:, VALUES:]), np.float32)
     tiles, means = _tile(images.offsets, images.regions[:, WEIGHT].astype(np.float32), points)
     knee = np.float32(profile.knee)
-    proposed = _propose(means, PROPOSALS, knee)
+    if weight < 1:
+        units = directions(images.extras[VECTOR])
+        apart = (1 - units @ units.T).clip(0)
+    proposed = _propose_joined(means, apart, weight, knee) if weight < 1 else _propose(means, PROPOSALS, knee)
     proposed[0, : 2 * PROPOSALS] = True
     firsts, seconds = np.divmod(np.flatnonzero(proposed), len(means))
     once = np.flatnonzero((firsts < seconds) | ~proposed[seconds, firsts])
     firsts, seconds = firsts[once], seconds[once]
-    return _keep_nearest(firsts, seconds, _measure(tiles, firsts, seconds, knee), len(means), wanted)
+    measured = _measure(tiles, firsts, seconds, knee)
+    if weight < 1:
+        measured = joined(apart[firsts, seconds], measured / 2, weight)  # It is the sum of two directions.
+    return _keep_nearest(firsts, seconds, measured, len(means), wanted)

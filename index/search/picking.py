@@ -7,6 +7,7 @@ import numpy as np
 
 from regionmatch.index.errors import Keyword, UsageError
 from regionmatch.index.match import Signatures
+from regionmatch.index.prefilter import reach_under
 from regionmatch.index.query import Query, Terms
 from regionmatch.index.store import PREFILTER_REVISION, Ranking
 
@@ -42,14 +43,14 @@ def reach_of(terms: Terms, prefiltered: bool, wider: int = 1) -> Reach | None:
         if forced:
             raise UsageError(f"{why}; leave out ", Keyword("prefilter"))
         return None
-    count, probes = entry.reach(snapshot.images, wider)
+    count, probes = reach_under(snapshot, terms.rule, wider)
     halved = terms.allowed is not None and wider > 1  # Under a filter, half of the candidates are often enough.
     if allowed <= (count // 2 if halved else count) or (snapshot.images <= 2 * count + _LOOKUP_ROWS and not forced):
         return None
 
-    from regionmatch.index.prefilter import Prefilter  # A search that scans need not load faiss.
+    from regionmatch.index.prefilter import prefilter_under  # A search that scans need not load faiss.
 
-    return Reach(snapshot.once(Prefilter), count, probes)
+    return Reach(prefilter_under(snapshot, terms.rule), count, probes)
 
 
 def candidates(terms: Terms, query: Query, wider: int = 1) -> Ranking | None:

@@ -133,7 +133,7 @@ def rank(terms: Terms, query: Query, threads: int = 1, first: Ranking | None = N
     from regionmatch.index.search.expand import HEAD, expanded
 
     plain = _by_distance(terms, query, terms.k and max(terms.k, HEAD), threads, HEAD, None)
-    return expanded(terms.snapshot, query, plain).take(slice(terms.k))
+    return expanded(terms, query, plain).take(slice(terms.k))
 
 
 def rank_many(terms: Terms, queries: Sequence[Query]) -> list[Ranking]:

@@ -123,14 +123,14 @@ def _within(distances: np.ndarray, relevant: np.ndarray, limits: np.ndarray) -> 
     return {"error_rate": (retrieved - right) / total, "retrieved": retrieved, "precision": precision, "recall": recall}
 
 
-def _expand(snapshot: Snapshot, gallery: Gallery, query: Query, distances: np.ndarray, order: np.ndarray) -> None:
+def _expand(terms: Terms, gallery: Gallery, query: Query, distances: np.ndarray, order: np.ndarray) -> None:
     """Reorder one ranking, as a search with `expand` does. The query keeps its own rank."""
     from regionmatch.index.search import expanded
 
     slots = np.flatnonzero(gallery.rows[order] != query.row)
     places = order[slots]
     plain = Ranking(gallery.rows[places], distances[places])
-    rows = expanded(snapshot, query, plain).rows
+    rows = expanded(terms, query, plain).rows
     moved = np.flatnonzero(rows != plain.rows)
     order[slots[moved[np.argsort(rows[moved])]]] = places[moved[np.argsort(plain.rows[moved])]]
 
@@ -169,7 +169,7 @@ def _score(protocol: Protocol, block: Block, distance: str | OwnDistance | None)
         extra |= _within(distances, relevant, limits)
     if protocol.options["expand"]:
         for ranking in zip(queries, distances, order, strict=True):
-            _expand(snapshot, gallery, *ranking)
+            _expand(terms, gallery, *ranking)
     values, sums = measure(np.take_along_axis(relevant, order, axis=1), protocol.depths)
     return Measured(values | extra, sums)
 

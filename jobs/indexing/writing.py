@@ -68,6 +68,7 @@ def warm_up(job: Job, profile: Profile, count: int) -> None:
 def prepare_encoders(job: Job, profile: Profile, images: Inventory) -> None:
     """Get a cluster ready for as much work as encoding these images would be."""
     work = float(np.maximum(images.entries.sizes / (SHARD_BYTES / SHARD_IMAGES), 1).sum())
+    work *= profile.cost
     warm_up(job, profile, int(np.ceil(work / FEWEST_IMAGES)))
     job.cluster.want_dashboard |= job.cluster.local and work > _WATCHED_IMAGES
 
@@ -86,7 +87,9 @@ def _encode(job: Job, profile: Profile, images: Inventory) -> Written:
             return []
         return [batch.take(part) for part in np.array_split(np.arange(batch.number), min(8, batch.number))]
 
-    groups = batches(images.entries.sizes, job.cluster.threads, SHARD_IMAGES, SHARD_BYTES, FEWEST_IMAGES)
+    smaller = round(profile.cost**0.5)  # A slow profile gets smaller tasks, but not so small that shards abound.
+    most, fewest = max(1, SHARD_IMAGES // smaller), max(1, FEWEST_IMAGES // smaller)
+    groups = batches(images.entries.sizes, job.cluster.threads, most, SHARD_BYTES, fewest)
     job.cluster.start()
     job.stage("encoding", images.number)
     done = list(job.map(work, map(images.take, groups), lambda batch: batch.number, split, _keys))

@@ -173,11 +173,16 @@ def test_a_query_that_the_prefilter_suits_badly_gets_more_candidates_whatever_k_
 
 def test_calibration_takes_the_cheapest_setting_that_holds_the_recall():
     def needed(lists):
-        return np.array([[50, 3, lists]] * 990 + [[900, 3, lists]] * 4 + [[20, 8, lists]] * 3 + [[20, 900, lists]] * 3)
+        return np.array([[50, 3, lists]] * 990 + [[900, 3, lists]] * 4 + [[20, 8, lists]] * 3 + [[20, 900, lists]] * 3)[
+            :, None
+        ]
 
     assert choose([needed(1000)], 10**6) == (900, 8)
     assert choose([needed(1000)], 10**4) == (300, 900)
-    assert choose([needed(1000), np.array([[700, 2, 1000]] * 3)], 10**4) == (700, 900)  # A small group counts in full.
+    assert choose([needed(1000), np.array([[[700, 2, 1000]]] * 3)], 10**4) == (
+        700,
+        900,
+    )  # A small group counts in full.
 
 
 def test_calibration_leaves_out_near_copies_however_many_there_are():

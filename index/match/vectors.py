@@ -1,0 +1,131 @@
+"""Whole images' vectors: storing them in 8 bits, their cosine distance, and joining that with the regions'."""
+
+import numpy as np
+
+from regionmatch.index.match.irm import SLACK
+from regionmatch.index.match.scorer import UNPRUNED, Flows, RegionScorer
+from regionmatch.index.match.signatures import Signatures
+from regionmatch.index.runtime import kernel
+
+VECTOR = "vector"
+"""The name of the extra that holds an image's vector."""
+
+FURTHEST_PART = 0.75
+"""For a part, a cosine distance beyond this counts as this.
+
+An image's vector says whether the part is its subject. If it is not, the part may still be a small thing in the image,
+and only the regions can tell.
+"""
+
+_BEND = 1.5
+_FIRST = 3  # While there is no k-th best distance, this many times k images with the lowest bounds are matched first.
+
+
+def quantised(vectors: np.ndarray) -> np.ndarray:
+    """(n, width) int8: each vector, scaled so that its largest value is ±127. Only its direction counts."""
+    largest = np.abs(vectors).max(axis=1, keepdims=True, initial=0)
+    return np.rint(vectors / np.where(largest > 0, largest, 1) * 127).astype(np.int8)
+
+
+def directions(vectors: np.ndarray) -> np.ndarray:
+    """Stored vectors as float32, of length 1."""
+    floats = vectors.astype(np.float32)
+    return floats / np.sqrt(np.einsum("ij,ij->i", floats, floats).clip(1))[:, None]
+
+
+def _vector_share(apart: np.ndarray, weight: float) -> np.ndarray:
+    return np.float32(1 - weight) * (apart + np.float32(_BEND) * apart * apart * apart)
+
+
+def joined(apart: np.ndarray, regions: np.ndarray, weight: float) -> np.ndarray:
+    """(1 − weight) · (g + 1.5 g³) + weight · d, from the vectors' cosine distances g and the regions' distances d.
+
+    The cube lets colour decide among things of one kind, such as shirts, but seldom between two kinds.
+    """
+    return _vector_share(apart, weight) + np.float32(weight) * regions
+
+
+@kernel
+def _gathered(offsets: np.ndarray, regions: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    ends, width = np.zeros(len(places) + 1, np.int64), regions.shape[1]
+    for at in range(len(places)):
+        ends[at + 1] = ends[at] + offsets[places[at] + 1] - offsets[places[at]]
+    kept = np.empty((ends[-1], width), regions.dtype)
+    source, target = regions.reshape(-1), kept.reshape(-1)
+    for at in range(len(places)):
+        start, end = offsets[places[at]] * width, ends[at] * width
+        for index in range(ends[at + 1] * width - end):
+            target[np.uint64(end + index)] = source[np.uint64(start + index)]
+    return ends, kept
+
+
+def _some(block: Signatures, places: np.ndarray) -> Signatures:
+    return Signatures(*_gathered(block.offsets, block.regions, places))
+
+
+@kernel
+def cosine_distances(query: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """(n,) float32: 1 − cos between an int8 query (width,) and vectors (n, width). The sums are exact."""
+    out, own = np.empty(len(vectors), np.float32), 0
+    for at in range(len(query)):
+        own += np.int64(query[at]) * query[at]
+    for row in range(len(vectors)):
+        vector, product, square = vectors[row], np.int32(0), np.int32(0)
+        for at in range(len(query)):
+            value = np.int32(vector[at])
+            product = np.int32(product + np.int32(value * np.int32(query[at])))
+            square = np.int32(square + np.int32(value * value))
+        out[row] = max(0.0, 1 - product / np.sqrt(max(1.0, np.float64(own) * square)))
+    return out
+
+
+class VectorScorer:
+    """A `Scorer` by the vectors' cosine distance alone. It matches no regions."""
+
+    extras: tuple[str, ...] = (VECTOR,)
+    width = 4
+
+    def __init__(self, query: Signatures) -> None:
+        self._vector, self._regions = np.array(query.extras[VECTOR][0]), len(query.regions)
+
+    def distances(self, block: Signatures, best: np.ndarray = UNPRUNED) -> np.ndarray:
+        return cosine_distances(self._vector, block.extras[VECTOR])
+
+    def flows(self, image: Signatures) -> Flows:
+        distance, nothing = float(self.distances(image)[0]), np.zeros((self._regions, len(image.regions)), np.float32)
+        return Flows(distance, nothing, nothing, {VECTOR: distance})
+
+
+class JoinedScorer:
+    """A `Scorer` by `joined`, for a colour weight between 0 and 1. A `part` is matched as `FURTHEST_PART` says."""
+
+    extras: tuple[str, ...] = (VECTOR,)
+
+    def __init__(self, vector: VectorScorer, regions: RegionScorer, weight: float, part: bool = False) -> None:
+        self._vector, self._regions, self._weight, self.width = vector, regions, weight, regions.width
+        self._furthest = np.float32(FURTHEST_PART if part else 2)
+
+    def _added(self, block: Signatures) -> np.ndarray:
+        return _vector_share(np.minimum(self._vector.distances(block), self._furthest), self._weight)
+
+    def distances(self, block: Signatures, best: np.ndarray = UNPRUNED) -> np.ndarray:
+        added, weight = self._added(block), np.float32(self._weight)
+        if not len(best):
+            return added + weight * self._regions.distances(block)
+        bounds, out = added + weight * self._regions.bounds(block), np.full(block.images, np.inf, np.float32)
+
+        def match(places: np.ndarray) -> None:
+            if len(places):
+                out[places] = found = added[places] + weight * self._regions.distances(_some(block, places))
+                best[:] = np.sort(np.concatenate([best, found]))[: len(best)]
+                bounds[places] = np.nan
+
+        if best[-1] == np.inf:
+            match(np.argsort(bounds)[: _FIRST * len(best)])
+        match(np.flatnonzero(bounds <= best[-1] * SLACK))
+        return out
+
+    def flows(self, image: Signatures) -> Flows:
+        (distance, weights, costs, _), [added] = self._regions.flows(image), self._added(image)
+        weight = np.float32(self._weight)
+        return Flows(float(added + weight * np.float32(distance)), weights, costs * weight, {VECTOR: float(added)})
