@@ -113,7 +113,7 @@ def large(options: argparse.Namespace) -> None:
     neural, default = _large_stores(options)
     keys = np.random.default_rng(7).choice(neural.keys(), QUERIES, replace=False).tolist()
     print(f"{len(neural):,} images; prefilter {rm.status(neural.store.location).prefilter}")
-    for weight in (0, 0.2, 0.4, None, 0.8, 0.95, 1):
+    for weight in (0, 0.1, 0.37, None, 0.63, 0.9, 1):
         exact, quick = (
             neural.similar_many(keys, colour_weight=weight, **{how: True}) for how in ("exhaustive", "prefilter")
         )

@@ -83,7 +83,7 @@ class RegionScorer:
 
     def bounds(self, block: Signatures) -> np.ndarray:
         """(images,) float32: for each image, a value that its distance cannot be under."""
-        return self._bounds(block, self._rule[0]) if self._bounds else np.zeros(block.images, np.float32)
+        return self._bounds(block, self._rule[0], 0.0) if self._bounds else np.zeros(block.images, np.float32)
 
     def distances(self, block: Signatures, best: np.ndarray = UNPRUNED) -> np.ndarray:
         if self._bounds:

@@ -4,20 +4,20 @@ import numpy as np
 
 from regionmatch.index.match.irm import SLACK
 from regionmatch.index.match.scorer import UNPRUNED, Flows, RegionScorer
+from regionmatch.index.match.screening import _take
 from regionmatch.index.match.signatures import Signatures
 from regionmatch.index.runtime import kernel
 
 VECTOR = "vector"
 """The name of the extra that holds an image's vector."""
 
-FURTHEST_PART = 0.75
+FURTHEST_PART = 0.7
 """For a part, a cosine distance beyond this counts as this.
 
 An image's vector says whether the part is its subject. If it is not, the part may still be a small thing in the image,
 and only the regions can tell.
 """
 
-_BEND = 1.5
 _FIRST = 3  # While there is no k-th best distance, this many times k images with the lowest bounds are matched first.
 
 
@@ -34,33 +34,15 @@ def directions(vectors: np.ndarray) -> np.ndarray:
 
 
 def _vector_share(apart: np.ndarray, weight: float) -> np.ndarray:
-    return np.float32(1 - weight) * (apart + np.float32(_BEND) * apart * apart * apart)
+    return np.float32(1 - weight) * apart * (np.float32(1 / 6) + apart * apart)
 
 
 def joined(apart: np.ndarray, regions: np.ndarray, weight: float) -> np.ndarray:
-    """(1 − weight) · (g + 1.5 g³) + weight · d, from the vectors' cosine distances g and the regions' distances d.
+    """(1 − weight) · (g/6 + g³) + weight · d, from the vectors' cosine distances g and the regions' distances d.
 
     The cube lets colour decide among things of one kind, such as shirts, but seldom between two kinds.
     """
     return _vector_share(apart, weight) + np.float32(weight) * regions
-
-
-@kernel
-def _gathered(offsets: np.ndarray, regions: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    ends, width = np.zeros(len(places) + 1, np.int64), regions.shape[1]
-    for at in range(len(places)):
-        ends[at + 1] = ends[at] + offsets[places[at] + 1] - offsets[places[at]]
-    kept = np.empty((ends[-1], width), regions.dtype)
-    source, target = regions.reshape(-1), kept.reshape(-1)
-    for at in range(len(places)):
-        start, end = offsets[places[at]] * width, ends[at] * width
-        for index in range(ends[at + 1] * width - end):
-            target[np.uint64(end + index)] = source[np.uint64(start + index)]
-    return ends, kept
-
-
-def _some(block: Signatures, places: np.ndarray) -> Signatures:
-    return Signatures(*_gathered(block.offsets, block.regions, places))
 
 
 @kernel
@@ -116,7 +98,8 @@ class JoinedScorer:
 
         def match(places: np.ndarray) -> None:
             if len(places):
-                out[places] = found = added[places] + weight * self._regions.distances(_some(block, places))
+                some = Signatures(*_take(block.offsets, block.regions, places))
+                out[places] = found = added[places] + weight * self._regions.distances(some)
                 best[:] = np.sort(np.concatenate([best, found]))[: len(best)]
                 bounds[places] = np.nan
 

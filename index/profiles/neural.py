@@ -58,7 +58,7 @@ class NeuralProfile(DefaultProfile):
         "scaling": Parameter(""),
         "dimensions": Parameter(0, 0, LONGEST_VECTOR),
     }
-    colour_weight: float = 0.75
+    colour_weight: float = 0.5
 
     def __init__(self, parameters: Parameters | None = None) -> None:
         super().__init__(parameters)
