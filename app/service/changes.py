@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from concurrent.futures import Future
 from typing import Any
 from urllib.parse import unquote
 
@@ -11,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from regionmatch.index.errors import UsageError
-from regionmatch.jobs.live import Change, Publisher, checked_id, prepared
+from regionmatch.jobs.live import Change, Published, Publisher, checked_id, prepared
 from regionmatch.service.access import Access
 from regionmatch.service.bodies import check_pixels, form_parts, is_form
 from regionmatch.service.budgets import Ticket
@@ -85,22 +86,24 @@ class Changes:
         ticket, id = Ticket(client_of(request)), _id_of(request)
         try:
             with ticket:
-                change = await self._read(request, ticket, publisher, id) if request.method == "PUT" else Change(id)
-                if isinstance(change, Response):
-                    return change
+                putting = request.method == "PUT"
+                outcome = await self._put(request, ticket, publisher, id) if putting else publisher.submit(Change(id))
+                if isinstance(outcome, Response):
+                    return outcome
                 ticket.running = True  # From here on, refusing it would not undo it.
-                written = await asyncio.wrap_future(publisher.submit(change))
+                written = await asyncio.wrap_future(outcome)
         except Exception as error:
             return refusal_for(error)
         finally:
-            change = Change(id)  # An error's traceback would keep the image.
             self._queries.receiver.release(ticket)
         served = self._versions.served
         version = served.status.version if served.status else written.version
         return Json(written._asdict() | {"version": version, "edition": served.edition})
 
-    async def _read(self, request: Request, ticket: Ticket, publisher: Publisher, id: str) -> Change | Response:
-        """The upload in a request, encoded on a worker's thread; or the answer that refuses it."""
+    async def _put(
+        self, request: Request, ticket: Ticket, publisher: Publisher, id: str
+    ) -> Future[Published] | Response:
+        """Encode a request's upload on a worker's thread, and submit it. Or give the answer that refuses it."""
         body, made = await self._queries.receiver.read(request, ticket), []
         content_type = request.headers.get("content-type", "")
 
@@ -111,8 +114,9 @@ class Changes:
             attributes = _json(parts, "attributes", dict, '{"gender": "Men", "year": 2012}')
             vector = _json(parts, "vector", list, "[0.12, -0.5, 0.3]")
             check_pixels(parts["image"], whole=True)
-            made.append(prepared(publisher.newest(), parts["image"], id, attributes, vector))
+            made.append(publisher.submit(prepared(publisher.newest(), parts["image"], id, attributes, vector)))
             return Response()
 
-        response = await self._queries.workers.run(request, ticket, work, search=False)
+        with publisher.expecting():
+            response = await self._queries.workers.run(request, ticket, work, search=False)
         return made.pop() if made else response

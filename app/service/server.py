@@ -7,7 +7,6 @@ import math
 import os
 import signal
 import socket
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -118,8 +117,6 @@ def serve(
     gc.set_threshold(2000)  # The command delays garbage collection, which suits only a short run.
     Image.core.set_block_size(2**28)  # malloc returns a block this large to the system, and would keep small ones.
     quieten_libtiff()
-    if publisher:
-        sys.setswitchinterval(0.0005)  # Publishing is mostly Python, and each search would wait 5 ms a step for it.
     versions.start(publisher.warm) if publisher else versions.start()
     server.run([listener])
     if publisher:

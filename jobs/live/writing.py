@@ -3,9 +3,11 @@
 import os
 import queue
 import threading
+import time
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from numpy.typing import ArrayLike
@@ -20,6 +22,8 @@ from regionmatch.jobs.live.folder import UploadFolder
 from regionmatch.jobs.live.tidying import Tidier
 
 _MOST_CHANGES = 512  # in one version
+_FRESH_SECONDS = 0.05  # Uploads that come this close together share one look for a newer version.
+_LINGER_SECONDS, _POLL_SECONDS = 0.1, 0.005  # A version waits this long at most for the uploads that are being encoded.
 
 
 class _Waiting(NamedTuple):
@@ -66,21 +70,33 @@ class Publisher:
         self._published, self._process = published, os.getpid()
         self._waiting: queue.SimpleQueue[_Waiting | None] = queue.SimpleQueue()
         self._closed, self._closing, self._reading = False, threading.Lock(), threading.Lock()
+        self._fresh_until = 0.0
+        self._expected: set[object] = set()
         self._tidier = Tidier(lambda: self._committer.snapshot, folder)
         self._thread = threading.Thread(target=self._work, name="regionmatch-writer", daemon=True)
         self._thread.start()
 
     def newest(self) -> Snapshot:
         """The version to prepare a change for. It does not wait while another thread reads or publishes one."""
-        if not self._closed and self._reading.acquire(blocking=False):
+        if not self._closed and time.monotonic() > self._fresh_until and self._reading.acquire(blocking=False):
             try:
                 self._committer.newest()
+                self._fresh_until = time.monotonic() + _FRESH_SECONDS
             finally:
                 self._reading.release()
         return self._committer.snapshot
 
     def warm(self) -> None:
         warm(self._committer.snapshot)
+
+    @contextmanager
+    def expecting(self) -> Iterator[None]:
+        """Prepare and submit an upload inside this block, so that the next version waits a moment for it."""
+        self._expected.add(token := object())
+        try:
+            yield
+        finally:
+            self._expected.remove(token)
 
     def submit(self, change: Change) -> Future[Published]:
         if os.getpid() != self._process:
@@ -105,7 +121,9 @@ class Publisher:
 
     def _work(self) -> None:
         while True:
-            taken = [self._waiting.get()]
+            taken, deadline = [self._waiting.get()], time.monotonic() + _LINGER_SECONDS
+            while len(self._expected) > 1 and time.monotonic() < deadline:  # One may be the upload just taken.
+                time.sleep(_POLL_SECONDS)
             while len(taken) < _MOST_CHANGES and not self._waiting.empty():
                 taken.append(self._waiting.get())
             self._commit([waiting for waiting in taken if waiting and _has_image(waiting)])
@@ -166,7 +184,9 @@ class Writer:
 
         `vector` is for a store whose vectors came from a column. Raises `ConflictError` for an id of another source.
         """
-        return self._publisher.submit(prepared(self._publisher.newest(), image, id, attributes, vector)).result()
+        with self._publisher.expecting():
+            outcome = self._publisher.submit(prepared(self._publisher.newest(), image, id, attributes, vector))
+        return outcome.result()
 
     def remove(self, id: str) -> Published:
         """Remove an upload and delete its file. Raises `UnknownKeyError`, or `ConflictError` if it is no upload."""
