@@ -55,6 +55,8 @@ def verify(
             say(f"version {report.version}: repaired, {dropped} dropped; run `regionmatch index` to restore them")
         elif report.ok:
             say(f"version {report.version}: {counted(report.files, 'file')}, all sound")
+        if report.lost_attributes:
+            say("attributes were lost too; give `index` its table again with --attributes")
     if error := report.error():
         raise error
 
