@@ -26,7 +26,7 @@ from regionmatch.index.colours.cells import tones_of
 from regionmatch.index.colours.counted import subjects_of
 from regionmatch.index.colours.fitted import CONSTANTS
 from regionmatch.index.colours.names import NAMES, terms_of
-from regionmatch.index.colours.subject import FEATURES
+from regionmatch.index.colours.subject import FEATURES, LEAST_WEIGHT
 from regionmatch.index.encode.colour import lab_planes
 from regionmatch.index.encode.thumbnail import grey_thumbnail
 from regionmatch.index.images.picture import decode
@@ -35,10 +35,10 @@ from regionmatch.index.runtime.cache import cache_folder
 from regionmatch.index.runtime.simd import LANES
 
 PROFILE = rm.DefaultProfile()
-UNITS, STEPS, BATCH = 12, 1500, 256
+UNITS, STEPS, BATCH = 8, 1500, 256
 DECAY, SHAPES, SURVEY = 2e-3, 1.0, 0.05  # What each loss counts for, beside the products'.
 BALANCE = 0.3  # A product counts for its label's frequency to the power of minus this.
-MISLABELLED = 0.02
+MISLABELLED = 0.02  # Added to a label's chance, so that a wrong label pulls little.
 CSS, TINT = 60, 8  # Each CSS example is tinted so many times, by up to so much in each channel.
 
 CREDIT = (
@@ -53,6 +53,7 @@ CSS_EXAMPLES = {name: name for name in NAMES if name != "brown"} | {  # CSS's br
     **{"silver": "grey", "lightgrey": "grey", "dimgrey": "grey", "lime": "green", "forestgreen": "green"},
     **{"darkgreen": "green", "saddlebrown": "brown", "skyblue": "blue", "gold": "yellow", "darkorange": "orange"},
 }
+CSS_WEIGHTS = {"white": 3, "navy": 3, "maroon": 10, "lightgrey": 6}  # The shop's labels pull these elsewhere.
 EVERYDAY = (
     "amber,apricot,aubergine,baby blue,baby pink,blush,bottle green,brick red,bronze,burgundy,burnt orange,camel,"
     "caramel,charcoal,charcoal grey,cherry,chestnut,cobalt,cobalt blue,coffee,copper,cream,denim,ecru,eggplant,emerald,"
@@ -60,6 +61,7 @@ EVERYDAY = (
     "mustard yellow,neon green,ochre,off white,peach,rose,ruby,rust,sage,sage green,sand,sapphire,scarlet,steel,stone,"
     "taupe,terracotta,turquoise blue,wine,wine red"
 )
+DARKER = {"dark", "deep", "blood"}  # The survey's dark red is a maroon, and its dark blue a navy.
 MODIFIERS = ("light", "dark", "pale", "deep", "bright", "pastel", "dusty")
 
 
@@ -94,10 +96,14 @@ def named_shades() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     random, examples = np.random.default_rng(0), []
     for shade, name in CSS_EXAMPLES.items():
         tints = (ImageColor.getrgb(shade) + random.integers(-TINT, TINT + 1, (CSS, 3))).clip(0, 255)
-        examples += [(tint, name, 3 if shade in ("white", "maroon", "navy", "lightgrey") else 1) for tint in tints]
+        examples += [(tint, name, CSS_WEIGHTS.get(shade, 1)) for tint in tints]
     for words, shade in survey().items():
         name = next((it for it in ("navy", "olive") if it in words.split()), words.split()[-1])
-        examples += [(ImageColor.getrgb(shade), name, 8 if words == name else 1)] if name in NAMES else []
+        examples += (
+            [(ImageColor.getrgb(shade), name, 8 if words == name else 1)]
+            if name in NAMES and not DARKER & {*words.split()}
+            else []
+        )
     colours, names, weights = zip(*examples, strict=True)
     terms = terms_of(tones_of(lab_planes(np.array(colours, np.uint8))))
     return terms.T, np.array([NAMES.index(name) for name in names]), np.array(weights) / sum(weights)
@@ -175,7 +181,7 @@ class Model(NamedTuple):
         units = np.maximum(images.features.reshape(-1, len(FEATURES)) @ self.inputs + self.biases, 0)
         scores = (units @ self.outputs + self.offset).reshape(-1, LANES)
         root = np.sqrt(1 + scores**2)
-        weights = 0.5 + 0.5 * scores / root + 1e-6
+        weights = 0.5 + 0.5 * scores / root + LEAST_WEIGHT
         shares = images.shares * weights
         return shares / shares.sum(axis=1, keepdims=True), units, 0.5 / root**3 / weights
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from regionmatch.index.colours.masks import bit_count, cells_beyond
 from regionmatch.index.match import VALUES, Signatures
 from regionmatch.index.profiles import Profile
 from regionmatch.index.runtime import inline, kernel
@@ -149,7 +150,7 @@ def _surrounds(thumbnail: np.ndarray, level: float, stray: float, a: float, b: f
         return 0
     cells, top, side, bottom, _ = _sides(thumbnail, level, (_MARGIN if neutral else _FLAT) + 2 * stray)
     found = cells >= _SURROUNDING and side >= 4 and bottom >= 2 and top > 0
-    found |= neutral and b > -3 and level >= _PALE and side >= 6 and top >= 4  # A wall behind a table.
+    found |= neutral and b > -3 and level >= _PALE and cells >= _SURROUNDING and side >= 4  # A wall behind a table.
     if neutral and not found and stray <= 2:
         cells, top, side, bottom, corners = _sides(thumbnail, level, _FLAT + stray)
         cropped = corners >= 2 and min(top, side, bottom) > 0 and (cells >= 12 or not _DARK < level < _WHITE)
@@ -187,6 +188,8 @@ def _find(
                 level, stray = (low + high) / 2, (high - low) / 2
                 if high - low <= 1:
                     continue
+            elif count < 3:
+                continue
             reach, main, whole, share = _MARGIN + 3 * stray, -1, 0.0, 0.0
             for region in range(start, stop):
                 whole += areas[region]
@@ -200,6 +203,10 @@ def _find(
                 alike = (lab[1, region] - lab[1, main]) ** 2 + (lab[2, region] - lab[2, main]) ** 2 < _SAME_HUE**2
                 out.members[region] = region == main or (alike and abs(lumas[region] - level) <= reach)
                 share += out.members[region] * areas[region]
+            if (
+                lab[1, main] ** 2 + lab[2, main] ** 2 >= _TINTED**2
+            ):  # Grass looks even, but its regions fill too little.
+                cells = max(cells, bit_count(~cells_beyond(thumbnail, f32(level), f32(_FLAT))))
             if share >= (1.2 if stray > 2 else 0.8) * whole * cells / 64:
                 out.main[image], out.levels[image, 0], out.levels[image, 1] = main, level, stray
                 break

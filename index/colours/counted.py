@@ -1,6 +1,7 @@
 """What palettes and `colours` need of each stored region: how much of it counts, and its cell of colour."""
 
 import functools
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +13,7 @@ from regionmatch.index.colours.subject import FEATURES, Network, region_weights,
 from regionmatch.index.match import AREA, Signatures
 from regionmatch.index.profiles import Profile
 from regionmatch.index.runtime import kernel
-from regionmatch.index.store import Snapshot
-
-_BLOCK_REGIONS = 8192  # Their features stay in the processor's cache.
+from regionmatch.index.store import Shard, Snapshot
 
 
 class Counted(NamedTuple):
@@ -57,7 +56,7 @@ def _amounts(offsets: np.ndarray, weighed: np.ndarray, shares: np.ndarray, weigh
     for image in range(len(weighed)):
         largest = np.float32(0)
         for region in range(offsets[image], offsets[image + 1]):
-            shares[region] *= max(weights[region], np.float32(1e-6)) if weighed[image] else np.float32(1)
+            shares[region] *= weights[region] if weighed[image] else np.float32(1)
             largest = max(largest, shares[region])
         scale = np.float32(255) / largest
         for region in range(offsets[image], offsets[image + 1]):
@@ -65,45 +64,57 @@ def _amounts(offsets: np.ndarray, weighed: np.ndarray, shares: np.ndarray, weigh
     return amounts
 
 
-def counted(snapshot: Snapshot, rows: np.ndarray, block: Signatures) -> Counted:
-    """Work it out for some rows, whose signatures are `block`. An image's answer does not depend on the others."""
-    found, shares, features, tones = subjects_of(snapshot.profile, block, snapshot.column("thumbnails", rows))
+def _worked_out(profile: Profile, block: Signatures, thumbnails: np.ndarray) -> Counted:
+    """An image's answer does not depend on the others in its block."""
+    found, shares, features, tones = subjects_of(profile, block, thumbnails)
     amounts = _amounts(block.offsets, found, shares, region_weights(features, _network()))
     return Counted(block.offsets, amounts, cells_of(tones))
 
 
-def in_blocks(snapshot: Snapshot, rows: np.ndarray) -> list[np.ndarray]:
-    step = max(1, int(_BLOCK_REGIONS / snapshot.mean_regions))
-    return [rows[start : start + step] for start in range(0, len(rows), step)]
+class _Table(NamedTuple):
+    """What a shard remembers: which rows are `known`, and its regions' amounts and cells, in the shard's own order."""
+
+    known: np.ndarray
+    regions: Counted
 
 
-def _joined(parts: list[Counted]) -> Counted:
-    offsets = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]).cumsum()
-    return Counted(offsets, np.concatenate([it.amounts for it in parts]), np.concatenate([it.cells for it in parts]))
-
-
-def _every_row(snapshot: Snapshot) -> Counted:
-    """A shard keeps its part, so a new version works out only its new shards."""
-    for shard, first, last in zip(snapshot.shards, snapshot.starts, snapshot.starts[1:], strict=False):
-        if Counted not in shard.cache:
-            blocks = in_blocks(snapshot, np.arange(first, last))
-            shard.cache[Counted] = _joined([counted(snapshot, rows, snapshot.signatures(rows)) for rows in blocks])
-    return _joined([shard.cache[Counted] for shard in snapshot.shards])
+def _table(shard: Shard, region_bytes: int) -> _Table:
+    if _Table not in shard.cache:
+        offsets = shard.unchecked("offsets").view("<u4").astype(np.int64)  # A row's are checked with its signature.
+        count = len(shard.unchecked("regions")) // region_bytes
+        regions = Counted(offsets, np.empty(count, np.uint8), np.empty(count, np.uint16))
+        shard.cache.setdefault(_Table, _Table(np.zeros(len(offsets) - 1, bool), regions))
+    return shard.cache[_Table]
 
 
 @kernel
-def _take(table: Counted, rows: np.ndarray, out: Counted) -> None:
-    for image, row in enumerate(rows):
-        source, target = np.uint64(table.offsets[row]), np.uint64(out.offsets[image])
-        for step in range(np.uint64(out.offsets[image + 1] - out.offsets[image])):
-            out.amounts[target + step], out.cells[target + step] = (
-                table.amounts[source + step],
-                table.cells[source + step],
-            )
+def _copy(source: Counted, images: np.ndarray, target: Counted, places: np.ndarray) -> None:
+    """Copy the regions of `images` in the source to those of `places` in the target."""
+    for at in range(len(images)):
+        start, to = np.uint64(source.offsets[images[at]]), np.uint64(target.offsets[places[at]])
+        for step in range(np.uint64(source.offsets[images[at] + 1]) - start):
+            target.amounts[to + step] = source.amounts[start + step]
+            target.cells[to + step] = source.cells[start + step]
 
 
-def remembered(snapshot: Snapshot, rows: np.ndarray, block: Signatures) -> Counted:
-    """What `counted` gives, from a table of the whole version that the first call makes."""
-    out = Counted(block.offsets, np.empty(len(block.regions), np.uint8), np.empty(len(block.regions), np.uint16))
-    _take(snapshot.once(_every_row), rows, out)
-    return out
+def counted(snapshot: Snapshot, rows: np.ndarray, block: Signatures) -> Counted:
+    """The amounts and cells of some rows, whose signatures are `block`.
+
+    Shards remember them, so each row is worked out once however many versions share it. Threads need no lock: two that
+    work out the same row write the same bytes.
+    """
+    numbers = np.searchsorted(snapshot.starts, rows, "right") - 1
+    places, ends = rows - snapshot.starts[numbers], [0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(rows)]
+    shards, runs = [snapshot.shards[numbers[start]] for start in ends[:-1]], [np.arange(*run) for run in pairwise(ends)]
+    tables = [(_table(shard, block.regions[0].nbytes), run) for shard, run in zip(shards, runs, strict=True)]
+    if all(table.known[places[run]].all() for table, run in tables):
+        found = Counted(block.offsets, np.empty(len(block.regions), np.uint8), np.empty(len(block.regions), np.uint16))
+        for table, run in tables:
+            _copy(table.regions, places[run], found, run)
+        return found
+    thumbnails = [shard.array("thumbnails").take(places[run], axis=0) for shard, run in zip(shards, runs, strict=True)]
+    found = _worked_out(snapshot.profile, block, np.concatenate(thumbnails))
+    for table, run in tables:
+        _copy(found, run, table.regions, places[run])
+        table.known[places[run]] = True
+    return found

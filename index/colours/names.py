@@ -21,9 +21,9 @@ NAMES = (
 )
 
 _SPELLINGS = {"navyblue": "navy", "olivegreen": "olive"}
-_NEARNESS = 0.1  # The part of a name's cost that grows with distance, which orders colours that are all outside it.
-_WIDTHS = np.array([[0.5], [0.5], [0.5]], np.float32)  # The step in tone, along each axis, that costs ½.
-_APART = 1.0  # A CSS shade that is this much lighter or darker than people's is not in the range: `darkgrey` is pale.
+_TYPICAL = 0.25  # The part of a name's cost that grows with the distance from its typical shade.
+_WIDTH = 0.5  # The step in tone from a shade that costs ½.
+_APART = 1.0  # CSS's shade may be this much lighter or darker than people's, as its pale `darkgrey` is.
 
 
 class Range(NamedTuple):
@@ -32,11 +32,13 @@ class Range(NamedTuple):
     name:  its usual spelling.
     shade: a typical colour, as sRGB, to draw it in.
     costs: float32 (cells,): from 0 in the heart of the range to 1 far outside it.
+    loose: the same, but low all over the range. Under `costs`, a typical navy could make up for a missing red.
     """
 
     name: str
     shade: tuple[int, ...]
     costs: np.ndarray
+    loose: np.ndarray
 
 
 def terms_of(tones: np.ndarray) -> np.ndarray:
@@ -53,16 +55,16 @@ def chances() -> np.ndarray:
     return odds / odds.sum(axis=0)
 
 
-def _rgb(colour: str) -> tuple[int, ...]:
-    return ImageColor.getrgb(colour)[:3]
-
-
 def _around(*shades: tuple[int, ...]) -> np.ndarray:
-    """Each cell's cost d²/(d² + 1), where d is its distance from the line between the first shade and the last."""
+    """Each cell's cost d²/(d² + 1), where d is its distance from the line between the first shade and the last.
+
+    Two shades that are far apart make two ranges, and the first costs less.
+    """
     tones = tones_of(lab_planes(np.array(shades, np.uint8)))[:3]
     near, far = tones[:, :1], tones[:, -1:]
-    line = (far - near) / _WIDTHS * (abs(far[0] - near[0]) < _APART)
-    steps = (cell_tones()[:3] - near) / _WIDTHS
+    if abs(far[0] - near[0]) > _APART:
+        return np.minimum(_around(shades[0]), _TYPICAL + (1 - _TYPICAL) * _around(shades[-1]))
+    line, steps = (far - near) / _WIDTH, (cell_tones()[:3] - near) / _WIDTH
     steps -= line * ((steps * line).sum(axis=0) / max((line * line).sum(), 1e-9)).clip(0, 1)
     squares = (steps * steps).sum(axis=0)
     return squares / (squares + 1)
@@ -71,11 +73,13 @@ def _around(*shades: tuple[int, ...]) -> np.ndarray:
 @functools.lru_cache(maxsize=32)
 def _range(name: str) -> Range:
     everyday, css = fitted()["shades"].get(name), name in ImageColor.colormap
-    shades = [_rgb(shade) for shade in (everyday, css and name) if shade]
-    if name not in NAMES:
-        return Range(name, shades[0], _around(*shades))
-    outside = 1 - chances()[NAMES.index(name)]
-    return Range(name, shades[0], outside * (1 - _NEARNESS + _NEARNESS * _around(shades[0]) ** 4))
+    shades = [ImageColor.getrgb(shade)[:3] for shade in (everyday, css and name) if shade]
+    if name in NAMES:
+        outside = 1 - chances()[NAMES.index(name)]
+        costs = (1 - _TYPICAL) * outside + _TYPICAL * _around(shades[0]) ** 2
+    else:
+        costs = outside = _around(*shades)
+    return Range(name, shades[0], costs, _TYPICAL * costs + (1 - _TYPICAL) * np.maximum(2 * outside - 1, 0))
 
 
 def named_range(text: str) -> Range | None:

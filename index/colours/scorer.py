@@ -4,36 +4,35 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from regionmatch.index.colours.counted import Counted, counted, remembered
+from regionmatch.index.colours.counted import counted
 from regionmatch.index.colours.names import Range
 from regionmatch.index.match import AREA, UNPRUNED, Flows, RegionScorer, Signatures
-from regionmatch.index.runtime import LANES, kernel, load, splat, store
+from regionmatch.index.runtime import LANES, kernel, splat, store
 from regionmatch.index.store import ROWS, Snapshot
 
 HALF_COST = 50.0  # The difference from a shade, as ΔE, that costs ½.
-_FEW = 0.02  # A search among this share of the images works out their backdrops itself, and waits for no table.
 
 
 @kernel
-def _fill_shades(wanted: np.ndarray, means: np.ndarray, out: np.ndarray) -> None:
-    """out[j, i] = d²/(d² + `HALF_COST`²), with d between means[:, j] and wanted[:, i], float32 (3, `LANES`)."""
-    light, a, b = load(wanted, 0), load(wanted, LANES), load(wanted, 2 * LANES)
-    for at in range(len(out)):
-        dl, da, db = light - splat(means[0, at]), a - splat(means[1, at]), b - splat(means[2, at])
+def _shade_costs(shade: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """(regions,): d²/(d² + `HALF_COST`²), with d between a shade (3,) and means (3, regions). All are float32."""
+    costs, light, a, b = np.empty(means.shape[1], np.float32), means[0], means[1], means[2]
+    wanted_light, wanted_a, wanted_b = shade[0], shade[1], shade[2]
+    for at in range(len(costs)):
+        dl, da, db = wanted_light - light[at], wanted_a - a[at], wanted_b - b[at]
         square = dl * dl + da * da + db * db
-        store(out, at * LANES, square / (square + splat(HALF_COST**2)))
+        costs[at] = square / (square + np.float32(HALF_COST**2))
+    return costs
 
 
 @kernel
-def _fill_name(costs: np.ndarray, cells: np.ndarray, lane: int, out: np.ndarray) -> None:
-    """out[j, lane] = costs[cells[j]]."""
-    for at in range(len(cells)):
-        out[at, np.uint64(lane)] = costs[cells[at]]
-
-
-def _costs(named: Range, colours: int) -> np.ndarray:
-    """Beside other colours, a whole range costs little. Otherwise a typical navy would make up for a missing red."""
-    return named.costs if colours == 1 else 0.1 * named.costs + 0.9 * np.maximum(2 * named.costs - 1, 0)
+def _fill_lane(costs: np.ndarray, lane: int, out: np.ndarray) -> None:
+    """out[:, lane] = costs. Lane 0 comes first, and fills the padding too."""
+    for at in range(len(costs)):
+        if lane == 0:
+            store(out, at * LANES, splat(costs[at]))
+        else:
+            out[at, np.uint64(lane)] = costs[at]
 
 
 class PaletteScorer:
@@ -44,50 +43,42 @@ class PaletteScorer:
 
     lab:      (3, colours): the shades. One that has a range is matched by that instead.
     backdrop: take the regions' whole areas as their amounts.
-    images:   how many will be scored.
     """
 
     width = LANES
     extras: tuple[str, ...] = (ROWS,)
 
     def __init__(
-        self,
-        snapshot: Snapshot,
-        lab: np.ndarray,
-        ranges: Sequence[Range | None],
-        shares: np.ndarray,
-        backdrop: bool,
-        images: int,
+        self, snapshot: Snapshot, lab: np.ndarray, ranges: Sequence[Range | None], shares: np.ndarray, backdrop: bool
     ) -> None:
         self._snapshot, self._backdrop = snapshot, backdrop
-        self._wanted = np.zeros((3, LANES), np.float32)
-        self._wanted[:, : len(shares)] = lab
-        self._names = {lane: _costs(named, len(shares)) for lane, named in enumerate(ranges) if named}
-        self._shares, self._capacity = np.tile(shares.astype(np.float32)[:, None], 2), max(1, float(1 / shares.sum()))
-        self._count = remembered if images > _FEW * snapshot.images else counted
+        self._shades = {lane: lab[:, lane].astype(np.float32) for lane, it in enumerate(ranges) if not it}
+        self._names = {lane: it.loose if len(ranges) > 1 else it.costs for lane, it in enumerate(ranges) if it}
+        self._shares = np.tile(shares.astype(np.float32)[:, None], 2)
+        self._capacity = max(1.0, float(1 / shares.sum()))
 
-    def _match(self, block: Signatures, found: Counted | None) -> tuple[RegionScorer, Signatures]:
-        """A scorer, and the block to give it, whose regions have only their amounts."""
+    def _match(self, block: Signatures) -> tuple[RegionScorer, Signatures]:
+        """A scorer for this block alone, and what to give it."""
+        found = counted(self._snapshot, block.extras[ROWS], block)
 
         def fill(_: Signatures, out: np.ndarray) -> None:
-            if len(self._names) < len(self._shares):
-                _fill_shades(self._wanted, self._snapshot.profile.lab(block.regions), out)
-            else:
-                out.fill(0)
-            if found:
-                for lane, costs in self._names.items():
-                    _fill_name(costs, found.cells, lane, out)
+            means = self._snapshot.profile.lab(block.regions) if self._shades else np.empty(0)
+            for lane in range(len(self._shares)):
+                if lane in self._shades:
+                    _fill_lane(_shade_costs(self._shades[lane], means), lane, out)
+                else:
+                    _fill_lane(self._names[lane].take(found.cells), lane, out)
 
-        if self._backdrop or not found:
-            return RegionScorer(self._shares, fill, AREA, float(self._capacity)), block
-        amounts = Signatures(block.offsets, found.amounts.reshape(-1, 1))
-        return RegionScorer(self._shares, fill, 0, float(self._capacity)), amounts
+        if self._backdrop:
+            return RegionScorer(self._shares, fill, AREA, self._capacity), block
+        return RegionScorer(self._shares, fill, 0, self._capacity), Signatures(
+            block.offsets, found.amounts.reshape(-1, 1)
+        )
 
     def distances(self, block: Signatures, best: np.ndarray = UNPRUNED) -> np.ndarray:
-        needed = self._names or not self._backdrop
-        scorer, given = self._match(block, self._count(self._snapshot, block.extras[ROWS], block) if needed else None)
+        scorer, given = self._match(block)
         return scorer.distances(given, best)
 
     def flows(self, image: Signatures) -> Flows:
-        scorer, given = self._match(image, counted(self._snapshot, image.extras[ROWS], image))
+        scorer, given = self._match(image)
         return scorer.flows(given)

@@ -1,7 +1,7 @@
 """How much of each region belongs to the subject of a picture that has a backdrop.
 
 The backdrop's regions keep only the area that lies inside the subject's outline, so a white shirt on white is white.
-Then a small network weighs each region, from 0 to 1. It discounts skin, hair, shadows and the blurred outline. It reads
+Then a small network weighs each region. It discounts skin, hair, shadows and the blurred outline. It reads
 only colours, areas and the thumbnail, which every profile has.
 """
 
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regionmatch.index.colours.backdrop import NO_BACKDROP, Backdrops
+from regionmatch.index.colours.masks import bit_count, cells_beyond, outline
 from regionmatch.index.runtime import LANES, inline, kernel, load, minimum, splat, sqrt, store
 
 f32 = np.float32
@@ -25,11 +26,15 @@ _OWN = ("light", "a", "b", "chroma", "in_backdrop", "like_backdrop", "like_skin"
 _WHOLE = ("size", "hidden", "hollow", "reaches_top", "reaches_bottom", "mean_light", "mean_chroma")
 FEATURES = (*_OWN, *_PLACES, *_WHOLE)
 
+LEAST_WEIGHT = 0.15  # Without it, a shoe's bright laces would outweigh the shoe.
+
 _FIRST_PLACE, _FIRST_WHOLE, _COUNT = len(_OWN), len(_OWN) + len(_PLACES), len(FEATURES)
 _CELLS = np.concatenate(list(_PLACES.values()))
 _CELL_OFFSETS = np.cumsum([0, *map(len, _PLACES.values())])
 _SKIN = (0.55, 0.9, 1.3)  # A middling tone of skin. Lighter and darker ones have much the same hue.
 _PALE = 24  # A cell this near the backdrop's level is mostly in the backdrop's colour.
+_FILLED = 0.9  # The least that a subject covers of the cells inside its rim.
+_DOUBT = 0.2  # So coarse an outline cannot tell that less than this of a subject is in the backdrop's colour.
 _SPECKS = 0.05  # A picture with less than this beside its backdrop, and nothing in its thumbnail, is a plain swatch.
 _MOST_COMPARED = 64  # Regions that each is compared with. Only an unusual setting of a profile gives more.
 
@@ -41,38 +46,6 @@ class Network(NamedTuple):
     biases: np.ndarray
     outputs: np.ndarray
     offset: np.float32
-
-
-@inline
-def _bits(mask: np.uint64) -> int:
-    count = 0
-    while mask:
-        mask &= mask - np.uint64(1)
-        count += 1
-    return count
-
-
-@inline
-def _cells_beyond(thumbnail: np.ndarray, level: np.float32, reach: np.float32) -> np.uint64:
-    """A bit for each cell that is further than `reach` from a level."""
-    mask = np.uint64(0)
-    for cell in range(64):
-        mask |= np.uint64(abs(f32(thumbnail[cell]) - level) > reach) << np.uint64(cell)
-    return mask
-
-
-@inline
-def _outline(marked: np.uint64) -> tuple[np.uint64, np.uint64]:
-    """The cells that have marked ones on all four sides or are marked, and those of them that are not on their rim."""
-    one, eight = np.uint64(1), np.uint64(8)
-    first_column, last_column = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
-    left = right = up = down = marked
-    for _ in range(7):
-        left, right = left | (left >> one & ~last_column), right | (right << one & ~first_column)
-        up, down = up | up >> eight, down | down << eight
-    within = left & right & up & down
-    inner = within & (within >> one | last_column) & (within << one | first_column)
-    return within, inner & (within >> eight | np.uint64(0xFF << 56)) & (within << eight | np.uint64(0xFF))
 
 
 @inline
@@ -121,11 +94,12 @@ def subject_features(
             features[4, region] = main >= 0 and backdrops.members[region]
             whole, behind = whole + areas[region], behind + features[4, region] * areas[region]
         level, stray = backdrops.levels[image, 0], 3 * backdrops.levels[image, 1]
-        marked, rest = _cells_beyond(thumbnail, level, f32(2 + stray)), 1 - behind / whole
-        within, inner = _outline(marked)
-        size, core = (_bits(within) + _bits(inner)) / 128, max(_bits(inner), 1)
-        pale = _bits(inner & ~_cells_beyond(thumbnail, level, f32(_PALE + stray))) / core
-        hidden = min(max(_bits(inner) / 64 - rest, min(pale * size, size - rest), 0.0), 1 - rest)
+        marked, rest = cells_beyond(thumbnail, level, f32(2 + stray)), 1 - behind / whole
+        within, inner = outline(marked)
+        size, core = (bit_count(within) + bit_count(inner)) / 128, max(bit_count(inner), 1)
+        pale = bit_count(inner & ~cells_beyond(thumbnail, level, f32(_PALE + stray))) / core
+        hidden = min(max(_FILLED * bit_count(inner) / 64 - rest, min(pale * size, size - rest), 0.0), 1 - rest)
+        hidden = hidden if hidden > _DOUBT * rest else 0.0
         if rest + hidden <= (0 if marked else _SPECKS):
             continue
         has_subject[image], light, a, b, chroma = True, f32(0), f32(0), f32(0), f32(0)
@@ -135,8 +109,8 @@ def subject_features(
             light, a = light + share * tones[0, region], a + share * tones[1, region]
             b, chroma = b + share * tones[2, region], chroma + share * tones[3, region]
         wholes = (
-            *(size, hidden / (rest + hidden), _bits(inner & ~marked) / core),
-            *(_bits(marked & np.uint64(0x18)) / 2, _bits(marked & np.uint64(0x3C << 56)) / 4),
+            *(size, hidden / (rest + hidden), bit_count(inner & ~marked) / core),
+            *(bit_count(marked & np.uint64(0x18)) / 2, bit_count(marked & np.uint64(0x3C << 56)) / 4),
             *(np.float64(light), np.float64(chroma)),
         )
         for at in range(start, stop, LANES):
@@ -168,7 +142,7 @@ def subject_features(
 
 @kernel
 def region_weights(features: np.ndarray, network: Network) -> np.ndarray:
-    """(regions + `LANES`,): ½ + ½s/√(1 + s²), for each region's score s."""
+    """(regions + `LANES`,): `LEAST_WEIGHT` + ½ + ½s/√(1 + s²), for each region's score s."""
     width = features.shape[1]
     weights = np.zeros(width, np.float32)
     for at in range(0, width - LANES, LANES):
@@ -182,5 +156,5 @@ def region_weights(features: np.ndarray, network: Network) -> np.ndarray:
                 c, d = c + values * splat(inputs[2, feature]), d + values * splat(inputs[3, feature])
             for number, value in enumerate((a, b, c, d)):
                 score = score + (value - minimum(value, splat(0.0))) * splat(outputs[number])
-        store(weights, at, splat(0.5) + splat(0.5) * score / sqrt(splat(1.0) + score * score))
+        store(weights, at, splat(LEAST_WEIGHT + 0.5) + splat(0.5) * score / sqrt(splat(1.0) + score * score))
     return weights

@@ -4,8 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regionmatch.index.colours.cells import cells_of, tones_of
-from regionmatch.index.colours.counted import counted, in_blocks
+from regionmatch.index.colours.counted import counted
 from regionmatch.index.colours.names import NAMES, chances
 from regionmatch.index.encode import srgb
 from regionmatch.index.errors import UsageError
@@ -13,7 +12,8 @@ from regionmatch.index.match import AREA
 from regionmatch.index.store import Snapshot
 
 LEAST_SHARE = 0.03
-_PLAUSIBLE = 0.3  # A region may take the image's main name if that has this much of the chance of its own.
+_BLOCK_REGIONS = 16384
+_PLAUSIBLE = 0.5  # A region may take the image's main name if that has this much of the chance of its own.
 
 
 class Colour(NamedTuple):
@@ -38,9 +38,9 @@ def names_of(offsets: np.ndarray, amounts: np.ndarray, odds: np.ndarray) -> np.n
 
 def _block_colours(snapshot: Snapshot, rows: np.ndarray, backdrop: bool) -> list[list[Colour]]:
     block = snapshot.signatures(rows)
-    lab = snapshot.profile.lab(block.regions)
-    amounts = block.regions[:, AREA] if backdrop else counted(snapshot, rows, block).amounts
-    names = names_of(block.offsets, amounts, chances()[:, cells_of(tones_of(lab))])
+    lab, regions = snapshot.profile.lab(block.regions), counted(snapshot, rows, block)
+    amounts = block.regions[:, AREA] if backdrop else regions.amounts
+    names = names_of(block.offsets, amounts, chances()[:, regions.cells])
     bins = np.arange(len(rows)).repeat(np.diff(block.offsets)) * len(NAMES) + names
     sums = [np.bincount(bins, amounts * values, len(rows) * len(NAMES)) for values in (1.0, *lab)]
     totals = sums[0].reshape(len(rows), -1)
@@ -60,4 +60,6 @@ def colours_of(snapshot: Snapshot, rows: np.ndarray, backdrop: bool = False) -> 
     if not snapshot.profile.has_regions:
         name = snapshot.profile.name
         raise UsageError(f"profile {name} has no regions to find colours by; index with the default profile")
-    return [colours for some in in_blocks(snapshot, rows) for colours in _block_colours(snapshot, some, backdrop)]
+    step = max(1, int(_BLOCK_REGIONS / snapshot.mean_regions))
+    blocks = (_block_colours(snapshot, rows[start : start + step], backdrop) for start in range(0, len(rows), step))
+    return [colours for block in blocks for colours in block]

@@ -133,8 +133,6 @@ def palette_query(terms: Terms, colours: Colours) -> Query:
     regions = np.zeros((len(palette.shares), VALUES + len(profile.columns)), profile.dtype)
     regions[:, VALUES : VALUES + 3] = profile.flat_colours(palette.colours)
     backdrop = terms.options.get("backdrop", False)
-    scorer = PaletteScorer(
-        terms.snapshot, profile.lab(regions), palette.ranges, palette.shares, backdrop, len(terms.rows)
-    )
+    scorer = PaletteScorer(terms.snapshot, profile.lab(regions), palette.ranges, palette.shares, backdrop)
     signature = Signatures.of([regions])
     return Query(signature, scorer, lambda: View(*palette.stripes(VIEW_SIDE)), str(palette), colours=palette.hexes)

@@ -63,7 +63,7 @@ def test_a_palette_and_a_box_by_keyboard_on_a_phone(phone, server):
     expect(names(page)).to_have_count(30)
     button(page, "Palette").press("Enter")
     button(page, "Add green").press("Enter")
-    with page.expect_response(re.compile("palette=%232e7038%3A1(&|$)")):
+    with page.expect_response(re.compile("palette=green%3A1(&|$)")):
         page.get_by_label("Share of colour 1").press("End")
     expect(page.locator("#palette-hint")).to_contain_text("fill the whole picture")
     expect(page.locator("#hits")).to_have_attribute("aria-busy", "false")
@@ -145,3 +145,18 @@ def test_an_upload_that_is_too_large_is_refused_once(page, server, library, tmp_
     upload(page, tmp_path / "large.png")
     expect(page.get_by_role("alert")).to_contain_text("MB")
     expect(page.get_by_role("alert")).not_to_contain_text("Trying again")
+
+
+def test_a_palettes_colour_goes_from_a_name_to_a_shade_and_back(page, server):
+    page.goto(server.url)
+    button(page, "Palette").click()
+    button(page, "Add green").click()
+    name = page.get_by_label("Name of colour 1")
+    expect(name).to_have_value("green")
+    with page.expect_response(re.compile("palette=%23123456%3A")):
+        page.get_by_label("Colour 1", exact=True).fill("#123456")
+    expect(name).to_have_value("")
+    with page.expect_response(re.compile("palette=navy%3A")):
+        name.select_option("navy")
+    page.reload()
+    expect(name).to_have_value("navy")
