@@ -51,9 +51,17 @@ NEAR_LABELS = {
 }
 CSS_EXAMPLES = {name: name for name in NAMES if name != "brown"} | {  # CSS's brown is a red.
     **{"silver": "grey", "lightgrey": "grey", "dimgrey": "grey", "lime": "green", "forestgreen": "green"},
-    **{"darkgreen": "green", "saddlebrown": "brown", "skyblue": "blue", "gold": "yellow", "darkorange": "orange"},
+    **{
+        "midnightblue": "navy",
+        "darkgreen": "green",
+        "saddlebrown": "brown",
+        "skyblue": "blue",
+        "gold": "yellow",
+        "darkorange": "orange",
+    },
 }
-CSS_WEIGHTS = {"white": 3, "navy": 3, "maroon": 10, "lightgrey": 6}  # The shop's labels pull these elsewhere.
+# The shop's labels pull these examples towards other names, so they count for more.
+CSS_WEIGHTS = {"white": 3, "navy": 2, "midnightblue": 8, "maroon": 10, "lightgrey": 6}
 EVERYDAY = (
     "amber,apricot,aubergine,baby blue,baby pink,blush,bottle green,brick red,bronze,burgundy,burnt orange,camel,"
     "caramel,charcoal,charcoal grey,cherry,chestnut,cobalt,cobalt blue,coffee,copper,cream,denim,ecru,eggplant,emerald,"

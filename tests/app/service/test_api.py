@@ -127,7 +127,7 @@ def test_a_form_carries_a_mask(server, library, collection):
 
 
 def test_a_palette_finds_its_colour(server):
-    hits = server.get("/api/search", params={"palette": "#2e7038:0.8", "k": 12}).json()["hits"]
+    hits = server.get("/api/search", params={"palette": "#2e7038:0.8", "k": 12, "backdrop": True}).json()["hits"]
     assert ["/green/" in hit["key"] for hit in hits] == [True] * 12
 
 

@@ -63,7 +63,7 @@ def test_back_and_a_reload_return_to_the_same_hits_at_the_same_place(phone, serv
 
 
 def test_switching_between_image_palette_and_monitor_keeps_both_queries(page, server, library):
-    visit(page, server, key=library.key, box=[10, 10, 60, 60])
+    visit(page, server, key=library.key, box=[10, 10, 60, 60], backdrop=True)
     button(page, "Palette").click()
     button(page, "Add green").click()
     expect(names(page).first).to_contain_text("green")

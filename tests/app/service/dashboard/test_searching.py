@@ -59,7 +59,7 @@ def test_dropping_and_pasting(page, server, library):
 
 def test_a_palette_and_a_box_by_keyboard_on_a_phone(phone, server):
     page = phone
-    page.goto(server.url)
+    visit(page, server, backdrop=True)
     expect(names(page)).to_have_count(30)
     button(page, "Palette").press("Enter")
     button(page, "Add green").press("Enter")
