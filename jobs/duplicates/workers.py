@@ -50,7 +50,7 @@ def on_workers(job: Job, work: Work, items: Iterable[Any], total: int) -> Iterat
     run = partial(_in_child, job.run.id, work, image_seconds())
     if job.cluster.local:
         if total <= _LIGHT_ITEMS and _is_light(_files(items := list(items))):
-            yield from enumerate(run((0, items)))
+            yield from enumerate(run((0, list(items))))
             job.advance(total)
             return
         start_children(job.run.id, job.cluster.workers, partial(_run, work, []))  # They import while Dask starts.
