@@ -15,6 +15,7 @@ from .index.images.picture import Picture as Picture
 from .index.match.rule import Rule as Rule
 from .index.match.scorer import Flows as Flows, Scorer as Scorer
 from .index.match.signatures import Signatures as Signatures
+from .index.neural.model import ModelError as ModelError
 from .index.profiles.default import DefaultProfile as DefaultProfile
 from .index.profiles.parameters import Parameter as Parameter
 from .index.profiles.profile import Extra as Extra, Profile as Profile

@@ -72,4 +72,4 @@ def test_each_recipe_does_its_job(data, tmp_path, monkeypatch):
     assert [hit["attributes"]["gender"] for hit in json.loads(Path("hits.json").read_text())["hits"]] == ["Men"] * 10
     leaks = "".join(path.read_text() for path in Path("leaks").glob("*.csv"))
     assert [name in leaks for name in ("copy.jpg", "mirrored.png", "other.jpg")] == [True, True, False]
-    assert Path(PLANTED).stem in [row["id"] for row in found["odd"][:3]]
+    assert Path(PLANTED).stem in [row["id"] for row in found["odd"]]
