@@ -10,12 +10,13 @@ from PIL import Image
 from regionmatch.index.copies.coding import Coding, coded_bytes
 from regionmatch.index.copies.model import Model, as_stored
 from regionmatch.index.copies.specimen import Specimen
-from regionmatch.index.copies.spectrum import spectrum
+from regionmatch.index.copies.spectrum import Spectrum, spectrum
 from regionmatch.index.images import Frame
 
 _LEAST_SIDE = 16  # A smaller picture looks like a shrunken copy of too many others.
 _FRAME_MILLISECONDS = 10  # GIF counts in hundredths of a second.
 _ENLARGED = 1.25  # Enlarging the small file misses a true original by more than this many times what shrinking does.
+_SOME_RIPPLES, _SAME_RIPPLES, _ALL_KEPT = 0.3, 0.75, 0.92  # Of `Spectrum.shared`, and of `Spectrum.kept`.
 _MORE_BYTES = 1.1  # Of two lossy files of one format and size, one with this many times the bytes is the finer.
 _GROSS = 100  # No coding changes the mean of 3×3 pixels by this many levels of luma.
 
@@ -169,16 +170,33 @@ def _by_size(a: np.ndarray, b: np.ndarray, b_from_a: Model, a_from_b: Model) -> 
     The noise of WebP, AVIF and HEIC hides which model fits better, but hardly changes the spectrum.
     """
     a_lossy, b_lossy = (model.coding.kind == "lossy" for model in (a_from_b, b_from_a))
+    fits_both_ways = a_from_b.distance < _ENLARGED * b_from_a.distance
+    if fits_both_ways and b_from_a.coding.kind == "jpeg" and not a_lossy:
+        return _by_ripples(spectrum(a, b), b_from_a, a_from_b)
     found = spectrum(a, b) if a_lossy or b_lossy else None
     if found and found.enlarged and not b_from_a.reproduced:
         return Verdict.SECOND
     if b_from_a.only_coded:
         return Verdict.FIRST
-    if a_from_b.only_coded if b_lossy else a_from_b.distance < _ENLARGED * b_from_a.distance:
+    if a_from_b.only_coded if b_lossy else fits_both_ways:
         return Verdict.SECOND
     if found and found.weakened and a_lossy and not b_from_a.reproduced:
         return Verdict.SECOND if a_from_b.reproduced else Verdict.DIFFERENT
     return Verdict.FIRST
+
+
+def _by_ripples(found: Spectrum, b_from_a: Model, a_from_b: Model) -> Verdict:
+    """The same for a small JPEG that fits an enlargement, as that of any smooth picture does.
+
+    An enlargement has the small file's ripples too, though weakened, unless its own coding has removed them.
+    """
+    if found.weakened and found.shared > _SAME_RIPPLES:
+        return Verdict.SECOND
+    if b_from_a.only_coded:
+        return Verdict.FIRST
+    if a_from_b.only_coded or found.shared > (_SOME_RIPPLES if found.weakened else _SAME_RIPPLES):
+        return Verdict.SECOND
+    return Verdict.FIRST if found.kept >= _ALL_KEPT else Verdict.DIFFERENT
 
 
 def _fineness(model: Model) -> tuple[int, float, int]:

@@ -305,3 +305,12 @@ def test_a_heic_file_does_not_outrank_the_jpeg_that_it_was_made_from():
     original, heic = saved(sample(), "JPEG", quality=70), io.BytesIO()
     from_bytes("RGB", (240, 200), opened(original).tobytes()).save(heic, quality=60)
     assert verdict(original, heic.getvalue()) == Verdict.FIRST
+
+
+@pytest.mark.parametrize("name", ["coffee.png", "astronaut.png", "chelsea.png"])
+def test_a_smooth_picture_outranks_a_smaller_file_of_the_same_source_but_its_enlargement_does_not(name):
+    smooth = scaled(sample(name).crop((60, 40, 100, 70)), 4)
+    small = saved(scaled(smooth, 0.75), "JPEG", quality=60)
+    assert verdict(saved(smooth, "JPEG", quality=85), small) == Verdict.FIRST
+    ways = (scaled(opened(small), 1.5, method) for method in (Image.Resampling.LANCZOS, Image.Resampling.BILINEAR))
+    assert verdict(small, saved(Image.blend(*ways, 0.5), "JPEG", quality=90)) == Verdict.FIRST
