@@ -61,7 +61,7 @@ CSS_EXAMPLES = {name: name for name in NAMES if name != "brown"} | {  # CSS's br
     },
 }
 # The shop's labels pull these examples towards other names, so they count for more.
-CSS_WEIGHTS = {"white": 3, "navy": 2, "midnightblue": 8, "maroon": 10, "lightgrey": 6}
+CSS_WEIGHTS = {"white": 3, "navy": 2, "midnightblue": 8, "maroon": 10, "beige": 6, "lightgrey": 25, "dimgrey": 5}
 EVERYDAY = (
     "amber,apricot,aubergine,baby blue,baby pink,blush,bottle green,brick red,bronze,burgundy,burnt orange,camel,"
     "caramel,charcoal,charcoal grey,cherry,chestnut,cobalt,cobalt blue,coffee,copper,cream,denim,ecru,eggplant,emerald,"

@@ -82,7 +82,7 @@ def _flat_level(border: np.ndarray, thumbnail: np.ndarray) -> tuple[int, int]:
     """The corner's level that most of the border shares, and how many cells do."""
     best, most = 0, 0
     for corner in _CORNERS:
-        level, count = np.int32(thumbnail[corner]), 0
+        level, count = int(np.int32(thumbnail[corner])), 0
         for value in border:
             count += abs(value - level) <= _FLAT
         if count > most:
@@ -97,7 +97,7 @@ def _calm_cells(thumbnail: np.ndarray) -> int:
     for first, step in ((0, 1), (0, 8), (7, 8), (56, 1)):
         for cell in range(first + step, first + 7 * step, step):
             bend = np.int32(thumbnail[cell - step]) - 2 * np.int32(thumbnail[cell]) + np.int32(thumbnail[cell + step])
-            calm += abs(bend) <= _FLAT + 1
+            calm += 1 if abs(bend) <= _FLAT + 1 else 0
     return calm
 
 
@@ -137,8 +137,8 @@ def _changing_axes(thumbnail: np.ndarray) -> int:
     """Along how many axes the picture changes. A flag or a horizon changes along one."""
     across = down = False
     for cell in range(64):
-        across |= abs(np.int32(thumbnail[cell]) - np.int32(thumbnail[cell & 56])) > _FLAT + 1
-        down |= abs(np.int32(thumbnail[cell]) - np.int32(thumbnail[cell & 7])) > _FLAT + 1
+        across |= bool(abs(np.int32(thumbnail[cell]) - np.int32(thumbnail[cell & 56])) > _FLAT + 1)
+        down |= bool(abs(np.int32(thumbnail[cell]) - np.int32(thumbnail[cell & 7])) > _FLAT + 1)
     return across + down
 
 

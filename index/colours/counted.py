@@ -37,9 +37,8 @@ class Subjects(NamedTuple):
 def _network() -> Network:
     table = fitted()["subject"]
     inputs = np.array([table[name] for name in FEATURES], np.float32).T.copy()
-    return Network(
-        inputs, *(np.array(table[name], np.float32) for name in ("biases", "outputs")), np.float32(table["offset"])
-    )
+    biases, outputs = np.array([table["biases"], table["outputs"]], np.float32)
+    return Network(inputs, biases, outputs, np.float32(table["offset"]))
 
 
 def subjects_of(profile: Profile, block: Signatures, thumbnails: np.ndarray) -> Subjects:

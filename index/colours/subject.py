@@ -56,7 +56,7 @@ def _likeness(square: Any) -> Any:
 
 
 @inline
-def _steps(features: np.ndarray, at: int, light: float, a: float, b: float) -> tuple[Any, Any]:
+def _steps(features: np.ndarray, at: int, light: Any, a: Any, b: Any) -> tuple[Any, Any]:
     """The squared steps in lightness and in hue from a tone to those of sixteen regions."""
     width = features.shape[1]
     down, across = load(features, at) - splat(light), load(features, width + at) - splat(a)
@@ -94,7 +94,7 @@ def subject_features(
             features[4, region] = main >= 0 and backdrops.members[region]
             whole, behind = whole + areas[region], behind + features[4, region] * areas[region]
         level, stray = backdrops.levels[image, 0], 3 * backdrops.levels[image, 1]
-        marked, rest = cells_beyond(thumbnail, level, f32(2 + stray)), 1 - behind / whole
+        marked, rest = cells_beyond(thumbnail, level, f32(2 + stray)), float(1 - behind / whole)
         within, inner = outline(marked)
         size, core = (bit_count(within) + bit_count(inner)) / 128, max(bit_count(inner), 1)
         pale = bit_count(inner & ~cells_beyond(thumbnail, level, f32(_PALE + stray))) / core
