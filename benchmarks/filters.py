@@ -73,7 +73,8 @@ def selectivities(images: int) -> None:
         answers = list(map(search(where), queries))
         assert list(map(len, answers)) == np.isfinite(exact).sum(axis=1).tolist()
         found = [hit.distance <= best[-1] for hits, best in zip(answers, exact, strict=True) for hit in hits]
-        table.append(row(name, where, f"{np.mean(found):.4f}" + "  MISSED" * bool(np.mean(found) < 0.99)))
+        if found:  # The narrowest filter may allow nothing.
+            table.append(row(name, where, f"{np.mean(found):.4f}" + "  MISSED" * bool(np.mean(found) < 0.99)))
     steps = itertools.count(1)
     for share in (0.01, 0.5):
         table.append(row(f"a new one each time, {share:.0%}", lambda _, at=share: [f"draw<{at + next(steps) * 1e-9}"]))

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow.parquet
 
 import regionmatch as rm
-from benchmarks.catalogue import HELD_OUT, PRODUCTS, SAME, catalogue
+from benchmarks.catalogue import HELD_OUT, PRODUCTS, SAME, catalogue, fashion
 from benchmarks.measure import SHARE, print_ratio
 from benchmarks.timing import command, process, show
 from regionmatch.index.store.attributes import attributes_of
@@ -62,7 +62,7 @@ def recall(store: Path) -> None:
         held = attributes_of(collection.snapshot)
         for same in ((), SAME):
             for kind, pool in pools.items():
-                rows = {f"{row:07}": row for row in random.choice(pool, _SAMPLE, replace=False)}
+                rows = {collection.snapshot.id(row): row for row in random.choice(pool, _SAMPLE, replace=False)}
                 table = pyarrow.parquet.read_table(_table(store, same), filters=[("id", "in", [*rows])])
                 ids, distances, found, wanted = np.array(table["id"]), np.array(table["distance"]), 0, 0
                 for id, row in rows.items():
@@ -77,7 +77,7 @@ def main(words: list[str]) -> None:
     steps = {"prepare": prepare, "all": partial(time_both, ()), "same": partial(time_both, SAME), "recall": recall}
     for images in [int(word) for word in words if word not in steps] or (PRODUCTS, 10 * PRODUCTS):
         for step in [word for word in words if word in steps] or steps:
-            steps[step](catalogue(images))
+            steps[step](fashion() if images == PRODUCTS else catalogue(images))
 
 
 if __name__ == "__main__":

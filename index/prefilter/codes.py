@@ -68,11 +68,11 @@ def _square(typing: Any, values: Any, first: Any, query: Any, second: Any) -> An
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         narrow, middle, wide = (ir.VectorType(ir.IntType(bits), _SPAN) for bits in (8, 16, 32))
 
-        def load(kind: Any, array: Any, index: Any, vector: Any) -> Any:
-            data = context.make_array(kind)(context, builder, array).data
-            return builder.load(builder.bitcast(builder.gep(data, [index]), vector.as_pointer()), align=1)
+        def read(kind: Any, at: int, vector: Any) -> Any:
+            data = context.make_array(kind)(context, builder, arguments[at]).data
+            return builder.load(builder.bitcast(builder.gep(data, [arguments[at + 1]]), vector.as_pointer()), align=1)
 
-        stored, wanted = load(values, *arguments[:2], narrow), load(query, *arguments[2:], middle)
+        stored, wanted = read(values, 0, narrow), read(query, 2, middle)
         steps = builder.sext(builder.sub(builder.sext(stored, middle), wanted), wide)
         kind = ir.FunctionType(cgutils.int32_t, [wide])
         add = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.add.v{_SPAN}i32")
@@ -92,7 +92,7 @@ def _estimate(values: np.ndarray, places: np.ndarray, query: np.ndarray, out: np
 
 
 @inline
-def _limit(estimates: np.ndarray, count: int) -> tuple[np.int32, int]:
+def _limit(estimates: np.ndarray, count: int) -> tuple[np.int32, np.int32]:
     """The count-th least of some estimates, and how many are less. Counting has no branch to mispredict."""
     limit, below = np.int32(0), np.int32(0)
     for bit in range(30, -1, -1):
@@ -105,7 +105,9 @@ def _limit(estimates: np.ndarray, count: int) -> tuple[np.int32, int]:
 
 
 @inline
-def _keep(estimates: np.ndarray, rows: np.ndarray, limit: int, ties: int, kept: np.ndarray, found: np.ndarray) -> int:
+def _keep(
+    estimates: np.ndarray, rows: np.ndarray, limit: np.int32, ties: Any, kept: np.ndarray, found: np.ndarray
+) -> int:
     """Copy the estimates below `limit`, and the first `ties` that equal it, with their rows. Return how many."""
     held = np.uint64(0)
     for at in range(len(estimates)):

@@ -128,7 +128,7 @@ class Prefilter:
         quantiser = self._model.quantiser
         queries, lists = quantiser.queries(vectors), None
         if seen < sum(len(table.rows) for table in tables):
-            starts, lists = sum(table.starts for table in tables), quantiser.order(queries)
+            starts, lists = np.sum([it.starts for it in tables], axis=0), quantiser.order(queries)
             lists[:, 1:][(starts[1:] - starts[:-1])[lists[:, :-1]].cumsum(axis=1) >= seen] = -1
         words = np.sort(np.concatenate([nearest(table, queries, lists, count) for table in tables], axis=1))[:, :count]
         estimates = (words >> 32).astype(np.float32) * quantiser.step**2

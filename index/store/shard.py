@@ -168,7 +168,9 @@ class Shard:
         prefix = self.entry.prefix
         if high <= prefix or low[: len(prefix)] > prefix:
             return range(0)
-        return range(bisect_left(self.keys, low), bisect_left(self.keys, high))
+        start = bisect_left(self.keys, low)
+        few = start + 1 >= len(self.keys) or self.keys[start + 1] >= high  # As when one key is looked up.
+        return range(start, bisect_left(self.keys, high, start, min(start + 1, len(self.keys)) if few else None))
 
     def entries(self) -> Entries:
         sizes, stamps, positions = self.array("files").T

@@ -36,7 +36,8 @@ def _schema(snapshot: Snapshot) -> Schema:
 
 def _fields(snapshot: Snapshot, conditions: tuple[Condition, ...], backdrop: bool, span: range) -> list[Field]:
     rows, held = meeting(snapshot, conditions).rows[span.start : span.stop], attributes_of(snapshot)
-    fields = list(map(Field, names_of(snapshot, rows)))
+    keys, ids = names_of(snapshot, rows)
+    fields = [Field(keys), Field(ids)]
     fields += [Field(held.column(name).tolist(rows)) for name in held.kinds]
     colours = colours_of(snapshot, rows, backdrop) if snapshot.profile.has_regions else [[]] * len(rows)
     for number in range(COLOURS):

@@ -62,6 +62,10 @@ def _fields(own: Side, other: Side, same: tuple[str, ...], k: int, options: Rule
     ]
 
 
+def _require(store: Store) -> None:
+    store.require()
+
+
 def _other(job: Job, own: Snapshot, against: Location) -> Snapshot:
     store = Store(against)
     if store.location == job.store.location:
@@ -70,7 +74,7 @@ def _other(job: Job, own: Snapshot, against: Location) -> Snapshot:
     if other.profile != own.profile:
         ours, theirs = own.profile.told_from(other.profile), other.profile.told_from(own.profile)
         raise UsageError(f"the stores have the profiles {ours} and {theirs}; index both with the same one")
-    job.cluster.checks.append(store.require)
+    job.cluster.checks.append(partial(_require, store))
     return other
 
 
@@ -80,7 +84,7 @@ def _sides(own: Snapshot, other: Snapshot, where: Where) -> tuple[Side, Side]:
     where = where if where is None or isinstance(where, str | Mapping) or not isinstance(where, Iterable) else [*where]
 
     def side(snapshot: Snapshot, kinds: Mapping[str, Kind]) -> Side:
-        conditions = parse_conditions(where, theirs | ours | kinds)
+        conditions = parse_conditions(where, {**theirs, **ours, **kinds})
         return Side(snapshot, tuple(it for it in conditions if it.column in kinds))
 
     return side(own, ours), side(other, theirs)

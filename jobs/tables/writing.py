@@ -92,7 +92,8 @@ def _write_part(
 def _parts(job: Job, work: Callable[..., Any], spans: list[range], folder: Path, table: Table) -> Iterator[bytes]:
     """Each span's part in turn. One that is finished early waits on disk."""
     place = folder if job.cluster.local else job.store if job.run.begun else None
-    results, finished = job.map(partial(work, place, job.run.id), spans, len), {}
+    results = job.map(partial(work, place, job.run.id), spans, len)
+    finished: dict[range, Path | str] = {}
     for span in spans:
         while span not in finished:
             done, (rows, part) = next(results)
