@@ -13,7 +13,7 @@ _FEWEST = 128  # A smaller block is matched sooner than it is screened.
 
 
 @kernel
-def _take(offsets: np.ndarray, regions: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def take_images(offsets: np.ndarray, regions: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The offsets and regions of some images."""
     ends, width = np.empty(len(places) + 1, np.intp), regions.shape[1]
     ends[0] = 0
@@ -44,5 +44,5 @@ def screened(
         return match(block, best)
     out = np.full(block.images, np.inf, np.float32)
     if len(places):
-        out[places] = match(Signatures(*_take(block.offsets, block.regions, places)), best)
+        out[places] = match(Signatures(*take_images(block.offsets, block.regions, places)), best)
     return out

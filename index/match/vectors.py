@@ -4,7 +4,7 @@ import numpy as np
 
 from regionmatch.index.match.irm import SLACK
 from regionmatch.index.match.scorer import UNPRUNED, Flows, RegionScorer
-from regionmatch.index.match.screening import _take
+from regionmatch.index.match.screening import take_images
 from regionmatch.index.match.signatures import Signatures
 from regionmatch.index.runtime import kernel
 
@@ -98,7 +98,7 @@ class JoinedScorer:
 
         def match(places: np.ndarray) -> None:
             if len(places):
-                some = Signatures(*_take(block.offsets, block.regions, places))
+                some = Signatures(*take_images(block.offsets, block.regions, places))
                 out[places] = found = added[places] + weight * self._regions.distances(some)
                 best[:] = np.sort(np.concatenate([best, found]))[: len(best)]
                 bounds[places] = np.nan

@@ -19,7 +19,7 @@ from regionmatch.index.profiles.parameters import Parameter, Parameters
 from regionmatch.index.profiles.profile import Extra
 
 MODEL = "facebook/dinov2-small"
-LONGEST_VECTOR = 16384
+LONGEST_VECTOR = 4096
 
 _REGIONS = DefaultProfile()
 
