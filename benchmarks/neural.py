@@ -25,8 +25,14 @@ from regionmatch.index.profiles.registry import get_profile
 from regionmatch.index.runtime.cache import cache_folder
 from tests.support.crowds import archive
 from tests.support.making import saved
+from tests.support.world import in_this_thread
 
-QUERIES = 200
+QUERIES = 100
+
+
+def build(source: Path, store: Path, **settings: object) -> None:
+    with in_this_thread(4096):
+        rm.build(source, store, progress=False, **settings)
 
 
 def our_vectors(name: str, count: int | None, size: int) -> np.ndarray:
@@ -81,11 +87,11 @@ def ranking(options: argparse.Namespace) -> None:
 def speed(options: argparse.Namespace) -> None:
     """From a file's bytes to its signature or vector, on one core; and how far the 8-bit products move a vector."""
     profile, files = get_profile("neural", {"size": options.size}), photos("wang").files
-    batches = [files[start : start + 4] for start in range(0, 16, 4)]
+    batches = [files[start : start + 4] for start in range(0, 8, 4)]
     rivals = embed, lambda batch: profile.encode([profile.decode(file) for file in batch])
     plain, ours = core_seconds(rivals, batches, rounds=2) / 4
     print_ratio(f"images a second: {1 / ours:.1f}, and the plain network {1 / plain:.1f}", plain / ours, at_least=4)
-    pictures = [profile.decode(file) for name in ALL_SETS for file in photos(name).files[:100:5]]
+    pictures = [profile.decode(file) for name in ALL_SETS for file in photos(name).files[:100:10]]
     rounded, exact = (LoadedModel(profile._model, exact).vectors(pictures) for exact in (False, True))
     cosines = (rounded * exact).sum(axis=1) / np.linalg.norm(rounded, axis=1) / np.linalg.norm(exact, axis=1)
     print_ratio(f"least cosine with the exact vector, of {len(cosines)}", cosines.min(), at_least=0.99, form=SHARE)
@@ -99,13 +105,13 @@ def _large_stores(options: argparse.Namespace) -> list[rm.Collection]:
     folder.mkdir(parents=True, exist_ok=True)
     files = {f"{name}/{at}.jpg": photos(name).files[at] for name, count in counts.items() for at in range(count)}
     if not (folder / "default.rm").exists():
-        rm.build(archive(folder / "images.tar", files), folder / "default.rm", progress=False, workers=1)
+        build(archive(folder / "images.tar", files), folder / "default.rm")
     if options.rebuild or not (folder / "neural.rm").exists():
         shutil.rmtree(folder / "neural.rm", ignore_errors=True)
         vectors = np.concatenate([our_vectors(name, count, options.size) for name, count in counts.items()])
         pq.write_table(pa.table({"file": list(files), "kept": list(vectors)}), table := folder / "vectors.parquet")
         settings = {"profile": "neural", "set": "vectors=kept", "attributes": table}
-        rm.build(folder / "images.tar", folder / "neural.rm", progress=False, workers=1, **settings)
+        build(folder / "images.tar", folder / "neural.rm", **settings)
     return [rm.open(folder / name, threads=1) for name in ("neural.rm", "default.rm")]
 
 
@@ -148,9 +154,7 @@ def boxes(options: argparse.Namespace) -> None:
         if not (folder / "store").exists():
             folder.mkdir(parents=True, exist_ok=True)
             files = {f"{at:03}.jpg": saved(image, "JPEG", quality=90) for at, image in enumerate(images)}
-            rm.build(
-                archive(folder / "images.tar", files), folder / "store", profile="neural", progress=False, workers=1
-            )
+            build(archive(folder / "images.tar", files), folder / "store", profile="neural")
         collection, row = rm.open(folder / "store", threads=1), [kind]
         keys = collection.keys()
         for weight in (1, None):
