@@ -184,12 +184,18 @@ def _tile(panels: Sequence[_Panel], pair: Pair, mark: str, width: int) -> Image.
 
 
 def draw_match(
-    views: Sequence[View], pairs: Sequence[Pair], colours: Sequence[str], distance: float, narrow: bool = False
+    views: Sequence[View],
+    pairs: Sequence[Pair],
+    colours: Sequence[str],
+    distance: float,
+    narrow: bool = False,
+    extras: Mapping[str, float] = {},
 ) -> Image.Image:
     """Draw the query and the hit, in that order. A stored region with several partners takes the heaviest's colour.
 
     colours: those of a palette's regions, or none for an image.
     narrow:  lay it out for a phone.
+    extras:  what each of the profile's extras adds to the distance.
     """
     layout, marks = _NARROW if narrow else _WIDE, marks_of(pairs, colours)
     sheet, notes = _Sheet(layout), list(dict.fromkeys(view.note for view in views if view.note))
@@ -207,7 +213,10 @@ def draw_match(
 
     width, shown = layout.cell(layout.pairs), min(len(pairs), SHOWN_PAIRS // layout.pairs * layout.pairs)
     small = [_Panel(view, width // 2 - 1) for view in views]
-    sheet.text(f"Heaviest {shown} of {len(pairs)}: flow x cost = share")
+    for name, share in extras.items():
+        sheet.text(f"The {name} adds {share:.4f}")
+    if pairs:
+        sheet.text(f"Heaviest {shown} of {len(pairs)}: flow x cost = share")
     caption = "Query {}, hit {}\n{:.3f} x {:.3f} = {:.4f}".format
     tiles = [
         (caption(*pair), _tile(small, pair, mark, width)) for pair, mark in zip(pairs[:shown], marks, strict=False)
