@@ -1,7 +1,7 @@
 """The picture of a match: both images, their regions numbered and coloured, and the heaviest pairs one by one."""
 
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np

@@ -56,7 +56,9 @@ class Explanation:
 
         `info["notes"]` says if a source is gone or has changed.
         """
-        return draw_match([view() for view in self._views], self.pairs, self._colours, self.distance, narrow)
+        return draw_match(
+            [view() for view in self._views], self.pairs, self._colours, self.distance, narrow, self.extras
+        )
 
     def png(self) -> bytes:
         """That picture as a file."""

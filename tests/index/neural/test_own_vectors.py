@@ -11,8 +11,6 @@ import pytest
 import regionmatch as rm
 from regionmatch.index.prefilter import prefilter_under
 from regionmatch.index.query import Terms
-from regionmatch.jobs.live import writer
-from regionmatch.jobs.tables.neighbours import neighbours
 from tests.support.crowds import pictures, smooth
 from tests.support.making import saved
 from tests.support.painting import keys
@@ -115,7 +113,7 @@ def test_colours_and_copies_need_no_vector(collection):
 def test_jobs_use_the_joined_distance(collection, tmp_path):
     store = collection.store.location
     with in_this_thread():
-        neighbours(store, out=tmp_path / "out.csv", k=3)
+        rm.neighbours(store, out=tmp_path / "out.csv", k=3)
         reports = [rm.evaluate(store, "attribute:kind", queries=40, colour_weight=it) for it in (None, 1)]
     rows = list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))[:30]
     assert [row["neighbour"] for row in rows] == [
@@ -126,8 +124,8 @@ def test_jobs_use_the_joined_distance(collection, tmp_path):
 
 def test_an_upload_is_found_by_its_vector(tmp_path):
     store = build(tmp_path, VECTORS[:4])
-    with writer(store, uploads=tmp_path / "uploads") as changing:
-        changing.add(saved(smooth(99)), id="new", vector=VECTORS[99])
+    with rm.writer(store, uploads=tmp_path / "uploads") as writer:
+        writer.add(saved(smooth(99)), id="new", vector=VECTORS[99])
     assert rm.open(store).search_vector(VECTORS[99])[0][1:] == (0, "new")
 
 
