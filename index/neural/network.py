@@ -56,8 +56,12 @@ def _files(model: Checkpoint) -> tuple[dict[str, Any], list[Path]]:
     known = config.get("model_type") in _KINDS and config.get("hidden_act") in ("gelu", "relu")
     if known and not config.get("use_swiglu_ffn") and (path := find(model, SAFETENSORS)):
         return config, [path]
-    if files := onnx_files(model):
-        return config, files
+    try:
+        if files := onnx_files(model):
+            return config, files
+    except ModelError:
+        if model.weights or not config:  # Otherwise the model was found, and a mirror refuses a file that it lacks.
+            raise
     raise ModelError(
         f"{model.folder or model.name} is not a model that regionmatch can run; give a folder with model.onnx, or a "
         f"DINOv2, ViT or ResNet with config.json and {SAFETENSORS}"
