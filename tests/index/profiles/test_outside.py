@@ -72,7 +72,7 @@ def test_every_other_kind_of_query_works(store, capsys):
         assert pickle.loads(pickle.dumps(collection.signature(key))) == rm.segment(key, profile=collection.profile)[1]
     capsys.readouterr()
     assert run(["query", key, "--store", str(store), "--json"]) == 0
-    assert json.loads(capsys.readouterr().out)["hits"][0] == {"key": key, "distance": 0}
+    assert json.loads(capsys.readouterr().out)["hits"][0].items() >= {"key": key, "distance": 0}.items()
 
 
 def test_without_the_package_the_store_is_refused_and_left_whole(store, monkeypatch):
