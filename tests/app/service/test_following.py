@@ -67,7 +67,7 @@ def test_the_service_follows_such_a_copy_and_gives_no_page_of_it_for_the_old_edi
     with serving(store, "--refresh", "0.05") as server:
 
         def darkest_served(**more):
-            return server.get("/api/search", params={"palette": "#090909", "k": 1, **more})
+            return server.get("/api/search", params={"palette": "#090909", "backdrop": True, "k": 1, **more})
 
         before = darkest_served().json()
         store.rename(tmp_path / "old")
