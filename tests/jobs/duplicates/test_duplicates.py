@@ -8,6 +8,8 @@ import shutil
 import tarfile
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
@@ -312,3 +314,15 @@ def test_where_limits_the_images_that_take_part(here, tmp_path, capsys):
     assert (found["images"], found["groups"]) == (2, [])
     assert named(sorted([it["first"], it["second"]]) for it in found["edits"]) == [["mirrored.png", "small.jpg"]]
     assert groups_of(tmp_path, where="width>9000", edits=True) == []
+
+
+def test_a_store_with_given_vectors_finds_copies_and_edits_whatever_they_are(here, tmp_path):
+    mirrored = saved(sample().transpose(Image.Transpose.FLIP_LEFT_RIGHT))
+    files = {"a.jpg": ORIGINAL, "small.jpg": SMALLER, "mirrored.png": mirrored}
+    vectors = [[1.0, 0.0], [-1.0, 0.0], [0.0, 1.0]]
+    pq.write_table(pa.table({"file": list(files), "clip": vectors}), table := tmp_path / "table.parquet")
+    rm.build(put(tmp_path / "photos", files), tmp_path / "s.rm", profile="neural", set="vectors=clip", attributes=table)
+    found = rm.duplicates(tmp_path / "s.rm", edits=True)
+    assert named(found.groups) == [["a.jpg", "small.jpg"]]
+    assert [edit["changes"] for edit in found.edits] == [["mirrored"]]
+    assert [hit.changes for hit in rm.open(tmp_path / "s.rm").copies(ORIGINAL)] == [[], [], ["mirrored"]]
