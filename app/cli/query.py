@@ -8,7 +8,7 @@ import regionmatch as rm
 from regionmatch.cli.options import Json, Root, Store, as_flag, flags
 from regionmatch.cli.output import print_json, say, warn
 from regionmatch.index.errors import Error, ImageError, Keyword, ReadError, UsageError
-from regionmatch.index.query import FilterOptions, SearchOptions, from_text
+from regionmatch.index.query import FilterOptions, SearchOptions, Where, from_text
 from regionmatch.index.runtime import declared
 
 _SHOWN_ATTRIBUTES = 10
@@ -38,6 +38,12 @@ def _print_copies(found: Any, json: bool) -> None:
         warn(f"regionmatch: {found.query}: {found.unchecked} of the candidates could not be read, and may be copies")
 
 
+def _why_unmet(collection: Any, where: Where) -> str:
+    from regionmatch.index.query import conditions_of, why_unmet  # `--help` need not load NumPy.
+
+    return why_unmet(collection.snapshot, conditions_of(collection.snapshot, where))
+
+
 def _query_copies(store: str, images: list[str] | None, k: int | None, root: Any, json: bool, given: Any) -> None:
     """An image that fails does not stop the others, but the command then fails."""
     options = {name: value for name, value in from_text(given).items() if value is not None and value is not False}
@@ -55,6 +61,8 @@ def _query_copies(store: str, images: list[str] | None, k: int | None, root: Any
                     raise
                 _report(image, error)
                 failed = True
+        if unmet := _why_unmet(collection, cast(Where, options.get("where"))):
+            warn(f"regionmatch: {unmet}")
     if failed:
         raise Exit(1)
 
@@ -85,8 +93,6 @@ def query(
         raise UsageError("give one of: images, --key or --palette")
     if copies:
         return _query_copies(store, images, k, root, json, given)
-    from regionmatch.index.query import conditions_of, why_unmet  # `--help` need not load NumPy.
-
     within, options = given.get("within"), from_text(given)
     with rm.open(store, root=root) as collection:
         if images:
@@ -95,7 +101,7 @@ def query(
             answers = [collection.search_palette(palette, k, **options)]
         else:
             answers = [collection.similar(str(key), k, **options)]
-        unmet = why_unmet(collection.snapshot, conditions_of(collection.snapshot, options.get("where")))
+        unmet = _why_unmet(collection, options.get("where"))
     answered = [hits for hits in answers if not hits.error]
     for hits in answered:
         print_hits(hits, json)

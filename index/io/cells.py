@@ -98,7 +98,8 @@ def as_kind(value: object, kind: Kind) -> Value:
         elif kind == "truth":
             found = _TRUTHS.get(text.casefold())
         elif kind == "number" and "_" not in text:
-            found = plain_value(int(text) if re.fullmatch(r"[+-]?\d{1,18}", text) else float(text))
+            whole = re.fullmatch(r"[+-]?\d{1,19}", text) and abs(int(text)) < 2**63
+            found = plain_value(int(text) if whole else float(text))
             found = given if type(given) in (int, float) else found
         elif kind == "date" and (iso := ISO_DATE.fullmatch(text)):
             found = plain_value(datetime.fromisoformat(text)) if iso[1] else date.fromisoformat(text)

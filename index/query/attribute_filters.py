@@ -2,8 +2,9 @@
 
 import difflib
 import operator
+import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from regionmatch.index.store import Attribute, Selection, Snapshot, attributes_o
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _FEW_VALUES = 4  # Up to this many are compared one by one.
 _KEPT_FILTERS = 1024
-_KEPT_ROWS = 4_000_000  # In all the kept filters. A row takes 16 bytes.
+_KEPT_BYTES = 64_000_000  # In all the kept filters.
+_ROW_BYTES = 16  # A row's number, and its place among the prefilter's codes.
 _MOST_SUGGESTED = 2000  # Finding the near ones among more values would take too long.
 
 
@@ -84,27 +86,40 @@ def conditions_of(snapshot: Snapshot, where: Where) -> tuple[Condition, ...]:
     return () if where is None else parse_conditions(where, attributes_of(snapshot).kinds)
 
 
-def _kept(_: Snapshot) -> dict[tuple[Condition, ...], Selection]:
+class _Filter(NamedTuple):
+    """`size` is in bytes. It includes the conditions, which may list a great many values."""
+
+    selection: Selection
+    size: int
+
+
+def _kept(_: Snapshot) -> dict[tuple[Condition, ...], _Filter]:
     """A version's recent filters, the least recently used first."""
     return {}
+
+
+def _filter(snapshot: Snapshot, conditions: tuple[Condition, ...]) -> _Filter:
+    mask, size = snapshot.live, 0
+    for condition in conditions:
+        mask = mask & _meets(snapshot, condition)
+        size += sum(map(sys.getsizeof, (condition, condition.values, *condition.values)))
+    rows = np.flatnonzero(mask)
+    return _Filter(Selection(rows), size + _ROW_BYTES * len(rows))
 
 
 def meeting(snapshot: Snapshot, conditions: tuple[Condition, ...]) -> Selection:
     """The images that meet all the conditions."""
     kept = snapshot.once(_kept)
-    if (selection := kept.pop(conditions, None)) is None:
-        mask = snapshot.live
-        for condition in conditions:
-            mask = mask & _meets(snapshot, condition)
-        selection, older = Selection(np.flatnonzero(mask)), kept.copy()
-        rows = sum(len(it.rows) for it in (selection, *older.values()))
+    if (found := kept.pop(conditions, None)) is None:
+        found, older = _filter(snapshot, conditions), kept.copy()
+        size = sum(it.size for it in (found, *older.values()))
         for key, oldest in older.items():
-            if rows <= _KEPT_ROWS and len(kept) < _KEPT_FILTERS:
+            if size <= _KEPT_BYTES and len(kept) < _KEPT_FILTERS:
                 break
             kept.pop(key, None)
-            rows -= len(oldest.rows)
-    kept[conditions] = selection
-    return selection
+            size -= oldest.size
+    kept[conditions] = found
+    return found.selection
 
 
 def why_unmet(snapshot: Snapshot, conditions: tuple[Condition, ...]) -> str:

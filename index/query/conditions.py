@@ -14,6 +14,7 @@ MOST_CONDITIONS = 100
 """All the `=` on one column count as one, and so do all its `!=`."""
 
 _OPERATOR = re.compile(r"\s*(!=|<=|>=|=|<|>)")
+_SIGNS = re.compile(r"[!<>=~^*]|^-")  # What other languages put in an operator, or before a column to negate it.
 _HOLDS = {"text": "text", "number": "numbers", "date": "dates", "truth": "true or false"}
 _NAMED = 8  # The most columns that an error suggests.
 _SHOWN = 80  # The most characters of a condition that an error repeats.
@@ -68,6 +69,19 @@ def _given(where: object, kinds: Kinds) -> Iterator[tuple[str, str, list[Any]]]:
             yield column, operator, [value]
 
 
+def _column(typed: str, kinds: Kinds) -> str:
+    """The column that is meant. Other punctuation is passed over, but `{"year>": 2012}` must not become `year=2012`."""
+    if typed in kinds:
+        return typed
+    column = find_name(typed[: 4 * _SHOWN], kinds, "the store has no attribute")
+    if not set(_SIGNS.findall(typed)) <= set(column):
+        raise UsageError(
+            f"the store has no attribute {typed[:_SHOWN]!r}; write the condition as text, such as '{column}!=VALUE', "
+            "with one of = != < <= > >="
+        )
+    return column
+
+
 def _others(column: str, kinds: Kinds, wanted: tuple[str, ...]) -> str:
     """The columns of some kinds, for an error. Those whose names are nearest to `column` come first."""
     near = difflib.get_close_matches(column, [name for name, kind in kinds.items() if kind in wanted], _NAMED, 0)
@@ -104,9 +118,8 @@ def parse_conditions(where: object, kinds: Kinds) -> tuple[Condition, ...]:
         return ()
     listed: dict[tuple[str, str], list[Any]] = {}
     ranges = []
-    for column, operator, given in _given(where, kinds):
-        if column not in kinds:
-            column = find_name(column[: 4 * _SHOWN], kinds, "the store has no attribute")
+    for typed, operator, given in _given(where, kinds):
+        column = _column(typed, kinds)
         if operator not in ("=", "!=") and kinds[column] not in ("number", "date"):
             others = _others(column, kinds, ("number", "date"))
             raise UsageError(
@@ -119,6 +132,8 @@ def parse_conditions(where: object, kinds: Kinds) -> tuple[Condition, ...]:
             raise UsageError(f"the condition {column}{operator} needs a value")
         else:
             ranges.append(Condition(column, operator, tuple(values)))
-    if len(listed) + len(ranges) > MOST_CONDITIONS:
-        raise UsageError(Keyword("where"), f" takes at most {MOST_CONDITIONS} conditions, beside more values for one")
+        if len(listed) + len(ranges) > MOST_CONDITIONS:
+            raise UsageError(
+                Keyword("where"), f" takes at most {MOST_CONDITIONS} conditions; all the = on one column count as one"
+            )
     return *(Condition(*test, tuple(values)) for test, values in listed.items()), *ranges

@@ -46,7 +46,8 @@ def _query_or_error(make: Callable[[Terms, Any], Query], terms: Terms, what: Any
     try:
         return make(terms, what)
     except Error as error:
-        if go_on and (terms.part or not isinstance(error, UsageError)):
+        shared_id = make is key_query and len(terms.snapshot.rows_with_id(str(what))) > 1
+        if go_on and (terms.part or shared_id or not isinstance(error, UsageError)):
             return error
         raise
 

@@ -7,6 +7,7 @@ import pickle
 from datetime import date, datetime
 
 import numpy as np
+import pyarrow.parquet
 import pytest
 from hypothesis import given, strategies as st
 
@@ -15,7 +16,7 @@ from regionmatch.cli import run
 from regionmatch.index.query import attribute_filters
 from tests.support.crowds import smooth
 from tests.support.shop import PRODUCTS, shared_shop
-from tests.support.world import in_this_thread
+from tests.support.world import album, in_this_thread
 
 ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
@@ -50,6 +51,7 @@ def those(shop, test):
         ('type=Cafe\u0301; "x", <b>', lambda it: it("type")[0] == "C"),
         ("size<==s", lambda it: it("size<=") == "s"),
         ("size<= = m", lambda it: it("size<=") == "M"),
+        ({"SIZE<=": "M", "in-stock": True}, lambda it: it("size<=") == "M" and it("in stock")),
         ("sku=0007", lambda it: it("sku") == "0007"),
         ({"sku": [f"{n:04}" for n in range(50)]}, lambda it: it("rank") < 50),
         ({"year": np.arange(2011, 2017)}, lambda it: it("year", 0) > 2010),
@@ -101,8 +103,13 @@ def test_a_value_that_no_image_has_gives_no_hits(collection, where):
         ([("year", 2012)], "takes conditions such as"),
         (7, "takes conditions such as"),
         ({"year": {">=": 2012}}, "for a range"),
+        ({"year>=": 2012}, "no attribute 'year>='; write the condition as text"),
+        ({"gender!": "Men"}, "write the condition as text"),
+        ("gender ! = Men", "with one of = !="),
+        ("gender~=Men", "with one of = !="),
+        ("-gender=Men", "with one of = !="),
         ({"year": [[2012]]}, "is not text"),
-        ([f"price>{n}" for n in range(101)], "at most 100 conditions"),
+        ([*(f"price>{n}" for n in range(101)), "never read"], "at most 100 conditions"),
     ],
 )
 def test_a_wrong_condition_is_named(collection, where, message):
@@ -152,11 +159,19 @@ def test_the_prefilter_finds_the_nearest_under_a_filter_even_one_against_the_que
 
 
 def test_the_kept_filters_are_bounded(shop, monkeypatch):
-    monkeypatch.setattr(attribute_filters, "_KEPT_ROWS", 2 * PRODUCTS)
+    monkeypatch.setattr(attribute_filters, "_KEPT_BYTES", 2 * 16 * PRODUCTS)
     with rm.open(shop.store) as collection:
         for limit in range(20):
             collection.similar("00001", where=f"rank>{limit}")
         assert [str(key[0]) for key in collection.snapshot.once(attribute_filters._kept)] == ["rank>18", "rank>19"]
+
+
+def test_long_conditions_count_towards_that_bound_even_if_they_allow_nothing(shop, monkeypatch):
+    monkeypatch.setattr(attribute_filters, "_KEPT_BYTES", 25_000)
+    with rm.open(shop.store) as collection:
+        for number in range(20):
+            assert not collection.similar("00001", where={"sku": f"{number:010000}"})
+        assert len(collection.snapshot.once(attribute_filters._kept)) == 2
 
 
 def test_a_hit_has_its_attributes_and_still_unpacks_as_three_values(shop):
@@ -182,6 +197,31 @@ def test_similar_many_is_similar_for_each_key(shop, collection):
         collection.similar_many("00001")
 
 
+def test_similar_many_goes_on_after_an_id_that_two_images_share(tmp_path):
+    album(tmp_path, range(3))
+    for number, id in enumerate("aab"):
+        (tmp_path / f"{number}.csv").write_text(f"path,id\n{number}.png,{id}\n")
+    with in_this_thread():
+        rm.build(sorted(tmp_path.glob("*.csv")), tmp_path / "store", progress=False)
+    with rm.open(tmp_path / "store") as collection:
+        shared, alone = collection.similar_many(["a", "b"], on_error=lambda *_: None)
+        assert ("2 images have the id" in shared.error, len(alone)) == (True, 2)
+        with pytest.raises(rm.UsageError):
+            collection.similar_many(["b"], distance="unknown", on_error=lambda *_: None)
+
+
+def test_a_long_integer_is_compared_by_all_its_digits(tmp_path):
+    first = 1234567890123456789
+    table = pyarrow.table({"path": ["0.png", "1.png"], "id": ["a", "b"], "gtin": [first, first + 1]})
+    pyarrow.parquet.write_table(table, tmp_path / "a.parquet")
+    with in_this_thread():
+        rm.build(
+            album(tmp_path / "photos", range(2)), tmp_path / "store", attributes=tmp_path / "a.parquet", progress=False
+        )
+    with rm.open(tmp_path / "store") as collection:
+        assert [allowed(collection, f"gtin{sign}{first}") for sign in ("=", ">")] == [{"a"}, {"b"}]
+
+
 def test_the_command_filters_and_its_files_show_attributes_as_text(shop, tmp_path, capsys):
     words = ["query", "--store", str(shop.store), "--key", "00001", "--where", "type!=Tops", "--where", "added>2000"]
     for name in ("hits.csv", "hits.html"):
@@ -198,8 +238,9 @@ def test_the_command_filters_and_its_files_show_attributes_as_text(shop, tmp_pat
 
 
 def test_the_command_says_why_nothing_qualifies(shop, capsys):
-    assert run(["query", "--store", str(shop.store), "--key", "00001", "--where", "type=Shrts"]) == 0
-    assert "no image has type=Shrts; did you mean Shirts?" in capsys.readouterr().err
+    for query in (["--key", "00001"], ["--copies", f"{shop.source}/00001.png"]):
+        assert run(["query", "--store", str(shop.store), *query, "--where", "type=Shrts"]) == 0
+        assert "no image has type=Shrts; did you mean Shirts?" in capsys.readouterr().err
 
 
 def test_evaluate_takes_only_the_images_that_qualify(shop):
