@@ -63,6 +63,7 @@ def export(
     output = Output.of(out)
     with Job("export", store, **options) as job:
         snapshot = job.read()
+        output.require_no_source(snapshot)
         conditions = conditions_of(snapshot, where)
         make, images = partial(_fields, snapshot, conditions, bool(backdrop)), len(meeting(snapshot, conditions).rows)
         table = write_table(job, snapshot, output, _schema(snapshot), make, images, _PART_IMAGES)

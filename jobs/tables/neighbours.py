@@ -1,14 +1,14 @@
 """The job that writes every image's nearest neighbours."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Unpack
 
 import numpy as np
 
 from regionmatch.index.errors import Keyword, UsageError
-from regionmatch.index.io import TEXTS, Kind, tidy
+from regionmatch.index.io import TEXTS, plain_header, tidy
 from regionmatch.index.query import (
     DEFAULT_HITS,
     OwnDistance,
@@ -78,16 +78,17 @@ def _other(job: Job, own: Snapshot, against: Location) -> Snapshot:
     return other
 
 
+def _side(snapshot: Snapshot, other: Snapshot, where: Where) -> Side:
+    """A store with the conditions on the attributes that it has, however it spells them. `other` must have the rest."""
+    kinds = attributes_of(snapshot).kinds
+    spellings = set(map(plain_header, kinds))
+    foreign = {name: kind for name, kind in attributes_of(other).kinds.items() if plain_header(name) not in spellings}
+    return Side(snapshot, tuple(it for it in parse_conditions(where, kinds | foreign) if it.column in kinds))
+
+
 def _sides(own: Snapshot, other: Snapshot, where: Where) -> tuple[Side, Side]:
-    """Each store with the conditions on the attributes that it has. Every attribute must be in one of them."""
-    ours, theirs = attributes_of(own).kinds, attributes_of(other).kinds
-    where = where if where is None or isinstance(where, str | Mapping) or not isinstance(where, Iterable) else [*where]
-
-    def side(snapshot: Snapshot, kinds: Mapping[str, Kind]) -> Side:
-        conditions = parse_conditions(where, {**theirs, **ours, **kinds})
-        return Side(snapshot, tuple(it for it in conditions if it.column in kinds))
-
-    return side(own, ours), side(other, theirs)
+    where = list(where) if isinstance(where, Iterator) else where
+    return _side(own, other, where), _side(other, own, where)
 
 
 def _part_images(terms: Terms, k: int, others: int) -> int:
@@ -125,6 +126,7 @@ def neighbours(
     with Job("neighbours", store, **options) as job:
         snapshot = job.read()
         own, other = _sides(snapshot, snapshot if against is None else _other(job, snapshot, against), where)
+        output.require_no_source(own.snapshot, other.snapshot)
         require_shared(own.snapshot, other.snapshot, names)
         most = _part_images(Terms(other.snapshot, k, **rule), k, len(other.rows))
         job.cluster.at_exit(release)

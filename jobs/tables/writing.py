@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from regionmatch.index.errors import Error, Keyword, StoreError, UsageError
 from regionmatch.index.io import bucket, split
-from regionmatch.index.sources import is_s3
+from regionmatch.index.sources import is_s3, locate
 from regionmatch.index.store import Snapshot, Store, maker, unique_name
 from regionmatch.index.store.backends import TEMPORARY
 from regionmatch.jobs.core import Job
@@ -41,6 +41,10 @@ class Table:
         return dict(vars(self))
 
 
+def _real(name: str) -> str:
+    return name if "://" in name else os.path.realpath(name)
+
+
 class Output(NamedTuple):
     """A table's path or `s3://` URL, and its format."""
 
@@ -56,6 +60,14 @@ class Output(NamedTuple):
         if "://" in name or "\0" in name or os.path.isdir(path := os.path.expanduser(name)):
             raise UsageError(Keyword("out"), f" takes a file on this machine or an s3:// URL, not {name!r}")
         return cls(os.path.abspath(path), kind)
+
+    def require_no_source(self, *snapshots: Snapshot) -> None:
+        """Refuse to replace a list that a store is indexed from. The store cannot give back all that it holds."""
+        for snapshot in snapshots:
+            if _real(self.name) in (_real(locate(it, snapshot.roots)) for it in snapshot.manifest.sources):
+                raise UsageError(
+                    f"{self.name} is a source of {snapshot.store.location}; choose another ", Keyword("out")
+                )
 
     def beside(self) -> Path | None:
         """The folder in which to make the file, or None for the system's temporary one."""

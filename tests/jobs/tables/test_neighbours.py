@@ -91,6 +91,35 @@ def test_against_takes_every_neighbour_from_the_other_store(shop, stall, tmp_pat
     assert read(tmp_path / "n.csv") == expected
 
 
+def listed_store(folder, column):
+    """A store indexed from a list, in which only the first image has the value `a`."""
+    put(folder, {"0.png": 1, "1.png": 2})
+    (folder / "list.csv").write_text(f"path,{column}\n0.png,a\n1.png,b\n")
+    rm.build(folder / "list.csv", folder / "store", attributes=folder / "list.csv")
+    return folder / "store"
+
+
+def test_a_condition_holds_in_both_stores_however_each_spells_its_column(tmp_path, inline):
+    ours, theirs = listed_store(tmp_path / "ours", "articleType"), listed_store(tmp_path / "theirs", "Article Type")
+    for column in ("articleType", "Article Type", "article_type"):
+        assert rm.neighbours(ours, tmp_path / "n.csv", against=theirs, where={column: "a"}).rows == 1
+
+
+def test_a_table_never_replaces_a_list_that_a_store_is_indexed_from(tmp_path, inline):
+    ours, theirs = listed_store(tmp_path / "ours", "a"), listed_store(tmp_path / "theirs", "a")
+    (link := tmp_path / "link.csv").symlink_to(source := ours.with_name("list.csv"))
+    before = source.read_bytes()
+    for job, store, options in (
+        (rm.export, ours, {}),
+        (rm.neighbours, ours, {}),
+        (rm.neighbours, theirs, {"against": ours}),
+    ):
+        for out in (source, link):
+            with pytest.raises(rm.UsageError, match="is a source of"):
+                job(store, out, **options)
+    assert source.read_bytes() == before
+
+
 @pytest.mark.parametrize("name", ["n.csv", "n.parquet"])
 @pytest.mark.parametrize("options", [{"same": "sku"}, {"where": "gender=Dogs"}])
 def test_a_table_with_no_rows_still_has_its_columns(stall, tmp_path, inline, name, options):
