@@ -83,5 +83,5 @@ def attributes(collection: Collection, asked: AttributeParameters) -> Response:
 def image(collection: Collection, asked: ImageParameters) -> Response:
     """A stored image's id, attributes and colours."""
     snapshot = collection.snapshot
-    colours = [colour._asdict() for colour in collection.colours(asked.key)] if snapshot.profile.has_regions else []
+    colours = [colour.json() for colour in collection.colours(asked.key)] if snapshot.profile.has_regions else []
     return Json(served_version(collection) | stored_image(snapshot, snapshot.find(asked.key)) | {"colours": colours})

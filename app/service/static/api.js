@@ -30,8 +30,12 @@ async function refusal(response) {
   return new Failure(`${error[0].toUpperCase()}${error.slice(1)}.`, PASSING.includes(status));
 }
 
+/** An integer that a JavaScript number would round, such as a 19-digit id, stays as its text. */
+const exactly = (_, value, context) => (Number.isInteger(value) && !Number.isSafeInteger(value) ? (context?.source ?? value) : value);
+const readJson = async (response) => JSON.parse(await response.text(), exactly);
+
 /** GET, or POST if there is a body. Gives what `read` makes of the response, or throws a `Failure`. */
-export async function ask(route, parameters, { body, signal, read = (response) => response.json() } = {}) {
+export async function ask(route, parameters, { body, signal, read = readJson } = {}) {
   const patience = AbortSignal.any([AbortSignal.timeout(PATIENCE_MS), signal].filter(Boolean));
   try {
     const response = await fetch(url(route, parameters), { method: body ? "POST" : "GET", body, signal: patience });

@@ -1,5 +1,7 @@
 """Showing attributes, and filtering by them."""
 
+import re
+
 from playwright.sync_api import expect
 
 from tests.app.service.dashboard.steps import button, cards, names, visit
@@ -45,3 +47,10 @@ def test_an_images_details_give_its_colours_and_filter_by_a_value_that_looks_lik
     page.get_by_role("dialog").get_by_role("button", name="<b>a=b</b>").click()
     expect(page.get_by_role("dialog")).to_be_hidden()
     expect(page.locator("#hits .summary")).to_have_text(["<b>a=b</b>"])
+
+
+def test_a_long_integer_is_shown_with_all_its_digits(page, server):
+    described = {"colours": [], "attributes": {"gtin": 1234567890123456789}}
+    page.route(re.compile(r"api/image\?"), lambda route: route.fulfill(json=described))
+    visit(page, server, about="sku-1")
+    expect(page.get_by_role("dialog").get_by_role("definition")).to_have_text("1234567890123456789")
