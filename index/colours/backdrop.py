@@ -158,9 +158,8 @@ def _surrounds(thumbnail: np.ndarray, level: float, stray: float, a: float, b: f
         found = cropped or portrait
     if not found or (level >= _WHITE and bottom > 0):
         return cells if found else 0
-    axes = _changing_axes(
-        thumbnail
-    )  # With none, the subject is as light as its surround, and may as well be beside it.
+    # If it changes along neither axis, the subject is as light as its surround, and could just as well lie beside it.
+    axes = _changing_axes(thumbnail)
     return cells if axes == 2 or (axes == 0 and neutral) else 0
 
 
@@ -203,9 +202,8 @@ def _find(
                 alike = (lab[1, region] - lab[1, main]) ** 2 + (lab[2, region] - lab[2, main]) ** 2 < _SAME_HUE**2
                 out.members[region] = region == main or (alike and abs(lumas[region] - level) <= reach)
                 share += out.members[region] * areas[region]
-            if (
-                lab[1, main] ** 2 + lab[2, main] ** 2 >= _TINTED**2
-            ):  # Grass looks even, but its regions fill too little.
+            # Grass looks even in a thumbnail, but its regions are too small to fill all the cells at its level.
+            if lab[1, main] ** 2 + lab[2, main] ** 2 >= _TINTED**2:
                 cells = max(cells, bit_count(~cells_beyond(thumbnail, f32(level), f32(_FLAT))))
             if share >= (1.2 if stray > 2 else 0.8) * whole * cells / 64:
                 out.main[image], out.levels[image, 0], out.levels[image, 1] = main, level, stray

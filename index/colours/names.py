@@ -1,6 +1,6 @@
 """The range of colours that a name stands for.
 
-The fifteen `NAMES` share out all colours, by a classifier. Any other name is a range around one or two shades.
+A classifier divides all colours among the fifteen `NAMES`. Any other name is a range around one or two shades.
 """
 
 import functools
@@ -32,7 +32,8 @@ class Range(NamedTuple):
     name:  its usual spelling.
     shade: a typical colour, as sRGB, to draw it in.
     costs: float32 (cells,): from 0 in the heart of the range to 1 far outside it.
-    loose: the same, but low all over the range. Under `costs`, a typical navy could make up for a missing red.
+    loose: the same, but low all over the range. A palette of several colours uses these, since under `costs` a very
+           typical navy could make up for a missing red.
     """
 
     name: str
