@@ -89,6 +89,7 @@ def steps_of(job):
 
 
 def no_grace():
+    assert rm.compact  # Loaded under the patch, it would keep a default of no grace.
     return mock.patch.object(sweep, "GRACE_DAYS", 0)
 
 

@@ -152,7 +152,8 @@ def test_any_file_name_survives_json_and_urls(server, library, name):
     assert key == str(path)
     spelled = quote(os.fsencode(key))
     assert server.get(f"/api/similar?key={spelled}").json()["query"] == key
-    assert server.get(f"/api/images?within={spelled}").json()["images"] == [{"key": key, "id": None}]
+    [image] = server.get(f"/api/images?within={spelled}").json()["images"]
+    assert (image["key"], image["id"]) == (key, None)
     assert server.get(f"/api/thumbnail?key={spelled}").headers["content-type"] == "image/jpeg"
     assert server.get(f"/api/thumbnail?key={spelled}x").status_code == 404
 
