@@ -13,7 +13,8 @@ for _name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):  # Before NumPy loads:
     os.environ[_name] = "1"
 
 ALONE = ("encoding", "matching", "papers", "sources", "service", "duplicates")
-SECTIONS = (*ALONE, "indexing", "searching", "features")
+CATALOGUE = ("attributes", "colours", "filters", "neighbours", "live")  # `live` needs the store that `indexing` leaves.
+SECTIONS = (*ALONE, "indexing", "searching", "features", *CATALOGUE)
 
 
 def main() -> None:
@@ -35,7 +36,7 @@ def main() -> None:
         print(f"\n{section}", flush=True)
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir(parents=True)
-        if section in ALONE:
+        if section in ALONE + CATALOGUE:
             subprocess.run([sys.executable, "-m", f"benchmarks.{section}"], check=False)
         elif section == "indexing":
             indexing.main(scratch, stores)
