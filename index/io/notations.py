@@ -10,7 +10,14 @@ from typing import NamedTuple
 from regionmatch.index.errors import UsageError
 from regionmatch.index.io.cells import Kind, Value, as_kind, plain_value
 
-CURRENCY = re.compile(r"[A-Z]{0,2}\$|[€£¥₹₽₩₺₪₫฿₱₴]|\b(?:EUR|USD|GBP|CHF|INR|JPY|CAD|AUD|SEK|NOK|DKK|PLN|kr|zł|Kč)\b")
+# The codes are those of product feeds. Any three capitals would also take in "12 PCS". "PEN-1" is no price.
+CURRENCY = re.compile(
+    r"""[A-Z]{0,2}\$ | [€£¥₹₽₩₺₪₫฿₱₴₦円元] | (?<![^\W\d]) (?<!\d-)
+        (?: AED|ARS|AUD|BDT|BGN|BRL|CAD|CHF|CLP|CNY|COP|CZK|DKK|EGP|EUR|GBP|HKD|HUF|IDR|ILS|INR|ISK|JPY|KES|KRW|KWD|LKR
+          | MAD|MXN|MYR|NGN|NOK|NZD|PEN|PHP|PKR|PLN|QAR|RON|RSD|RUB|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|ZAR
+          | (?:Rs|kr)\.?+ | zł | Kč | Ft | lei ) (?: (?<=\.) | (?![\w.-]) )""",
+    re.VERBOSE,
+)
 
 _TRUTHS = {"true": True, "false": False}
 # A spreadsheet in another language writes these, always in capitals.

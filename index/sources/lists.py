@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from regionmatch.index.errors import ReadError, SourceError, UsageError
 from regionmatch.index.io import is_web
-from regionmatch.index.redaction import has_signature, redact, split_login, without_secrets
+from regionmatch.index.redaction import one_file, redact, without_secrets
 from regionmatch.index.sources.archives import archives_of
 from regionmatch.index.sources.entries import Entries
 from regionmatch.index.sources.locations import Roots, as_on_disk, is_s3, locate, normalise, not_utf8
@@ -21,9 +21,10 @@ LIST_EXTENSIONS = (".csv", ".tsv", ".parquet")
 COLUMNS = {
     "url": (
         *("url", "path", "image", "file", "uri"),
-        *("image url", "image link", "image src", "image path", "file path", "file name"),
+        *("image url", "image link", "image src", "product image url", "image path", "file path", "file name"),
     ),
     "id": ("id", "image id"),
+    "product": ("item group id",),  # In a product feed, this joins the rows of a product's sizes and colours.
 }
 
 
@@ -69,14 +70,16 @@ def list_keys(location: str, roots: Roots) -> Callable[[str], str]:
 def read_list(rules: Rules, strict: bool = True) -> Named:
     """A row may be repeated, but an image has one id and an id one image. Raises `SourceError`.
 
-    Unless `strict`, a row that breaks a rule is passed over.
+    The variants of one product may share an image, which then has the first one's id. Unless `strict`, a row that
+    breaks a rule is passed over.
     """
     home, key_of = posixpath.dirname(rules.location), list_keys(rules.location, rules.roots)
     ids: dict[str, str] = {}
     owners: dict[str, str] = {}
     signed: dict[str, str] = {}
+    products: dict[str, str] = {}
 
-    def add(url: str, name: str) -> None:
+    def add(url: str, name: str, product: str) -> None:
         if not url or "\0" in url:
             raise UsageError("the row has no url; fill it in, or delete the row")
         key = key_of(url)
@@ -85,30 +88,27 @@ def read_list(rules: Rules, strict: bool = True) -> Named:
         if rules.excludes(key, home):
             return
         if is_web(key) and url[5:] != key[5:]:
-            if not _one_image(signed.get(key, url), url):
+            if not one_file(signed.get(key, url), url):
                 raise UsageError(
                     f"{key} is also in an earlier row, with another token. Tokens are left out of keys, so keep one "
                     "row, or, if they are different images, end each URL with its own #name"
                 )
             signed[key] = url
-        if name and (ids.get(key) or name) != name:
+        if name and (ids.get(key) or name) != name and products.get(key) != product:
             raise UsageError(f"{without_secrets(url)} has two ids, {ids[key]!r} and {name!r}; keep one")
         if name and owners.setdefault(name, key) != key:
             raise UsageError(f"the id {name!r} is also that of {owners[name]}; give each image its own")
-        ids[key] = name or ids.get(key, "")
+        ids[key] = ids.get(key) or name
+        if product:
+            products[key] = product
 
     try:
-        for line, row in read_table(rules.location, COLUMNS, ["id"], paths=["url"], roots=rules.roots):
+        for line, row in read_table(rules.location, COLUMNS, ["id", "product"], paths=["url"], roots=rules.roots):
             try:
-                add(row["url"], without_secrets(row["id"]))
+                add(row["url"], without_secrets(row["id"]), row["product"])
             except UsageError as error:
                 if strict:
                     raise UsageError(f"{rules.location}, line {line}: ", error) from None
     except (UsageError, ReadError) as error:
         raise SourceError(error) from error
     return Named(ids, signed)
-
-
-def _one_image(first: str, second: str) -> bool:
-    """Whether two URLs with one key surely name one image. A token may be all that tells two images apart."""
-    return first == second or has_signature(second) or split_login(first)[0] == split_login(second)[0]

@@ -46,7 +46,7 @@ from .runs import (
     witnessed_version as witnessed_version,
 )
 from .scanning import Ranking as Ranking, nearest as nearest, scan as scan, scan_many as scan_many
-from .schema import attribute_dtypes as attribute_dtypes, free_name as free_name
+from .schema import attribute_dtypes as attribute_dtypes, free_name as free_name, respelt as respelt
 from .selection import Selection as Selection
 from .shard import FINISHED as FINISHED, Shard as Shard, map_arrays as map_arrays
 from .snapshot import ROWS as ROWS, Snapshot as Snapshot, shared_snapshot as shared_snapshot

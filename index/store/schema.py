@@ -1,12 +1,12 @@
 """Which attributes a store has, and what their columns and arrays are called. Nothing here reads a shard."""
 
 import re
-from collections import defaultdict
-from collections.abc import Container, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from regionmatch.index.io import Kind, common_dtype, kind_of
+from regionmatch.index.io import Kind, common_dtype, kind_of, plain_header
 from regionmatch.index.store.manifest import ShardEntry
 
 ATTRIBUTE = "attribute:"
@@ -55,11 +55,22 @@ def attribute_dtypes(shards: Iterable[ShardEntry]) -> dict[str, np.dtype]:
     return {column.removeprefix(ATTRIBUTE): common_dtype(map(np.dtype, dtypes)) for column, dtypes in found.items()}
 
 
-def free_name(name: str, taken: Container[str]) -> str:
-    """One of our own names, with `image_` in front if a user's attribute has it."""
-    while name in taken:
+def free_name(name: str, taken: Iterable[str]) -> str:
+    """One of our own names, with `image_` in front if a user's attribute has it in any spelling, such as `Width`."""
+    plain = set(map(plain_header, taken))
+    while plain_header(name) in plain:
         name = f"image_{name}"
     return name
+
+
+def respelt(names: Collection[str], known: Collection[str]) -> list[str]:
+    """Each name as `known` spells it, so that `Gender` and `gender` are one attribute.
+
+    Case, spaces and punctuation count only where they tell two of the names, or two of the known ones, apart.
+    """
+    uses = Counter(map(plain_header, names)) | Counter(map(plain_header, known))
+    spellings = {plain: name for name in known if uses[plain := plain_header(name)] == 1}
+    return [spellings.get(plain_header(name), name) for name in names]
 
 
 def attribute_kinds(shards: Iterable[ShardEntry]) -> dict[str, Kind]:

@@ -11,12 +11,13 @@ from itertools import product
 from typing import NamedTuple
 
 from regionmatch.index.errors import UsageError
-from regionmatch.index.io import Value
+from regionmatch.index.io import Value, is_web
 from regionmatch.index.redaction import without_secrets
 from regionmatch.index.sources import Roots, composed, normalise, not_utf8
 
 PATH_HEADERS = ["image", "key", "path", "file", "file name", "file path", "image path", "image name", "image file"]
-PATH_HEADERS += ["url", "image url", "uri", "image src", "image link", "photo", "picture", "img", "images", "files"]
+PATH_HEADERS += ["url", "image url", "uri", "image src", "image link", "product image url"]
+PATH_HEADERS += ["photo", "picture", "img", "images", "files"]
 IMAGE_HEADERS = [*PATH_HEADERS, "name", "image id", "id"]
 
 _START = re.compile(r"^(\.{0,2}/)+")
@@ -74,9 +75,13 @@ def ending_in(
     return found
 
 
+def _without_query(key: str) -> str:
+    return key.partition("?")[0] if is_web(key) else key
+
+
 def _without_extension(key: str) -> str:
-    stem, _, extension = key.rpartition(".")
-    return key if "/" in extension else stem
+    stem, _, extension = (path := _without_query(key)).rpartition(".")
+    return path if "/" in extension else stem
 
 
 def images_named(images: NamedImages, texts: Sequence[str]) -> list[list[int]]:
@@ -93,10 +98,12 @@ def images_named(images: NamedImages, texts: Sequence[str]) -> list[list[int]]:
         if name in wanted:
             found.setdefault(name, []).append(place)
     ends = {text: _START.sub("", text.replace("\\", "/")) for text in wanted - found.keys()}
-    for plain, bare in product((composed, folded), (False, True)):
+    cuts: list[Callable[[str], str]] = [str, _without_query, _without_extension]
+    if not any(map(is_web, images.keys)):
+        cuts.remove(_without_query)
+    for plain, cut in product((composed, folded), cuts):
         if left := {text: plain(end) for text, end in ends.items() if text not in found}:
-            keys = list(map(_without_extension, images.keys)) if bare else images.keys
-            by_end = ending_in(keys, set(left.values()), plain)
+            by_end = ending_in(list(map(cut, images.keys)), set(left.values()), plain)
             found |= {text: by_end[end] for text, end in left.items() if end in by_end}
 
     folder = cache(partial(normalise, roots=images.roots))

@@ -13,7 +13,15 @@ from regionmatch.index.redaction import without_secrets
 from regionmatch.index.sources import Roots, normalise, not_utf8, read_grid
 from regionmatch.index.store import Location, check_names, stored_text
 from regionmatch.jobs.evaluate import PATH_HEADERS, NamedImages, folded
-from regionmatch.jobs.indexing.matching import ID_HEADERS, KNOWN_HEADERS, Match, ids_in, match_rows
+from regionmatch.jobs.indexing.matching import (
+    HANDLE_HEADERS,
+    ID_HEADERS,
+    KNOWN_HEADERS,
+    Match,
+    ids_in,
+    match_rows,
+    names_in,
+)
 
 EXAMPLES = 100
 _FEW_VALUES = 1000
@@ -145,6 +153,20 @@ def _storable(grid: Grid, name: str, cells: Cells, notes: list[str]) -> Cells:
     return cells._replace(values=np.array([stored[text] for text in texts], object))
 
 
+def _products_filled(grid: Grid, columns: dict[str, Cells]) -> dict[str, Cells]:
+    """Give all of a product's rows its title, type and so on. Shopify's export has them only in its first row.
+
+    A product's rows share a handle. A column belongs to the product if only first rows have a value in it.
+    """
+    for place in grid.places(HANDLE_HEADERS)[:1]:
+        seen: dict[str, int] = {}
+        firsts = np.array([seen.setdefault(it, row) if it else row for row, it in enumerate(names_in(grid, place))])
+        later = firsts != np.arange(len(firsts))
+        own = (name for name, it in columns.items() if not it.present[later].any() and "image" not in name.lower())
+        return columns | {name: columns[name].take(firsts) for name in own}
+    return columns
+
+
 def _columns(table: UserTable, match: Match, spared: Iterable[str], notes: list[str]) -> dict[str, Cells]:
     """Each attribute, by row. Only the rows that name an image have values."""
     grid, named = table.grid, match.images >= 0
@@ -152,6 +174,7 @@ def _columns(table: UserTable, match: Match, spared: Iterable[str], notes: list[
     margins[0] = margins[-2:] = True
     places = _places(table, match, spared, notes)
     columns, remarks = typed_columns(grid, places, margins & ~named)
+    columns = _products_filled(grid, columns)
     notes += remarks
     for name in (name for name in places if name not in columns):
         fault = f"the column {name} holds lists or the like, which cannot be attributes"
@@ -202,7 +225,8 @@ def read_catalogue(
     attributes = {name: _agreed(name, cells, match, rows, reasons, grid) for name, cells in columns.items()}
     ids = None
     if (names := ids_in(grid, match)) is not None:
-        own = Cells.of([(name or None) if at >= 0 else None for name, at in zip(names, match.images, strict=True)])
+        wanted = [at >= 0 and not images.ids[at] for at in match.images.tolist()]  # A list's id comes first.
+        own = Cells.of([name if name and is_wanted else None for name, is_wanted in zip(names, wanted, strict=True)])
         ids = _agreed("id", _storable(grid, "id", own, []), match, rows, reasons, grid).values
 
     missing = np.flatnonzero(rows < 0)

@@ -13,7 +13,8 @@ from regionmatch.index.sources import list_keys, not_utf8
 from regionmatch.jobs.evaluate import PATH_HEADERS, NamedImages, images_named
 
 ID_HEADERS = ["id", "image id"]
-KNOWN_HEADERS = [*PATH_HEADERS, *ID_HEADERS, "sku", "product id", "item id", "article", "code", "handle", "ean"]
+HANDLE_HEADERS = ["handle", "url handle"]
+KNOWN_HEADERS = [*PATH_HEADERS, *ID_HEADERS, "sku", "product id", "item id", "article", "code", *HANDLE_HEADERS, "ean"]
 
 _POINT_ZERO = re.compile(r"\d+[.,]0")
 _GROUPED = re.compile(r"\d{1,3}([,.'\s]\d{3})+")
@@ -39,7 +40,7 @@ class Match(NamedTuple):
 
 
 def names_in(grid: Grid, place: int) -> list[str]:
-    """A column's cells as names, with "" for a gap. If all its numbers end in `.0`, as from pandas, that goes."""
+    """A column's cells as names, with "" for a gap. If all its numbers end in `.0`, as pandas writes, that is cut."""
     if not (column := grid.column(place)):
         return [""] * len(grid.lines)
     texts = [it if isinstance(it, str) else "" if it is None else text_of(it) for it in column.distinct]

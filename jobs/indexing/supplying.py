@@ -1,12 +1,12 @@
-"""Deciding what each image has beside what its file gives: attributes, an id from a table, and a user's vector.
+"""Deciding each image's attributes, its id from a table, and its user's vector.
 
-A table decides for the images of the run's sources, and an upload for itself. Every other image keeps what its row has.
-That is so even if its file has changed or moved.
+A table sets these for the images of the run's sources, and an upload brings its own. Every other image keeps what is
+stored for it, even if its file has changed or moved.
 """
 
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ from regionmatch.index.store import (
     check_names,
     columns_from,
     columns_of,
+    respelt,
 )
 from regionmatch.jobs.core import Supplied
 from regionmatch.jobs.evaluate import NamedImages
@@ -46,6 +47,19 @@ class Inputs(NamedTuple):
         return bool(self.catalogue or self.uploads or self.offers)
 
 
+def _spelt_like(columns: Mapping[str, Cells], known: Collection[str]) -> dict[str, Cells]:
+    return dict(zip(respelt(columns, known), columns.values(), strict=True))
+
+
+def _with_stored_names(catalogue: Catalogue, stored: Collection[str]) -> Catalogue:
+    attributes = _spelt_like(catalogue.attributes, stored)
+    if pairs := [
+        f"{old!r} as {new!r}" for old, new in zip(catalogue.attributes, attributes, strict=True) if old != new
+    ]:
+        catalogue.report.notes.append(f"columns are stored under the names that the store has: {', '.join(pairs)}")
+    return catalogue._replace(attributes=attributes)
+
+
 def read_inputs(
     table: UserTable | None, snapshot: Snapshot, listings: Sequence[Listing], stored: Inventory, roots: Roots
 ) -> Inputs:
@@ -65,6 +79,8 @@ def read_inputs(
         uploaded = [name for listing in uploads for name in listing.entries.ids]
         earlier = _column(snapshot, "table_ids", rows).tolist()
         catalogue = read_catalogue(table, images, earlier, uploaded, profile.given.values())
+        if table.chosen is None:  # `columns` may rename an attribute. A header may not, since programs read it by name.
+            catalogue = _with_stored_names(catalogue, attributes_of(snapshot).own)
     offers = find_offers(profile, listings, images, (table, catalogue) if table and catalogue else None)
     return Inputs(images.keys, catalogue, uploads, offers)
 
@@ -107,6 +123,7 @@ def _overlaid(held: Mapping[str, Cells], given: Mapping[str, Cells], places: np.
 def _attributes(inputs: Inputs, keys: list[str], held: dict[str, Cells], listed: np.ndarray) -> dict[str, Cells]:
     records = {key: it.attributes.get(key, {}) for it in inputs.uploads for key in it.entries.keys}
     uploaded = places_among(keys, list(records)) if records else np.full(len(keys), -1)
+    held = _spelt_like(held, inputs.catalogue.attributes) if inputs.catalogue else held
     kinds = {name: cells.kind for name, cells in held.items()}
     columns = _overlaid(held, {}, uploaded) if records else held
     if inputs.catalogue:

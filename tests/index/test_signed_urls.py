@@ -2,7 +2,7 @@
 
 import pytest
 
-from regionmatch.index.redaction import split_login, without_secrets
+from regionmatch.index.redaction import one_file, split_login, without_secrets
 
 SIGNATURES = {
     "s3": "X-Amz-Algorithm=A&X-Amz-Credential=K%2F@&X-Amz-Date=@&X-Amz-Expires=@&X-Amz-SignedHeaders=host"
@@ -18,6 +18,14 @@ SIGNATURES = {
     "bunny": "token=@&expires=@",
     "swift": "temp_url_sig=@&temp_url_expires=@",
     "nginx": "md5=0123456789abcdef@&expires=@",
+    "nginx, short": "st=0123456789abcdef@&e=18934560@",
+    "imgix": f"s={'a1' * 15}@",
+    "imagekit": f"ik-t=18934560@&ik-s={'a1' * 19}@",
+    "discord": f"ex=65d903@&is=65c68e@&hm={'a1' * 31}@",
+    "sharepoint": "tempauth=@",
+    "google's key": f"key=AIza{'x' * 33}@",
+    "a web token under any name": "pass=eyJhbGci.eyJzdWIi.@",
+    "any name beside an expiry": "valid_until=@&ticket=Zm9vYmFyLWJhei1xdXV4@%3D",
 }
 
 
@@ -28,12 +36,33 @@ def test_a_key_has_the_ordinary_parameters_and_nothing_of_the_signature(query, r
     assert keys == {f"https://h/a b.jpg?{rest}".rstrip("?&")}
 
 
+def test_a_signature_in_the_path_is_left_out():
+    assert without_secrets("https://h/image/authenticated/s--Ab3_-xYz--/a.jpg") == "https://h/image/authenticated/a.jpg"
+
+
+def test_a_long_name_of_the_file_stays_beside_an_unknown_signature():
+    named = f"https://h/a?asset={'a' * 32}&uuid={'b' * 32}"
+    assert without_secrets(f"https://h/a?asset={'a' * 32}&expires=1&check={'c' * 32}&uuid={'b' * 32}") == named
+
+
+def test_a_signature_does_not_make_two_tokens_one_file():
+    url = "https://h/get?token={}&X-Amz-Security-Token={n}&Signature={n}"
+    assert one_file(url.format("a", n=1), url.format("a", n=2))
+    assert not one_file(url.format("a", n=1), url.format("b", n=2))
+
+
 def test_a_signed_url_inside_another_is_renewed_under_one_key():
     url = "https://h/resize?url=b%2Fa.jpg%3Fv%3D1%26Expires%3D{0}%26Signature%3D{0}&w=9"
     assert without_secrets(url.format(1)) == without_secrets(url.format(2))
 
 
-@pytest.mark.parametrize("query", ["id=1", "s=200&expires=5", "md5=0123456789abcdef0", "v=2&se=1&exp=3", "key=a.jpg"])
+@pytest.mark.parametrize(
+    "query",
+    [
+        *("id=1", "s=200&expires=5", "md5=0123456789abcdef0", "v=2&se=1&exp=3", "key=a.jpg", "author=ann"),
+        *(f"hash={'a1' * 16}&t=1893456000", f"id={'a1' * 16}&expires=5", "s=red-cotton-shirt-front-view"),
+    ],
+)
 def test_ordinary_parameters_stay(query):
     assert without_secrets(f"https://h/a?{query}") == f"https://h/a?{query}"
 

@@ -14,8 +14,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from regionmatch.index.errors import ImageError, ReadError
-from regionmatch.index.io import Receipt, redirects, servers
-from regionmatch.index.sources import Entries, downloads, read_many, read_url, revalidate
+from regionmatch.index.io import redirects, servers
+from regionmatch.index.io.receipts import Receipt
+from regionmatch.index.sources import downloads
+from regionmatch.index.sources.downloads import revalidate
+from regionmatch.index.sources.entries import Entries
+from regionmatch.index.sources.reading import read_many
+from regionmatch.index.sources.signed import read_url
 from tests.support.web import redirect, site
 
 OK = b"HTTP/1.1 200 OK\r\n"

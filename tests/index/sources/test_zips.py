@@ -12,7 +12,10 @@ import pytest
 from hypothesis import given, strategies as st
 
 from regionmatch.index.errors import ImageError, ReadError, SourceError
-from regionmatch.index.sources import list_source, objects, read_location, read_many, reading, standing_of, zips
+from regionmatch.index.sources import objects, reading, zips
+from regionmatch.index.sources.listing import list_source
+from regionmatch.index.sources.reading import read_location, read_many
+from regionmatch.index.sources.standing import standing_of
 from tests.support.making import names, tar, write
 
 FILES = {f"{n}.jpg": bytes([n]) * (900 * n + 1) + bytes(range(n)) for n in range(5)}

@@ -12,7 +12,7 @@ from regionmatch.index.errors import ReadError, SourceError, UsageError
 from regionmatch.index.io import servers
 from regionmatch.index.store.columns import Column
 from regionmatch.index.store.store import Store
-from regionmatch.jobs.indexing import revalidating
+from regionmatch.jobs.indexing import revalidating, writing
 from tests.jobs.indexing.test_columns import added
 from tests.support.making import photo, saved
 from tests.support.serving import serving
@@ -160,19 +160,23 @@ def test_a_new_column_is_filled_from_signed_urls(web, index, tmp_path):
     assert rm.verify(tmp_path / "store", progress=False).ok
 
 
-def test_workers_share_the_limit_and_duplicates_and_the_service_read_only_stored_urls(web, tmp_path, monkeypatch):
+def test_workers_share_the_limit_of_a_host(web, tmp_path, monkeypatch):
     monkeypatch.setenv("REGIONMATCH_CONNECTIONS", "4")
-    listed, store, together = tmp_path / "list.csv", tmp_path / "store", threading.Barrier(4, timeout=200)
-    web.pages |= {f"/{n}.png": picture(n) for n in range(260)} | dict.fromkeys(
-        ["/0.png", "/1.png"], saved(photo(96, 64, 0))
-    )
-    listed.write_text("url\n" + "".join(f"{web.url}/{n}.png?Signature=hidden\n" for n in range(260)))
+    monkeypatch.setattr(writing, "FEWEST_IMAGES", 8)
+    listed, together = tmp_path / "list.csv", threading.Barrier(4, timeout=200)
+    listed.write_text("url\n" + "".join(f"{url}\n" for n in range(4) for url in urls(web, f"?v={n}&Signature=hidden")))
     web.before = lambda handler: (
         (len(web.asked) <= 4 and together.wait() and None) or 403 * ("hidden" not in handler.path)
     )
-    assert rm.build(listed, store, workers=2, progress=False).added == 260
-    assert web.most_open == 4
-    assert urls(web)[:2] in rm.duplicates(store, workers=1, progress=False).groups
+    assert rm.build(listed, tmp_path / "store", workers=2, progress=False).added == 24
+    assert (web.most_open, len(snapshot(tmp_path / "store").shards) > 1) == (4, True)
+
+
+def test_duplicates_and_the_service_read_only_stored_urls(web, index, tmp_path):
+    web.pages |= dict.fromkeys(["/0.png", "/1.png"], saved(photo(96, 64, 0)))
+    index(signed(web, 1))
+    store = tmp_path / "store"
+    assert urls(web)[:2] in rm.duplicates(store, progress=False).groups
     web.before, given = lambda _: None, f"{web.url}/given.png"
     with serving(store) as client:
         web.forget()
@@ -181,7 +185,7 @@ def test_workers_share_the_limit_and_duplicates_and_the_service_read_only_stored
             assert client.get(f"/api/{route}", params={"key": given}).is_client_error
         assert client.post("/api/search", content=given).is_client_error
         assert client.post("/api/search", params={"mask": given}, content=picture(0)).is_client_error
-    assert [it.target for it in web.asked] == ["/3.png?Signature=hidden"]
+    assert [it.target for it in web.asked] == ["/3.png?Expires=1&Signature=hidden1"]
 
 
 def test_a_changed_zip_has_only_its_changed_members_encoded(inline, tmp_path):
