@@ -9,6 +9,7 @@ from contextlib import suppress
 from regionmatch.index.errors import DamageError, Keyword, StoreError
 from regionmatch.index.sources import MARKER, is_s3, normalise
 from regionmatch.index.store.backends import TEMPORARY, open_files
+from regionmatch.index.store.checksums import checksum
 from regionmatch.index.store.manifest import FORMAT, ExpiredError, Manifest, require_format, stated_format
 
 Location = str | os.PathLike[str]
@@ -16,7 +17,7 @@ Location = str | os.PathLike[str]
 _MANIFEST = re.compile(r"(?:manifests/)?(\d{8})\.json")
 
 _HINT = "recent.txt"
-"""The number of a recent version that a writer made. It spares readers a listing of thousands of manifests."""
+"""The number and the checksum of a writer's recent manifest. It spares readers a listing of thousands of them."""
 _HINT_EVERY = 16  # versions
 
 
@@ -87,17 +88,26 @@ class Store:
 
     def version(self) -> int:
         """The newest version's number, or 0 before the first."""
-        start = self._listed or self._hint()
-        version = start and _highest(self.files.series(manifest_name, start))
+        version = self._newest_from(self._listed) if self._listed else self._newest_by_hint()
         version = version or _highest(self.files.names("manifests"))
         if is_s3(self.location):  # There any start will do. On disk it must be one after which no number is missing.
             self._listed = version
         return version
 
-    def _hint(self) -> int:
-        """Sweeps delete writers' manifests in order, so while the hinted one exists, all the later ones do."""
+    def _newest_from(self, start: int) -> int:
+        return _highest(self.files.series(manifest_name, start))
+
+    def _newest_by_hint(self) -> int:
+        """The newest version, or 0 if the hint is of no use.
+
+        Sweeps delete writers' manifests in order, so while the hinted one exists, all the later ones do. But a late
+        writer may take a number that a sweep has freed, so the checksum must show that it is still the same manifest.
+        """
         with suppress(StoreError, ValueError):
-            return max(0, int(self.files.read(_HINT)))
+            start, expected = self.files.read(_HINT).decode().split()
+            newest = self._newest_from(int(start))
+            if is_s3(self.location) or checksum(self.files.read(manifest_name(int(start)))) == expected:
+                return newest
         return 0
 
     def manifest(self, version: int) -> Manifest:
@@ -130,8 +140,8 @@ class Store:
 
     def publish(self, manifest: Manifest) -> bool:
         """Make a version visible. False means that another run took its number first."""
-        version = manifest.version
-        if not self.files.create(manifest_name(version), manifest.dump()):
+        version, data = manifest.version, manifest.dump()
+        if not self.files.create(manifest_name(version), data):
             return False
         if (newest := self.version()) > version and not self._is_continued(manifest):
             return False
@@ -139,7 +149,7 @@ class Store:
             self.files.delete([_HINT])
         elif manifest.since_job and manifest.since_job % _HINT_EVERY == 0:
             with suppress(StoreError):
-                self.files.replace(_HINT, b"%d\n" % version)
+                self.files.replace(_HINT, f"{version} {checksum(data)}\n".encode())
         return True
 
     def _is_continued(self, manifest: Manifest) -> bool:
