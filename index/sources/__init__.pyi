@@ -30,6 +30,7 @@ from .signed import read_url as read_url, whole_urls as whole_urls
 from .standing import Standing as Standing, standing_of as standing_of
 from .tables import read_grid as read_grid, read_table as read_table
 from .uploads import (
+    REMOVING as REMOVING,
     UploadRecord as UploadRecord,
     is_uploads as is_uploads,
     new_image_name as new_image_name,
@@ -37,6 +38,7 @@ from .uploads import (
     record_beside as record_beside,
     record_key as record_key,
     record_name as record_name,
+    removal_note as removal_note,
     uploads_in as uploads_in,
     with_uploads as with_uploads,
 )

@@ -2,6 +2,7 @@
 
     regionmatch-uploads/regionmatch.json          shows that the folder is mounted
     regionmatch-uploads/records/DIGEST.json       an id's image, attributes and vector; replaced whole
+    regionmatch-uploads/records/DIGEST.removing   shows that the record was deleted on purpose, until that is published
     regionmatch-uploads/images/DIGEST-RANDOM.jpg  the bytes that were given; never changed
 
 DIGEST is a hash of the id. Only the records say what the folder holds: an image that none of them names is left over.
@@ -26,6 +27,8 @@ from regionmatch.index.sources.locations import Roots, composed, is_s3, locate, 
 from regionmatch.index.sources.lookup import look_up
 from regionmatch.index.sources.reading import read_many
 from regionmatch.index.sources.rules import MARKER, UPLOADS
+
+REMOVING = ".removing"
 
 _IMAGE = re.compile(r"images/([0-9a-f]{32})-[0-9a-f]{12}\.[a-z]{3,4}")
 _RECORD = re.compile(r"[0-9a-f]{32}\.json")
@@ -58,6 +61,11 @@ def _digest(id: str) -> str:
 
 def record_name(id: str) -> str:
     return f"records/{_digest(id)}.json"
+
+
+def removal_note(record: str) -> str:
+    """The name or key of the note that a writer leaves beside a record while it removes that upload."""
+    return record.removesuffix(".json") + REMOVING
 
 
 def new_image_name(id: str, extension: str) -> str:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from regionmatch.index.errors import SourceError
-from regionmatch.index.sources import cause, is_uploads, look_up, read_records, record_key
+from regionmatch.index.sources import cause, is_uploads, look_up, read_records, record_key, removal_note
 from regionmatch.index.store import FailureEntry, Snapshot
 from regionmatch.jobs.core import Job
 from regionmatch.jobs.indexing.plan import Inventory
@@ -12,18 +12,22 @@ from regionmatch.jobs.indexing.plan import Inventory
 def withdrawn(job: Job, gone: Inventory) -> np.ndarray:
     """(gone,) bool: the uploads that a writer has removed or replaced, or had begun to.
 
-    A writer changes the record, publishes, and only then deletes the image. So such an image either still exists, or is
-    no longer in the newest version.
+    Until a writer has published the change, the id has a new record or a note of its removal. After that, the image is
+    not in the newest version. Any other upload has lost its record.
     """
     found = np.array([is_uploads(source) for source in gone.sources], bool)
     if found.any():
         keys = gone.take(found).entries.keys
+        records = list(map(record_key, keys))
         try:
-            present = look_up(keys, job.roots)
+            present = look_up([*records, *map(removal_note, records)], job.roots)
         except OSError as error:
             raise SourceError(f"cannot look for the uploads: {cause(error)}") from error
         newest = Snapshot(job.store, job.store.latest())
-        found[found] = [key in present or not len(newest.between(key, key + "\0")) for key in keys]
+        found[found] = [
+            record in present or removal_note(record) in present or not len(newest.between(key, key + "\0"))
+            for key, record in zip(keys, records, strict=True)
+        ]
     return found
 
 

@@ -28,6 +28,7 @@ from regionmatch.index.store import (
     SourceEntry,
     Store,
     attributes_of,
+    check_names,
     columns_from,
     give_way,
     listed_columns,
@@ -104,6 +105,7 @@ class Committer:
         """Each change's outcome, as if they came one by one; and the last accepted change to each id."""
         outcomes: list[Published | Error] = []
         last: dict[str, Change] = {}
+        names = set(attributes_of(snapshot).own)
         for change in changes:
             try:
                 if change.addition and change.addition.profile != snapshot.profile:
@@ -114,6 +116,9 @@ class Committer:
                     before = self._key_before(snapshot, change)
                 if not (key := self._folder.key(change.addition.record) if change.addition else before):
                     raise UnknownKeyError(f"the store has no upload with the id {change.id!r}")
+                if change.addition and (new := change.addition.record.attributes.keys() - names):
+                    check_names(names | new)  # Each was checked alone, but together they may be too many.
+                    names |= new
             except Error as error:
                 outcomes.append(error)
             else:
@@ -157,7 +162,7 @@ class Committer:
         published.pin()
         self._follower.hold(published, manifest.version)
         kept = {first[id]: key for id, key in self._keys(last).items()}
-        self._folder.discard(superseded - set(kept.values()))
+        self._folder.discard(superseded - set(kept.values()), last.keys() - first.keys())
         return [
             it._replace(version=manifest.version, key=kept.get(it.key, it.key)) if isinstance(it, Published) else it
             for it in outcomes

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from regionmatch.index.errors import DamageError, StoreError
 from regionmatch.index.sources import (
     MARKER,
+    REMOVING,
     Entries,
     Roots,
     UploadRecord,
@@ -16,6 +17,7 @@ from regionmatch.index.sources import (
     new_image_name,
     record_beside,
     record_name,
+    removal_note,
 )
 from regionmatch.index.store import Snapshot
 from regionmatch.index.store.backends import TEMPORARY, open_files
@@ -78,6 +80,7 @@ class UploadFolder:
         if change.addition:
             self._files.replace(record_name(change.id), change.addition.record.dump())
         else:
+            self._files.replace(removal_note(record_name(change.id)), b"")
             self._files.delete([record_name(change.id)])
 
     def undone(self, changes: Mapping[str, Change]) -> dict[str, Change]:
@@ -102,21 +105,22 @@ class UploadFolder:
         entries = Entries.of(rows.get(key, (key, -1, 0, -1)) for key in keys)
         return entries._replace(ids=[record.id for record in records])
 
-    def discard(self, keys: Iterable[str]) -> None:
-        """Delete images that were replaced or removed. If that fails, `clear_left_over` takes them later."""
+    def discard(self, keys: Iterable[str], removed: Iterable[str] = ()) -> None:
+        """Delete some images, and the notes of the `removed` ids. If that fails, `clear_left_over` takes them later."""
         names = (key.removeprefix(f"{self.location}/") for key in keys)
+        notes = [removal_note(record_name(id)) for id in removed]
         with suppress(StoreError):
-            self._files.delete([name for name in names if record_beside(name)])
+            self._files.delete([name for name in names if record_beside(name)] + notes)
 
     def clear_left_over(self, newest: Snapshot) -> None:
-        """Delete what killed writers left over a day ago: images with no record or row, and half records."""
+        """Delete what killed writers left over a day ago: images with no record or row, notes, and half records."""
         files, before = self._files, self._files.now() - _LEFT_OVER_SECONDS
         stored = set(map(newest.key, newest.under(self.location).tolist()))
         names = [file.name for file in files.walk("images") if file.modified < before]
         unused = ((name, record_beside(name)) for name in names if f"{self.location}/{name}" not in stored)
         doomed = [name for name, at in unused if at and not ((record := self._read(at)) and record.image == name)]
-        halves = (file for file in files.walk("records") if file.name.startswith(f"records/{TEMPORARY}"))
-        files.delete(doomed + [file.name for file in halves if file.modified < before])
+        old = (file.name for file in files.walk("records") if file.modified < before)
+        files.delete(doomed + [it for it in old if it.startswith(f"records/{TEMPORARY}") or it.endswith(REMOVING)])
 
 
 def _renamed(addition: Addition) -> Addition:
