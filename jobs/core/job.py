@@ -43,6 +43,7 @@ class Job:
         self.cluster = Cluster(options.get("workers"), options.get("scheduler"), options.get("client"))
         self.store = Store(store)
         self.run = Run(self.store, name)
+        self._leases: list[Run] = []  # in other stores
         self.failure: Error | None = None
         self.show = options.get("progress", True)
         self.progress = Progress("starting", 0, "", False)
@@ -60,6 +61,8 @@ class Job:
             self.cluster.__exit__()
             shared_snapshot.cache_clear()
         finally:
+            for lease in self._leases:
+                lease.end()
             self.run.end(error := error or self.failure)
             self.log("%s after %.1f s", "failed" if error else "done", self.run.seconds)
 
@@ -89,6 +92,14 @@ class Job:
         self.store.require()
         self.watch()
         return Snapshot(self.store, self.store.latest(), self.roots)
+
+    def read_other(self, store: Store) -> Snapshot:
+        """Open another store's newest version. If that store is writable, the job takes a lease there too."""
+        store.latest()  # This refuses a later format before anything is written.
+        self._leases.append(lease := Run(store, "reading"))
+        with suppress(StoreError):
+            lease.begin()
+        return Snapshot(store, store.latest(), self.roots)
 
     def write(self) -> None:
         """Begin a job that may publish, making the store if there is none."""

@@ -146,8 +146,7 @@ def _other(job: Job, against: Location | None) -> Snapshot | None:
     store = Store(against)
     if store.location == job.store.location:
         raise UsageError(Keyword("against"), " names the store itself; leave it out to find the copies within a store")
-    store.require()
-    return Snapshot(store, store.latest(), job.roots)
+    return job.read_other(store)
 
 
 @spelled_out

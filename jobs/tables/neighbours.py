@@ -70,7 +70,7 @@ def _other(job: Job, own: Snapshot, against: Location) -> Snapshot:
     store = Store(against)
     if store.location == job.store.location:
         raise UsageError(Keyword("against"), " names the store itself; leave it out to find neighbours within a store")
-    other = Snapshot(store, store.latest(), job.roots)
+    other = job.read_other(store)
     if other.profile != own.profile:
         ours, theirs = own.profile.told_from(other.profile), other.profile.told_from(own.profile)
         raise UsageError(f"the stores have the profiles {ours} and {theirs}; index both with the same one")
