@@ -22,6 +22,7 @@ from regionmatch.index.store import (
     finished_shards,
     manifest_name,
     read_finished,
+    version_of,
     witnessed_version,
 )
 from regionmatch.jobs.core import Job, JobOptions, publish_draft
@@ -86,8 +87,10 @@ def _check(store: Store, unit: Unit) -> list[dict[str, str]]:
 
 
 def _sound_manifest(store: Store, report: VerifyReport) -> Manifest | None:
-    """The newest manifest that is whole."""
-    for version in range(report.version, 0, -1):
+    """The newest manifest that is whole. A gap below one that exists is no damage, since sweeps leave gaps."""
+    listed = map(version_of, store.files.names("manifests"))
+    kept = sorted((version for version in listed if 0 < version <= report.version), reverse=True)
+    for version in [*range(report.version, max(kept, default=0), -1), *kept]:
         try:
             return store.manifest(version)
         except DamageError as error:

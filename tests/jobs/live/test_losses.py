@@ -71,3 +71,16 @@ def test_a_job_keeps_the_files_of_the_store_that_it_runs_against(photos, store, 
         with mock.patch.object(neighbours, "write_table", swept_first):
             rm.neighbours(store, tmp_path / "out.csv", against=tmp_path / "other")
     assert (tmp_path / "out.csv").read_text().count(',"a",') == 4
+
+
+def test_a_repair_does_not_take_swept_versions_for_damage(photos, store, tmp_path):
+    rm.build(photos, store)
+    with rm.writer(store, uploads=tmp_path / "new") as writer:
+        for seed in range(10, 13):
+            writer.add(picture(seed), seed)
+    for version in 2, 3, 4:
+        (store / f"manifests/{version:08d}.json").unlink()
+    (store / "manifests/00000004.json").write_text("{")
+    report = rm.verify(store, repair=True)
+    assert ([fault["file"] for fault in report.damaged], report.went_back_to) == (["manifests/00000004.json"], 1)
+    assert rm.build(tmp_path / "new", store).images == 7
