@@ -36,7 +36,7 @@ def test_everything_is_synced_before_what_names_it(photos, tmp_path, monkeypatch
     [published] = (at for at, event in enumerate(events) if event[:2] == ("link", f"{store}/manifests/00000001.json"))
     [finished] = store.glob("shards/*/finished.json")
     arrays = [path for path in finished.parent.rglob("*") if path.is_file() and path != finished]
-    assert len(arrays) == 33
+    assert len(arrays) == 35
     assert all(is_safe(path, events.index(("write", str(finished)))) for path in arrays)
     assert is_safe(finished, published)
     assert {("sync", str(place)) for place in (events[published][2], store.parent, tmp_path)} <= set(events[:published])

@@ -6,7 +6,6 @@ import pytest
 
 import regionmatch as rm
 from regionmatch.index.store.store import Store
-from regionmatch.jobs.indexing import encoding
 from tests.support.world import put
 
 pytestmark = pytest.mark.usefixtures("inline")
@@ -26,7 +25,7 @@ def test_an_image_that_ran_out_of_memory_is_tried_again(photos, store):
         pass
 
     rm.build(photos, store)
-    with mock.patch.object(encoding, "decode_file", side_effect=BothError):
+    with mock.patch.object(rm.Profile, "decode_file", side_effect=BothError):
         assert "memory" in rm.build(put(photos, {"large.png": 9}), store).failed[0].reason
     assert (rm.build(photos, store).encoded, rm.status(store).failed) == (1, [])
 

@@ -25,7 +25,7 @@ def test_uploading_drawing_a_box_and_asking_why(page, server, library):
     expect(names(page)).to_have_count(39)
 
     upload(page, library.key)
-    expect(page.locator("#hits .caption").first).to_contain_text("red0.png0.000")
+    expect(page.locator("#hits .caption").first).to_contain_text("red0.pngRed0.000")
 
     expect(page.locator("#picture")).to_have_js_property("naturalWidth", 120)
     frame = page.locator("#picture").bounding_box()
