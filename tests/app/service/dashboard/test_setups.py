@@ -98,7 +98,7 @@ def test_behind_nginx_with_tls_and_a_sub_path(page, proxy, library, tmp_path):
     page.get_by_role("link", name="Search").click()
     (tmp_path / "large.png").write_bytes(library.image + bytes(2_000_000))  # nginx's own limit is 1 MB.
     choose(page, tmp_path / "large.png")
-    expect(page.locator("#hits .caption").first).to_contain_text("red0.png0.000")
+    expect(page.locator("#hits .caption").first).to_contain_text("red0.pngRed0.000")
     expect(page.locator("#hits img").first).to_have_js_property("naturalWidth", 120)
     button(page, "Sign out").click()
     expect(page.get_by_label("Token")).to_be_visible()
