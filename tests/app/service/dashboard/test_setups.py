@@ -166,7 +166,7 @@ def test_in_firefox(firefox, server, library):
     firefox.post("/url", url=server.url)
     firefox.find("#hits li:nth-child(30)")
     firefox.act("#file", "value", text=library.key)
-    firefox.expect("$('#picture').naturalWidth === 120 && $('#hits .caption').textContent.includes('red0.png0.000')")
+    firefox.expect("$('#picture').naturalWidth === 120 && $('#hits .caption').textContent.includes('red0.pngRed0.000')")
     firefox.drag("#stage", (-70, -50), (70, 50))
     firefox.expect("$('#results-title').textContent === 'Containing that part'")
     firefox.post("/refresh")
