@@ -177,6 +177,8 @@ def test_in_firefox(firefox, server, library):
 
     firefox.act("#by-palette")
     firefox.act("[aria-label='Add green']")
+    firefox.act("#options-title")
+    firefox.act("[name=backdrop]")  # The green pictures' green is their backdrop.
     firefox.expect("$('#hits .name').textContent.startsWith('green') && $('#hits img').naturalWidth === 120")
     firefox.act("#to-monitor")
     firefox.expect("$('#runs').textContent.includes('39 added') && $('#failures').textContent.includes('broken.jpg')")
