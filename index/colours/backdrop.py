@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regionmatch.index.colours.masks import bit_count, cells_beyond
+from regionmatch.index.colours.masks import cells_beyond
 from regionmatch.index.match import VALUES, Signatures
 from regionmatch.index.profiles import Profile
-from regionmatch.index.runtime import inline, kernel
+from regionmatch.index.runtime import bit_count, inline, kernel
 
 f32 = np.float32
 

@@ -6,15 +6,6 @@ from regionmatch.index.runtime import inline
 
 
 @inline
-def bit_count(mask: np.uint64) -> int:
-    count = 0
-    while mask:
-        mask &= mask - np.uint64(1)
-        count += 1
-    return count
-
-
-@inline
 def cells_beyond(thumbnail: np.ndarray, level: np.float32, reach: np.float32) -> np.uint64:
     """A bit for each cell that is further than `reach` from a level."""
     mask = np.uint64(0)

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regionmatch.index.colours.backdrop import NO_BACKDROP, Backdrops
-from regionmatch.index.colours.masks import bit_count, cells_beyond, outline
-from regionmatch.index.runtime import LANES, inline, kernel, load, minimum, splat, sqrt, store
+from regionmatch.index.colours.masks import cells_beyond, outline
+from regionmatch.index.runtime import LANES, bit_count, inline, kernel, load, minimum, splat, sqrt, store
 
 f32 = np.float32
 

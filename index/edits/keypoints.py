@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from regionmatch.index.edits.scene import Scene, shrunk
-from regionmatch.index.runtime import inline, kernel
+from regionmatch.index.runtime import bit_count, inline, kernel
 
 _AREA = 128 * 96  # Pixels in which keypoints are sought. SIFT doubles each side first.
 _MOST, _FEWEST = 96, 32  # Keypoints for a picture of that area, and for the smallest.
@@ -90,20 +90,10 @@ def find_keypoints(scene: Scene) -> Keypoints:
 
 
 @inline
-def _ones(word: np.uint64) -> int:
-    """The number of bits set. The compiler turns this loop into one instruction."""
-    count = 0
-    while word:
-        word &= word - np.uint64(1)
-        count += 1
-    return count
-
-
-@inline
 def bits_apart(first: np.ndarray, a: int, second: np.ndarray, b: int) -> tuple[int, bool]:
     """The Hamming distance between rows of two arrays of codes, and whether it is that of the mirror image."""
-    negated = _ones(first[a, 1] ^ second[b, 1])
-    return _ones(first[a, 0] ^ second[b, 0]) + min(negated, 64 - negated), negated > 32
+    negated = bit_count(first[a, 1] ^ second[b, 1])
+    return bit_count(first[a, 0] ^ second[b, 0]) + min(negated, 64 - negated), negated > 32
 
 
 @inline

@@ -1,4 +1,5 @@
 from .arguments import whole_number as whole_number
+from .bits import bit_count as bit_count
 from .cache import cache_folder as cache_folder
 from .kernels import inline as inline, kernel as kernel
 from .keywords import (
