@@ -32,7 +32,7 @@ from .inference import typed_columns as typed_columns
 from .receipts import Receipt as Receipt
 from .s3 import bucket as bucket, split as split
 from .servers import Server as Server
-from .spreadsheets import as_text as as_text, csv_bytes as csv_bytes, write_csv as write_csv
+from .spreadsheets import csv_bytes as csv_bytes, csv_cell as csv_cell, csv_lines as csv_lines, write_csv as write_csv
 from .tables import (
     FAILED_FORMULA as FAILED_FORMULA,
     ROUNDED as ROUNDED,

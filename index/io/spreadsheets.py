@@ -5,24 +5,35 @@ import io
 import os
 from collections.abc import Iterable, Sequence
 from itertools import islice
+from numbers import Number
 from typing import Any
 
 
-def as_text(value: Any) -> Any:
+def _as_text(text: str) -> str:
     """Text that a spreadsheet would run as a formula gets the apostrophe that marks it as text."""
-    runs = isinstance(value, str) and (value.lstrip().startswith(tuple("=+-@＝＋－＠")) or value[:1] in ("\t", "\r"))
-    return f"'{value}" if runs else value
+    runs = text.lstrip().startswith(tuple("=+-@＝＋－＠")) or text[:1] in ("\t", "\r")
+    return f"'{text}" if runs else text
+
+
+def csv_cell(value: Any) -> str:
+    """A number as it is, and all else in quotes, so that a spreadsheet which splits at ";" starts no cell in it."""
+    if isinstance(value, (float, int, Number)):
+        return str(value)
+    return '"' + _as_text("" if value is None else str(value)).replace('"', '""') + '"'
+
+
+def csv_lines(rows: Iterable[Iterable[str]]) -> bytes:
+    """Rows of `csv_cell`s, in UTF-8."""
+    return "\r\n".join([*map(",".join, rows), ""]).encode("utf-8", "surrogateescape")
 
 
 def csv_bytes(rows: Iterable[Sequence[Any]], header: Sequence[str] | None = None) -> bytes:
-    """Rows in UTF-8. All text is quoted, so that a spreadsheet which splits at ";" cannot start a cell inside it."""
+    """Rows in UTF-8, below a header whose names are quoted only if they must be."""
     text = io.StringIO(newline="")
     if header is not None:
-        csv.writer(text, quoting=csv.QUOTE_ALL if any(";" in name for name in header) else csv.QUOTE_MINIMAL).writerow(
-            map(as_text, header)
-        )
-    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(as_text, row) for row in rows)
-    return text.getvalue().encode("utf-8", "surrogateescape")
+        split = any(";" in name for name in header)
+        csv.writer(text, quoting=csv.QUOTE_ALL if split else csv.QUOTE_MINIMAL).writerow(map(_as_text, header))
+    return text.getvalue().encode("utf-8", "surrogateescape") + csv_lines(map(csv_cell, row) for row in rows)
 
 
 def write_csv(path: str | os.PathLike[str], header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -38,9 +38,10 @@ def _exact(snapshot: Snapshot, names: set[str]) -> dict[int, str]:
                 with suppress(UnknownKeyError):
                     found[snapshot.find(name)] = name
             return found
-    for texts in (snapshot.keys, snapshot.ids):
+    for column in ("keys", "ids"):
         if names := names - {"", *found.values()}:
-            found |= {row: text for row, text in enumerate(texts()) if text in names and snapshot.live[row]}
+            texts = snapshot.texts(column)
+            found |= {row: text for row, text in enumerate(texts) if text in names and snapshot.live[row]}
     return found
 
 

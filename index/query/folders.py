@@ -24,7 +24,8 @@ def _plain(text: str) -> str:
 
 def _folders(snapshot: Snapshot) -> list[Folder]:
     counts: Counter[str] = Counter()
-    for path, images in Counter(key.rpartition("/")[0] for key in compress(snapshot.keys(), snapshot.live)).items():
+    keys = compress(snapshot.texts("keys"), snapshot.live)
+    for path, images in Counter(key.rpartition("/")[0] for key in keys).items():
         while path and not path.endswith((":", ":/")):  # A URL's scheme is no folder.
             counts[path] += images
             path = path.rpartition("/")[0]

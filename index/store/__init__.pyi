@@ -22,6 +22,7 @@ from .manifest import (
     ShardEntry as ShardEntry,
     SourceEntry as SourceEntry,
 )
+from .names import Names as Names, key_order as key_order, names_of as names_of
 from .originals import (
     ChangedError as ChangedError,
     Original as Original,

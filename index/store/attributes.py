@@ -6,7 +6,7 @@ What is worked out for a shard stays in its `cache`, so a new version pays only 
 import os
 import threading
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -131,16 +131,18 @@ def _getter(shard: Shard, column: str, dtype: np.dtype) -> tuple[_Getter, Callab
 class Attributes:
     """The attributes of one version. Threads may share it.
 
-    own:   the name and the kind of each attribute that a table or an upload gave.
-    kinds: those, and then the built-in ones.
+    own:    the name and the kind of each attribute that a table or an upload gave.
+    kinds:  those, and then the built-in ones.
+    dtypes: the type of each. A snapshot of a few shards can be read in the types that were `given` to the whole store.
     """
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, given: Mapping[str, np.dtype] | None = None) -> None:
         self._shards, self._firsts, self._live = snapshot.shards, snapshot.starts.tolist(), snapshot.live
-        own = attribute_dtypes(snapshot.manifest.shards)
+        own = attribute_dtypes(snapshot.manifest.shards) if given is None else given
         self._stored = {name: (ATTRIBUTE + name, dtype) for name, dtype in own.items()}
         self._stored |= {free_name(name, own): (name, dtype) for name, dtype in BUILT_IN.items()}
-        self.kinds = {name: kind_of(dtype) for name, (_, dtype) in self._stored.items()}
+        self.dtypes = {name: dtype for name, (_, dtype) in self._stored.items()}
+        self.kinds = {name: kind_of(dtype) for name, dtype in self.dtypes.items()}
         self.own = {name: self.kinds[name] for name in own}
         self._columns: dict[str, Attribute] = {}
         self._counts: dict[str, tuple[np.ndarray, np.ndarray]] = {}

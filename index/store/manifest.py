@@ -71,7 +71,7 @@ def _bits(bitmap: str) -> bytes:
     return zlib.decompress(base64.b64decode(bitmap))
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)  # A count for each shard of tens of millions of images.
 def _bits_set(bitmap: str) -> int:
     return int.from_bytes(_bits(bitmap)).bit_count()
 
@@ -192,6 +192,11 @@ class Manifest:
             for shard, start, low, high in zip(self.shards, starts, cuts, cuts[1:], strict=False)
         ]
         return replace(self, shards=[shard for shard in shards if shard.images])
+
+    def only(self, kept: np.ndarray) -> list[ShardEntry]:
+        """Every shard, without the rows for which (rows,) bool `kept` is false. One that has no row left stays too."""
+        shards = zip(self.shards, np.split(kept, self.starts()[1:]), strict=False)
+        return [shard if own.all() else shard.without(np.flatnonzero(~own)) for shard, own in shards]
 
     def dump(self) -> bytes:
         return seal(

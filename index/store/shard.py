@@ -46,8 +46,15 @@ class Texts:
         start = self._ends.item(row - 1) + 1 if row else 0
         return self._prefix + str(self._data[start : self._ends.item(row)], *ENCODING)
 
-    def all(self) -> list[str]:
-        text = str(self._data[:-1], *ENCODING)
+    def all(self, span: range | None = None) -> list[str]:
+        """Every row's, or those of the rows in `span`."""
+        if span is None:
+            start, stop = 0, -1
+        elif span:
+            start, stop = self._ends.item(span.start - 1) + 1 if span.start else 0, self._ends.item(span.stop - 1)
+        else:
+            return []
+        text = str(self._data[start:stop], *ENCODING)
         return (self._prefix + text.replace("\0", "\0" + self._prefix)).split("\0")
 
     def rows_of(self, text: str) -> list[int]:
@@ -172,11 +179,13 @@ class Shard:
         few = start + 1 >= len(self.keys) or self.keys[start + 1] >= high  # As when one key is looked up.
         return range(start, bisect_left(self.keys, high, start, min(start + 1, len(self.keys)) if few else None))
 
-    def entries(self) -> Entries:
-        sizes, stamps, positions = self.array("files").T
-        keys, times = self.keys.all(), np.where(np.isnat(dates := self.array("modified")), 0, dates.view("<i8"))
-        entries = Entries(keys, self.ids.all(), sizes, stamps, positions, self.array("identities"), times)
-        receipts = zip(keys, self.receipts.all(), strict=True) if self.has_urls else ()
+    def entries(self, span: range | None = None) -> Entries:
+        """Every row's file, or those of the rows in `span`."""
+        rows = slice(None) if span is None else slice(span.start, span.stop)
+        files, identities, dates = (self.array(name)[rows] for name in ("files", "identities", "modified"))
+        (sizes, stamps, positions), times = files.T, np.where(np.isnat(dates), 0, dates.view("<i8"))
+        entries = Entries(keys := self.keys.all(span), self.ids.all(span), sizes, stamps, positions, identities, times)
+        receipts = zip(keys, self.receipts.all(span), strict=True) if self.has_urls else ()
         return entries._replace(receipts={key: receipt for key, receipt in receipts if receipt})
 
     def signatures(self) -> Signatures:

@@ -8,14 +8,15 @@ import os
 import threading
 import unicodedata
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, TypeVar
+from itertools import chain
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from regionmatch.index.errors import UnknownKeyError, UsageError
+from regionmatch.index.errors import StoreError, UnknownKeyError, UsageError
 from regionmatch.index.match import VALUES, Signatures
 from regionmatch.index.profiles import Profile, recorded_profile
 from regionmatch.index.redaction import without_secrets
@@ -27,10 +28,13 @@ from regionmatch.index.store.shard import ATTRIBUTES, Shard, map_arrays
 from regionmatch.index.store.store import Store
 
 Made = TypeVar("Made")
+Reference = bytes | tuple[int, str]
+"""A manifest, or its version and its run."""
 
 ROWS = "rows"
 """Among the extras that a scorer reads, this stands for the images' row numbers."""
 
+_SENT_SHARDS = 16  # A manifest with no more than this is sent sooner than it is read.
 _SEARCHED = "offsets", "checks", "regions", "keys", "ids", "files", "hashes", "thumbnails", ATTRIBUTES
 
 
@@ -38,10 +42,13 @@ class Snapshot:
     """The rows of a version, by number. Threads may share it, and it pickles as a reference to the store.
 
     `roots` says where this machine has the sources. What an `earlier` version has loaded is shared with it.
+    If the version is `leased`, its manifest stays in the store, so a worker reads it there once and no task carries it.
     """
 
-    def __init__(self, store: Store, manifest: Manifest, roots: Roots = (), earlier: Snapshot | None = None) -> None:
-        self.store, self.manifest, self.roots = store, manifest, roots
+    def __init__(
+        self, store: Store, manifest: Manifest, roots: Roots = (), earlier: Snapshot | None = None, leased: bool = False
+    ) -> None:
+        self.store, self.manifest, self.roots, self._leased = store, manifest, roots, leased
         if earlier and not self._follows(earlier):
             earlier = None
         self.profile: Profile = earlier.profile if earlier else recorded_profile(manifest.profile)
@@ -69,7 +76,7 @@ class Snapshot:
             opened.entry = entry
         return opened
 
-    def __reduce__(self) -> tuple[Callable[..., Snapshot], tuple[str, bytes, Roots]]:
+    def __reduce__(self) -> tuple[Callable[..., Snapshot], tuple[str, Reference, Roots]]:
         return shared_snapshot, (self.store.location, self._reference, self.roots)
 
     def once(self, make: Callable[[Snapshot], Made]) -> Made:
@@ -81,7 +88,9 @@ class Snapshot:
         return self._made[make]
 
     @cached_property
-    def _reference(self) -> bytes:
+    def _reference(self) -> Reference:
+        if self._leased and len(self.shards) > _SENT_SHARDS:
+            return self.manifest.version, self.manifest.run
         return replace(self.manifest, failures=[], sources={}).dump()
 
     @cached_property
@@ -158,15 +167,16 @@ class Snapshot:
         shard, place = self.locate(row)
         return (shard.ids[place] or None) if shard.has_ids else None
 
+    def texts(self, name: Literal["keys", "ids"]) -> Iterator[str]:
+        """Every row's key, or its id or "", those of removed rows too. It holds one shard's at a time."""
+        map_arrays(self.shards, [name])
+        return chain.from_iterable(getattr(shard, name).all() for shard in self.shards)
+
     def keys(self) -> list[str]:
-        """Every row's key, those of removed rows too."""
-        map_arrays(self.shards, ["keys"])
-        return [key for shard in self.shards for key in shard.keys.all()]
+        return list(self.texts("keys"))
 
     def ids(self) -> list[str]:
-        """Every row's id, or ""."""
-        map_arrays(self.shards, ["ids"])
-        return [name for shard in self.shards for name in shard.ids.all()]
+        return list(self.texts("ids"))
 
     def column(self, name: str, rows: np.ndarray) -> np.ndarray:
         """A column's values for one or more rows. A row that lacks the column gives its `absent` value."""
@@ -241,7 +251,7 @@ class Snapshot:
 
 def _respelled(snapshot: Snapshot) -> tuple[list[str], np.ndarray]:
     """The live keys whose accents are apart from their letters: composed, in order, and with their rows."""
-    keys = enumerate(snapshot.keys())
+    keys = enumerate(snapshot.texts("keys"))
     found = sorted(
         (composed(key), row) for row, key in keys if not unicodedata.is_normalized("NFC", key) and snapshot.live[row]
     )
@@ -249,6 +259,12 @@ def _respelled(snapshot: Snapshot) -> tuple[list[str], np.ndarray]:
 
 
 @functools.lru_cache(maxsize=2)
-def shared_snapshot(location: str, manifest: bytes, roots: Roots) -> Snapshot:
+def shared_snapshot(location: str, reference: Reference, roots: Roots) -> Snapshot:
     """A worker's snapshot, opened once for all the tasks that name it."""
-    return Snapshot(Store(location), Manifest.load("a task's manifest", manifest), roots)
+    store = Store(location)
+    if isinstance(reference, bytes):
+        return Snapshot(store, Manifest.load("a task's manifest", reference), roots)
+    version, run = reference
+    if store.version() < version or (manifest := store.manifest(version)).run != run:
+        raise StoreError(f"a worker sees another store at {location}; mount the job's own there")
+    return Snapshot(store, manifest, roots, leased=True)

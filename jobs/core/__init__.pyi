@@ -1,7 +1,16 @@
-from .copying import SHARD_ROWS as SHARD_ROWS, Renaming as Renaming, Supplied as Supplied, copy_rows as copy_rows
+from .copying import (
+    SHARD_ROWS as SHARD_ROWS,
+    Renaming as Renaming,
+    Supplied as Supplied,
+    copy_rows as copy_rows,
+    copy_shard as copy_shard,
+)
 from .job import TIDY as TIDY, Job as Job
+from .narrowing import narrowed as narrowed
 from .options import JobOptions as JobOptions
+from .pieces import Piece as Piece, pieces as pieces, spans as spans
 from .publishing import RACES as RACES, merged as merged, publish as publish, publish_draft as publish_draft
+from .scratch import Part as Part, Scratch as Scratch
 from .sweeping import (
     BRIEF_SECONDS as BRIEF_SECONDS,
     GRACE_DAYS as GRACE_DAYS,

@@ -8,10 +8,11 @@ import numpy as np
 
 from regionmatch.index.errors import DamageError
 from regionmatch.index.io import Cells
-from regionmatch.index.profiles import Profile, recorded_profile
+from regionmatch.index.profiles import recorded_profile
 from regionmatch.index.sources import Entries
-from regionmatch.index.store import Manifest, Rows, Shard, ShardEntry, Store, listed_columns, write_shard
+from regionmatch.index.store import Manifest, Rows, Shard, ShardEntry, Snapshot, Store, listed_columns, write_shard
 from regionmatch.jobs.core.job import Job
+from regionmatch.jobs.core.pieces import Piece, pieces
 
 SHARD_ROWS = 32768
 """The most rows of a shard that is made by copying."""
@@ -46,41 +47,59 @@ class Supplied(NamedTuple):
 
 
 class _Task(NamedTuple):
-    """The rows for one new shard. `places` gives their positions among all the rows that are copied."""
+    """The arguments of `copy_shard` for one new shard. `places` gives its rows' positions among all that are copied."""
 
-    parts: list[tuple[ShardEntry, np.ndarray]]
+    donors: Manifest
+    rows: np.ndarray
     places: np.ndarray
     renaming: Renaming | None
     supplied: Supplied | None
 
 
-def _copy_shard(
-    store: Store, run: str, profile: Profile, fill: Fill | None, task: _Task
+def copy_shard(
+    store: Store,
+    run: str,
+    donors: Manifest,
+    rows: np.ndarray,
+    renaming: Renaming | None = None,
+    fill: Fill | None = None,
+    supplied: Supplied | None = None,
 ) -> tuple[ShardEntry | None, np.ndarray]:
-    """The new shard, and which of the task's rows are in it."""
-    taken, readable = [], []
-    for entry, chosen in task.parts:
+    """Write some rows of `donors` as one new shard, in this process. Return it, and which of the rows are in it.
+
+    With a `renaming`, the rows of a damaged shard are left out, and `fill` is applied. Without one, damage raises.
+    The rows keep their attributes, unless others are `supplied`.
+    """
+    profile, starts = recorded_profile(donors.profile), donors.starts()
+    numbers, taken, places = starts.searchsorted(rows, "right") - 1, [], []
+    for number in np.unique(numbers).tolist():
+        own = np.flatnonzero(numbers == number)
         try:
-            taken.append(Shard(store.files, entry, profile).rows().take(chosen))
-            readable.append(np.ones(len(chosen), bool))
+            taken.append(Shard(store.files, donors.shards[number], profile).rows().take(rows[own] - starts[number]))
+            places.append(own)
         except DamageError:
-            if not task.renaming:
+            if not renaming:
                 raise
-            readable.append(np.zeros(len(chosen), bool))
-    copied = np.concatenate(readable)
+    copied = np.zeros(len(rows), bool)
     if not taken:
         return None, copied
-    rows = Rows.join(taken)
-    renaming = task.renaming and task.renaming.take(np.flatnonzero(copied))
-    if renaming:
+    joined, which = Rows.join(taken), np.concatenate(places)
+    taken.clear()
+    if renaming := renaming and renaming.take(which):
         listed = listed_columns(*renaming)
-        rows = rows.filled(listed | {"ids": np.where(listed["ids"] == "", rows.columns["table_ids"], listed["ids"])})
-    if task.supplied:
-        rows = task.supplied.take(np.flatnonzero(copied)).applied(rows)
+        ids = np.where(listed["ids"] == "", joined.columns["table_ids"], listed["ids"])
+        joined = joined.filled(listed | {"ids": ids})
+    if supplied:
+        joined = supplied.take(which).applied(joined)
     if renaming and fill:
-        rows, kept = fill(rows, renaming.entries)
-        rows, copied[copied] = rows.take(np.flatnonzero(kept)), kept
-    return write_shard(store.files, run, profile, rows) if copied.any() else None, copied
+        joined, kept = fill(joined, renaming.entries)
+        joined, which = joined.take(np.flatnonzero(kept)), which[kept]
+    copied[which] = True
+    return write_shard(store.files, run, profile, joined) if len(which) else None, copied
+
+
+def _copy(store: Store, run: str, fill: Fill | None, task: _Task) -> tuple[ShardEntry | None, np.ndarray]:
+    return copy_shard(store, run, task.donors, task.rows, task.renaming, fill, task.supplied)
 
 
 def _tasks(
@@ -88,10 +107,10 @@ def _tasks(
 ) -> Iterator[_Task]:
     starts = donors.starts()
     for places in np.array_split(np.argsort(rows, kind="stable"), count):
-        numbers, firsts = np.unique(np.searchsorted(starts, rows[places], "right") - 1, return_index=True)
-        groups = zip(numbers, np.split(rows[places], firsts[1:]), strict=True)
-        parts = [(donors.shards[number], group - starts[number]) for number, group in groups]
-        yield _Task(parts, places, renaming and renaming.take(places), supplied and supplied.take(places))
+        numbers, each = np.unique(starts.searchsorted(rows[places], "right") - 1, return_inverse=True)
+        few = Manifest(donors.profile, shards=[donors.shards[number] for number in numbers])
+        own = rows[places] + (few.starts()[:-1] - starts[numbers])[each]
+        yield _Task(few, own, places, renaming and renaming.take(places), supplied and supplied.take(places))
 
 
 def copy_rows(
@@ -103,18 +122,26 @@ def copy_rows(
     shard_rows: int = SHARD_ROWS,
     supplied: Supplied | None = None,
 ) -> tuple[list[ShardEntry], np.ndarray]:
-    """Copy rows of `donors` into new shards, on the workers. Return the shards, and which rows were copied.
-
-    With a `renaming`, the rows of a damaged shard are left out, and `fill` is applied. Without one, damage raises.
-    The rows keep their attributes, unless others are `supplied`.
-    """
+    """`copy_shard` on the workers, for any number of rows. Return the shards, and which rows were copied."""
     shards, copied = [], np.zeros(len(rows), bool)
     if len(rows):
         job.stage("filling" if fill else "copying", len(rows))
-        work = partial(_copy_shard, job.store, job.run.id, recorded_profile(donors.profile), fill)
+        work = partial(_copy, job.store, job.run.id, fill)
         tasks = _tasks(donors, rows, renaming, supplied, -(-len(rows) // shard_rows))
         reads = (lambda task: task.renaming.entries.keys) if fill else None
         for task, (shard, done) in job.map(work, tasks, lambda task: len(task.places), reads=reads):
             copied[task.places] = done
             shards += [shard] if shard else []
     return shards, copied
+
+
+def _merge(run: str, piece: Piece) -> ShardEntry | None:
+    return copy_shard(piece.store, run, piece.manifest, piece.open()[1])[0]
+
+
+def merge_shards(job: Job, donors: Manifest) -> list[ShardEntry]:
+    """Copy all the images of `donors` into as few shards as will hold them, on the workers."""
+    job.stage("copying", donors.images)
+    tasks = pieces(Snapshot(job.store, donors), SHARD_ROWS)
+    made = job.map(partial(_merge, job.run.id), tasks, len)
+    return [shard for _, shard in sorted(made, key=lambda done: done[0].span.start) if shard]

@@ -1,9 +1,12 @@
 """What every job has: a store, a record in it, a cluster, and progress."""
 
 import logging
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from functools import partial
+from contextlib import ExitStack, suppress
+from functools import cached_property, partial
+from operator import call
+from pathlib import Path
 from typing import Any, Unpack
 
 from regionmatch.cluster import Cluster, Progress, Result, Task
@@ -13,9 +16,13 @@ from regionmatch.index.runtime import checked
 from regionmatch.index.sources import parse_roots
 from regionmatch.index.store import ExpiredError, Location, Run, Snapshot, Store, run_ids, shared_snapshot
 from regionmatch.jobs.core.options import JobOptions
+from regionmatch.jobs.core.scratch import Scratch
 
 TIDY = "tidy"
 """The job that a writer runs in the background. Its versions hold the same images as those before them."""
+
+FEW_IMAGES = 1 << 16
+"""A pass over the stored names or columns of so many images is done sooner than a cluster is started."""
 
 _log = logging.getLogger("regionmatch.jobs")
 
@@ -43,7 +50,7 @@ class Job:
         self.cluster = Cluster(options.get("workers"), options.get("scheduler"), options.get("client"))
         self.store = Store(store)
         self.run = Run(self.store, name)
-        self._leases: list[Run] = []  # in other stores
+        self._endings = ExitStack()  # Its scratch place, and its leases in other stores.
         self.failure: Error | None = None
         self.show = options.get("progress", True)
         self.progress = Progress("starting", 0, "", False)
@@ -61,8 +68,7 @@ class Job:
             self.cluster.__exit__()
             shared_snapshot.cache_clear()
         finally:
-            for lease in self._leases:
-                lease.end()
+            self._endings.close()
             self.run.end(error := error or self.failure)
             self.log("%s after %.1f s", "failed" if error else "done", self.run.seconds)
 
@@ -91,15 +97,15 @@ class Job:
         """`watch`, and open the newest version."""
         self.store.require()
         self.watch()
-        return Snapshot(self.store, self.store.latest(), self.roots)
+        return Snapshot(self.store, self.store.latest(), self.roots, leased=self.run.begun)
 
     def read_other(self, store: Store) -> Snapshot:
         """Open another store's newest version. If that store is writable, the job takes a lease there too."""
         store.latest()  # This refuses a later format before anything is written.
-        self._leases.append(lease := Run(store, "reading"))
+        self._endings.callback((lease := Run(store, "reading")).end)
         with suppress(StoreError):
             lease.begin()
-        return Snapshot(store, store.latest(), self.roots)
+        return Snapshot(store, store.latest(), self.roots, leased=lease.begun)
 
     def write(self) -> None:
         """Begin a job that may publish, making the store if there is none."""
@@ -108,6 +114,18 @@ class Job:
             self.store.prepare()
             self.run.begin()
             self.cluster.checks.append(partial(_require_record, self.store, self.run.id))
+
+    @cached_property
+    def scratch(self) -> Scratch:
+        """Where tasks may leave large results until the job ends. Ask for it after `read`, `watch` or `write`."""
+        if not self.cluster.local:
+            scratch = Scratch(self.store if self.run.begun else None, self.run.id)
+            self._endings.callback(scratch.clear)
+            return scratch
+        with suppress(OSError):
+            folder = tempfile.TemporaryDirectory(prefix="regionmatch-", ignore_cleanup_errors=True)
+            return Scratch(Path(self._endings.enter_context(folder)), self.run.id)
+        return Scratch(None, self.run.id)
 
     def stage(self, name: str, total: int = 0, unit: str = "images") -> None:
         self._end_stage()
@@ -140,6 +158,13 @@ class Job:
             self.advance(size(task))
             yield task, result
         self.progress.close()
+
+    def call(self, work: Callable[[], Result], images: int) -> Result:
+        """Do one step whose memory grows with so many `images` on a worker, unless they are few or it is local."""
+        if self.cluster.local or images <= FEW_IMAGES:
+            return work()
+        [(_, result)] = self.cluster.map(call, [work])
+        return result
 
     def report(self, result: dict[str, Any]) -> None:
         """Put a summary, which must be small, in the run's record."""

@@ -4,11 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar, cast
 
-import numpy as np
-
 from regionmatch.index.errors import DamageError, StoreError
 from regionmatch.index.store import FORMAT, Manifest, Precedence, ShardEntry
-from regionmatch.jobs.core.copying import SHARD_ROWS, copy_rows
+from regionmatch.jobs.core.copying import SHARD_ROWS, merge_shards
 from regionmatch.jobs.core.job import Job
 from regionmatch.jobs.core.prefilter import with_prefilter
 from regionmatch.jobs.core.rebasing import Rebase
@@ -44,8 +42,7 @@ def merged(job: Job, draft: Manifest, eager: bool) -> Manifest:
     chosen = to_merge(draft.shards, eager)
     if not chosen:
         return draft
-    rows = np.flatnonzero(np.concatenate([shard.live() for shard in chosen]))
-    shards, _ = copy_rows(job, Manifest(draft.profile, shards=chosen), rows)
+    shards = merge_shards(job, Manifest(draft.profile, shards=chosen))
     names = {shard.name for shard in chosen}
     return replace(draft, shards=[shard for shard in draft.shards if shard.name not in names] + shards)
 

@@ -42,8 +42,7 @@ def _only(snapshot: Snapshot, rows: Collection[int]) -> list[ShardEntry]:
     """The shards that hold some rows, with all their other rows removed."""
     wanted = np.zeros(snapshot.starts[-1], bool)
     wanted[list(rows)] = True
-    shards = zip(snapshot.manifest.shards, np.split(wanted, snapshot.starts[1:-1]), strict=False)
-    return [shard if kept.all() else shard.without(np.flatnonzero(~kept)) for shard, kept in shards if kept.any()]
+    return [shard for shard in snapshot.manifest.only(wanted) if shard.images]
 
 
 class Rebase:

@@ -30,6 +30,7 @@ from regionmatch.index.store import (
 )
 from regionmatch.index.store.backends import TEMPORARY, Listed
 from regionmatch.jobs.core.job import TIDY, Job
+from regionmatch.jobs.core.scratch import PARTS
 
 GRACE_DAYS = 7.0
 BRIEF_SECONDS = 600.0
@@ -162,7 +163,7 @@ def sweep(job: Job, grace_days: float, full: bool = False) -> list[Listed]:
     3. The manifests. A run that ended before step 2 has published by now, so its version is among them.
     """
     store, files = job.store, job.store.files
-    data = [file for folder in ("shards", "packs", "prefilter", "parts") for file in files.walk(folder)]
+    data = [file for folder in ("shards", "packs", "prefilter", PARTS) for file in files.walk(folder)]
     newest = store.version()
     if not full:
         job.run.save()

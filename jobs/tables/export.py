@@ -1,6 +1,7 @@
 """The job that writes a row for each image: its key, id, attributes and colours."""
 
 import os
+from collections.abc import Mapping
 from functools import partial
 from typing import Unpack
 
@@ -8,13 +9,12 @@ import numpy as np
 
 from regionmatch.index.colours import colours_of
 from regionmatch.index.io import TEXTS
-from regionmatch.index.query import Condition, Where, conditions_of, meeting, why_unmet
+from regionmatch.index.query import Where, conditions_of
 from regionmatch.index.runtime import spelled_out
-from regionmatch.index.store import Location, Snapshot, attributes_of, free_name
-from regionmatch.jobs.core import Job, JobOptions
+from regionmatch.index.store import Attributes, Location, Snapshot, attribute_dtypes, attributes_of, free_name, names_of
+from regionmatch.jobs.core import Job, JobOptions, Piece, narrowed, pieces
 from regionmatch.jobs.tables.formats import Field, Schema
-from regionmatch.jobs.tables.names import names_of
-from regionmatch.jobs.tables.writing import Output, Table, write_table
+from regionmatch.jobs.tables.writing import Output, Table, part_images, write_table
 
 COLOURS = 5
 """How many of an image's colours are written."""
@@ -29,14 +29,14 @@ def _schema(snapshot: Snapshot) -> Schema:
     colours = ["colour", *(f"colour_{number}" for number in range(2, COLOURS + 1))]
     return (
         {free_name(name, held.kinds): TEXTS for name in ("key", "id")}
-        | {name: held.column(name).cells(snapshot.rows[:0]).values.dtype for name in held.kinds}
+        | held.dtypes
         | {free_name(name + end, held.kinds): dtype for name in colours for end, dtype in _OF_A_COLOUR.items()}
     )
 
 
-def _fields(snapshot: Snapshot, conditions: tuple[Condition, ...], backdrop: bool, span: range) -> list[Field]:
-    rows, held = meeting(snapshot, conditions).rows[span.start : span.stop], attributes_of(snapshot)
-    keys, ids = names_of(snapshot, rows)
+def _fields(dtypes: Mapping[str, np.dtype], backdrop: bool, piece: Piece) -> list[Field]:
+    snapshot, rows = piece.open()
+    held, (keys, ids) = Attributes(snapshot, dtypes), names_of(snapshot, rows)
     fields = [Field(keys), Field(ids)]
     fields += [Field(held.column(name).tolist(rows)) for name in held.kinds]
     colours = colours_of(snapshot, rows, backdrop) if snapshot.profile.has_regions else [[]] * len(rows)
@@ -63,9 +63,10 @@ def export(
     output = Output.of(out)
     with Job("export", store, **options) as job:
         snapshot = job.read()
-        output.require_no_source(snapshot)
-        conditions = conditions_of(snapshot, where)
-        make, images = partial(_fields, snapshot, conditions, bool(backdrop)), len(meeting(snapshot, conditions).rows)
-        table = write_table(job, snapshot, output, _schema(snapshot), make, images, _PART_IMAGES)
-        table.notes += filter(None, [why_unmet(snapshot, conditions)])
+        output.check(job, snapshot)
+        chosen, note = narrowed(job, snapshot, conditions_of(snapshot, where))
+        make = partial(_fields, attribute_dtypes(snapshot.manifest.shards), bool(backdrop))
+        tasks = list(pieces(chosen, part_images(job, chosen.images, _PART_IMAGES)))
+        table = write_table(job, snapshot, output, _schema(snapshot), make, tasks)
+        table.notes += filter(None, [note])
         return table

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, NamedTuple, Protocol
 import numpy as np
 
 from regionmatch.index.errors import Keyword, UsageError
-from regionmatch.index.io import TEXTS, Value, as_text, csv_bytes, text_of
+from regionmatch.index.io import TEXTS, Value, csv_bytes, csv_cell, csv_lines, text_of
 
 Schema = Mapping[str, np.dtype]
 """Each column's name and type. `TEXTS` is the type of text."""
@@ -30,21 +30,16 @@ class Format(Protocol):
 
 
 def _cell(value: Value | None) -> str:
-    """A value as `csv_bytes` writes it. Here a value that many rows share is spelled only once."""
-    if value is None:
-        return ""
-    if type(value) in (int, float):
-        return repr(value)
-    return '"' + as_text(value if isinstance(value, str) else text_of(value)).replace('"', '""') + '"'
+    return "" if value is None else csv_cell(value if type(value) in (str, int, float) else text_of(value))
 
 
 class Csv:
     def part(self, schema: Schema, fields: Sequence[Field]) -> bytes:
         columns = []
         for values, places in fields:
-            cells = list(map(_cell, values))
+            cells = list(map(_cell, values))  # A value that many rows share is spelled only once.
             columns.append(cells if places is None else np.array(cells, TEXTS)[places].tolist())
-        return "\r\n".join([*map(",".join, zip(*columns, strict=True)), ""]).encode("utf-8", "surrogateescape")
+        return csv_lines(zip(*columns, strict=True))
 
     def join(self, schema: Schema, parts: Iterable[bytes], file: BinaryIO) -> None:
         file.write(csv_bytes([], list(schema)))

@@ -20,7 +20,11 @@ class Side(NamedTuple):
 
     @property
     def rows(self) -> np.ndarray:
-        return meeting(self.snapshot, self.conditions).rows
+        return (meeting(self.snapshot, self.conditions) if self.conditions else self.snapshot).rows
+
+    @property
+    def images(self) -> int:
+        return len(self.rows) if self.conditions else self.snapshot.images
 
 
 def require_shared(own: Snapshot, other: Snapshot, same: tuple[str, ...]) -> None:
@@ -42,7 +46,24 @@ def _codes(sides: list[Side], name: str) -> np.ndarray:
         recoded = [len(ours.texts) if (code := ours.code(text)) is None else code for text in theirs.texts]
         values[1] = np.array([*recoded, -1])[values[1]]
     present = np.concatenate([column.present[rows] for column, rows in columns])
-    return np.where(present, np.unique(np.concatenate(values), return_inverse=True)[1] + 1, 0)
+    joined = np.concatenate(values)
+    return (np.unique(joined).searchsorted(joined).astype(np.uint32) + 1) * present
+
+
+def _firsts(labels: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """For each image, the place of the first one that has the same label and the same code."""
+    order = np.lexsort((codes, labels)).astype(np.uint32)
+    begins = np.zeros(len(order), bool)
+    for values in (labels, codes):
+        begins[1:] |= np.diff(values[order]) != 0
+    begins[:1], firsts = True, np.empty_like(order)
+    firsts[order] = order[begins][np.cumsum(begins, dtype=np.uint32) - 1]
+    return firsts
+
+
+def _grouped(rows: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The labels in order, and the rows in that order. A single group needs no copy."""
+    return (np.sort(labels), rows[np.argsort(labels, kind="stable")]) if labels.any() else (labels, rows)
 
 
 class Groups:
@@ -53,20 +74,17 @@ class Groups:
 
     def __init__(self, own: Side, other: Side, same: tuple[str, ...]) -> None:
         sides = [own] if own == other else [own, other]
-        labels = np.zeros(sum(len(side.rows) for side in sides), np.int64)
+        labels = np.zeros(sum(side.images for side in sides), np.uint32)
         for name in same:
-            codes = _codes(sides, name)
-            _, firsts, labels = np.unique(labels * (len(codes) + 1) + codes, return_index=True, return_inverse=True)
-            labels = firsts[labels]
-        ours, theirs = labels[: len(own.rows)], labels[len(labels) - len(other.rows) :]
-        self._labels, self._rows = np.sort(ours), own.rows[np.argsort(ours, kind="stable")]
-        self._other_labels, self._other_rows = np.sort(theirs), other.rows[np.argsort(theirs, kind="stable")]
-        self._last = -1, Selection(ours[:0])
+            labels = _firsts(labels, _codes(sides, name))
+        grouped = [_grouped(side.rows, it) for side, it in zip(sides, np.split(labels, [own.images]), strict=False)]
+        (self._labels, self._rows), (self._other_labels, self._other_rows) = grouped[0], grouped[-1]
+        self._last = -1, Selection(self._rows[:0])
 
     def _selection(self, label: int) -> Selection:
         """A large group spans many tasks, so the last one is kept with what searches have made of it."""
         if (last := self._last)[0] != label:
-            rows = self._other_rows[slice(*np.searchsorted(self._other_labels, [label, label + 1]))]
+            rows = self._other_rows[slice(*self._other_labels.searchsorted(np.array([label, label + 1], np.uint32)))]
             self._last = last = label, Selection(rows)
         return last[1]
 

@@ -20,12 +20,11 @@ from regionmatch.index.query import (
 )
 from regionmatch.index.runtime import spelled_out, whole_number
 from regionmatch.index.search import neighbours_of
-from regionmatch.index.store import Location, Ranking, Snapshot, Store, attributes_of
-from regionmatch.jobs.core import Job, JobOptions
+from regionmatch.index.store import Location, Ranking, Snapshot, Store, attributes_of, names_of
+from regionmatch.jobs.core import Job, JobOptions, spans
 from regionmatch.jobs.tables.formats import Field
 from regionmatch.jobs.tables.groups import Side, groups_of, release, require_shared
-from regionmatch.jobs.tables.names import names_of
-from regionmatch.jobs.tables.writing import Output, Table, write_table
+from regionmatch.jobs.tables.writing import Output, Table, part_images, write_table
 
 _SCHEMA = {
     "key": TEXTS,
@@ -91,7 +90,12 @@ def _sides(own: Snapshot, other: Snapshot, where: Where) -> tuple[Side, Side]:
     return _side(own, other, where), _side(other, own, where)
 
 
-def _part_images(terms: Terms, k: int, others: int) -> int:
+def _census(own: Side, other: Side) -> tuple[int, int, str]:
+    """How many images take part on each side, and why one has none, or ""."""
+    return own.images, other.images, why_unmet(*own) or why_unmet(*other)
+
+
+def _most_images(terms: Terms, k: int, others: int) -> int:
     """The most images in a task, so that it takes some seconds and little memory."""
     most, others = _PART_ROWS // max(DEFAULT_HITS, min(k, others)), max(1, others)
     if terms.profile.is_usual(terms.rule):  # This also refuses an unknown distance.
@@ -126,11 +130,13 @@ def neighbours(
     with Job("neighbours", store, **options) as job:
         snapshot = job.read()
         own, other = _sides(snapshot, snapshot if against is None else _other(job, snapshot, against), where)
-        output.require_no_source(own.snapshot, other.snapshot)
+        output.check(job, own.snapshot, other.snapshot)
         require_shared(own.snapshot, other.snapshot, names)
-        most = _part_images(Terms(other.snapshot, k, **rule), k, len(other.rows))
+        terms = Terms(other.snapshot, k, **rule)
+        filtered = sum(side.snapshot.images for side in {own, other} if side.conditions)
+        images, others, note = job.call(partial(_census, own, other), filtered)
+        tasks = spans(images, part_images(job, images, _most_images(terms, k, others)))
         job.cluster.at_exit(release)
-        make = partial(_fields, own, other, names, k, rule)
-        table = write_table(job, snapshot, output, _SCHEMA, make, len(own.rows), most)
-        table.notes += filter(None, [why_unmet(*own) or why_unmet(*other)])
+        table = write_table(job, snapshot, output, _SCHEMA, partial(_fields, own, other, names, k, rule), tasks)
+        table.notes += filter(None, [note])
         return table

@@ -2,27 +2,27 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from regionmatch.index.errors import Error, Keyword, StoreError, UsageError
+from regionmatch.index.errors import Error, Keyword, UsageError
 from regionmatch.index.io import bucket, split
 from regionmatch.index.sources import is_s3, locate
-from regionmatch.index.store import Snapshot, Store, maker, unique_name
+from regionmatch.index.store import Snapshot
 from regionmatch.index.store.backends import TEMPORARY
-from regionmatch.jobs.core import Job
+from regionmatch.jobs.core import Job, Part, Scratch
 from regionmatch.jobs.reports import output_folder
 from regionmatch.jobs.tables.formats import Field, Format, Parquet, Schema, format_of, require_pyarrow
 
-_PARTS = "parts"  # The folder in a store.
 _PARTS_PER_THREAD = 4
 
-Make = Callable[[range], Sequence[Field]]
-"""From a span of a job's images to the columns of their rows."""
+Images = TypeVar("Images", bound=Sized)
+Make = Callable[[Images], Sequence[Field]]
+"""From some of a job's images to the columns of their rows."""
 
 
 @dataclass
@@ -61,8 +61,13 @@ class Output(NamedTuple):
             raise UsageError(Keyword("out"), f" takes a file on this machine or an s3:// URL, not {name!r}")
         return cls(os.path.abspath(path), kind)
 
-    def require_no_source(self, *snapshots: Snapshot) -> None:
-        """Refuse to replace a list that a store is indexed from. The store cannot give back all that it holds."""
+    def check(self, job: Job, *snapshots: Snapshot) -> None:
+        """Refuse workers that cannot write the format, and a file that is a list which a store is indexed from.
+
+        The store cannot give back all that such a list holds.
+        """
+        if isinstance(self.format, Parquet):
+            job.cluster.checks.append(require_pyarrow)
         for snapshot in snapshots:
             if _real(self.name) in (_real(locate(it, snapshot.roots)) for it in snapshot.manifest.sources):
                 raise UsageError(
@@ -85,74 +90,51 @@ class Output(NamedTuple):
 
 
 def _write_part(
-    make: Make, schema: Schema, kind: Format, place: Path | Store | None, run: str, span: range
-) -> tuple[int, str | bytes]:
-    """Write a part. Return its number of rows, and its name; or its bytes, if the store is read-only."""
-    fields, name = make(span), unique_name(run)
+    make: Make[Images], schema: Schema, kind: Format, scratch: Scratch, task: tuple[int, Images]
+) -> tuple[int, Part]:
+    """Write a part. Return its number of rows too."""
+    fields = make(task[1])
     values, places = fields[0]
-    rows, data = len(values if places is None else places), kind.part(schema, fields)
-    if isinstance(place, Path):
-        (place / name).write_bytes(data)
-        return rows, name
-    if place:
-        with suppress(StoreError):
-            place.files.write({f"{_PARTS}/{name}": data})
-            return rows, name
-    return rows, data
+    return len(values if places is None else places), scratch.put(kind.part(schema, fields))
 
 
-def _parts(job: Job, work: Callable[..., Any], spans: list[range], folder: Path, table: Table) -> Iterator[bytes]:
-    """Each span's part in turn. One that is finished early waits on disk."""
-    place = folder if job.cluster.local else job.store if job.run.begun else None
-    results = job.map(partial(work, place, job.run.id), spans, len)
-    finished: dict[range, Path | str] = {}
-    for span in spans:
-        while span not in finished:
-            done, (rows, part) = next(results)
+def _parts(job: Job, work: Callable[..., Any], tasks: Sequence[Sized], folder: Path, table: Table) -> Iterator[bytes]:
+    """Each task's part in turn. One that is finished early waits on disk."""
+    here = Scratch(folder, job.run.id)
+    scratch = here if job.cluster.local else job.scratch
+    results = job.map(partial(work, scratch), list(enumerate(tasks)), lambda task: len(task[1]))
+    finished: dict[int, Part] = {}
+    for number in range(len(tasks)):
+        while number not in finished:
+            (done, _), (rows, part) = next(results)
             table.rows += rows
-            if isinstance(part, bytes):
-                (folder / str(done.start)).write_bytes(part)
-                finished[done] = folder / str(done.start)
-            else:
-                finished[done] = folder / part if job.cluster.local else f"{_PARTS}/{part}"
-        if isinstance(part := finished.pop(span), Path):
-            yield part.read_bytes()
-            part.unlink()
-        else:
-            yield job.store.files.read(part)
+            finished[done] = here.put(part.place) if isinstance(part.place, bytes) else part
+        yield finished[number].read()
+        finished.pop(number).discard()
 
 
-def _delete_parts(job: Job) -> None:
-    """Delete the run's parts from the store. The next sweep takes any that stay."""
-    if not job.cluster.local:
-        with suppress(StoreError):
-            files = job.store.files
-            files.delete([f"{_PARTS}/{name}" for name in files.names(_PARTS) if maker(name) == job.run.id])
+def part_images(job: Job, images: int, most: int) -> int:
+    """How many images to put in a part, so that each thread of the cluster gets several."""
+    return max(1, min(most, -(-images // (_PARTS_PER_THREAD * job.cluster.threads))))
 
 
 def write_table(
-    job: Job, snapshot: Snapshot, output: Output, schema: Schema, make: Make, images: int, most: int
+    job: Job, snapshot: Snapshot, output: Output, schema: Schema, make: Make[Images], tasks: Sequence[Images]
 ) -> Table:
-    """Write the rows that `make` gives for so many images, with at most `most` images in a part."""
-    table = Table(output.name, list(schema), 0, images, snapshot.manifest.version)
-    if isinstance(output.format, Parquet):
-        job.cluster.checks.append(require_pyarrow)
+    """Write the rows that `make` gives for each task's images."""
+    table = Table(output.name, list(schema), 0, sum(map(len, tasks)), snapshot.manifest.version)
     beside = output.beside()
-    size = max(1, min(most, -(-images // (_PARTS_PER_THREAD * job.cluster.threads))))
-    spans = [range(start, min(start + size, images)) for start in range(0, images, size)]
-    job.stage("writing", images)
+    job.stage("writing", table.images)
     try:
         with tempfile.TemporaryDirectory(prefix=TEMPORARY, dir=beside, ignore_cleanup_errors=True) as name:
             work, draft = partial(_write_part, make, schema, output.format), Path(name, "table")
             with open(draft, "wb") as file:
-                output.format.join(schema, _parts(job, work, spans, draft.parent, table), file)
+                output.format.join(schema, _parts(job, work, tasks, draft.parent, table), file)
             output.publish(draft)
     except OSError as error:
         raise Error(
             f"cannot write {output.name}: {error.strerror or error}; choose another ", Keyword("out")
         ) from error
-    finally:
-        _delete_parts(job)
     table.seconds = job.run.seconds
-    job.report({"file": table.file, "rows": table.rows, "images": images})
+    job.report({"file": table.file, "rows": table.rows, "images": table.images})
     return table

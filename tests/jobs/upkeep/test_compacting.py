@@ -6,7 +6,6 @@ import json
 import shutil
 import subprocess
 import time
-from functools import partial
 from unittest import mock
 
 import pytest
@@ -259,7 +258,7 @@ def test_a_compaction_frees_files_on_a_disk_that_is_too_full_for_its_record(phot
 
 def test_a_compaction_that_fills_the_disk_deletes_what_it_wrote(photos, small_disk, monkeypatch):
     grow(photos, store := small_disk / "store", 2)
-    monkeypatch.setattr(publish, "copy_rows", partial(publish.copy_rows, shard_rows=3))
+    monkeypatch.setattr("regionmatch.jobs.core.copying.SHARD_ROWS", 3)
     writes = itertools.count()
     with (  # Each shard takes three writes.
         stepping(lambda verb, _: verb == "write" and next(writes) == 3 and fill_up(small_disk)),
