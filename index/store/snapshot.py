@@ -79,6 +79,10 @@ class Snapshot:
     def __reduce__(self) -> tuple[Callable[..., Snapshot], tuple[str, Reference, Roots]]:
         return shared_snapshot, (self.store.location, self._reference, self.roots)
 
+    def reopened(self) -> Snapshot:
+        """This version with nothing loaded, for a step whose columns should not outlive it."""
+        return Snapshot(self.store, self.manifest, self.roots, leased=self._leased)
+
     def once(self, make: Callable[[Snapshot], Made]) -> Made:
         """`make(self)`, computed once for this version. The result must not refer to the snapshot."""
         if make not in self._made:

@@ -159,9 +159,12 @@ class Job:
             yield task, result
         self.progress.close()
 
+    def is_small(self, images: int) -> bool:
+        return images <= FEW_IMAGES
+
     def call(self, work: Callable[[], Result], images: int) -> Result:
         """Do one step whose memory grows with so many `images` on a worker, unless they are few or it is local."""
-        if self.cluster.local or images <= FEW_IMAGES:
+        if self.cluster.local or self.is_small(images):
             return work()
         [(_, result)] = self.cluster.map(call, [work])
         return result

@@ -11,7 +11,7 @@ from regionmatch.jobs.core.job import Job
 
 
 def _bitmaps(snapshot: Snapshot, conditions: tuple[Condition, ...]) -> tuple[list[str], str]:
-    whole = Snapshot(snapshot.store, snapshot.manifest)  # The columns that it reads go when it does.
+    whole = snapshot.reopened()
     kept = np.zeros(len(whole.live), bool)
     kept[meeting(whole, conditions).rows] = True
     return [shard.removed for shard in whole.manifest.only(kept)], why_unmet(whole, conditions)

@@ -2,15 +2,17 @@
 
 import os
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from regionmatch.index.errors import Keyword, ReadError, UsageError
 from regionmatch.index.io import Value, text_of
-from regionmatch.index.sources import composed, not_utf8, read_table
+from regionmatch.index.sources import Roots, composed, not_utf8, read_table
 from regionmatch.jobs.evaluate.names import IMAGE_HEADERS, Miss, Name, NamedImages, find_images, folded
 
 LabelSource = str | os.PathLike[str] | Mapping[Any, Any]
@@ -29,30 +31,39 @@ class Labels(NamedTuple):
     notes: list[str]
 
 
-def _from_pattern(images: NamedImages, pattern: str) -> list[str]:
+class Listed(NamedTuple):
+    """The rows of a table, a mapping or a list: each one's image and label. `file` is its name in messages."""
+
+    file: str
+    names: list[Name]
+    labels: list[str]
+
+
+def _from_pattern(images: NamedImages, pattern: str) -> Iterator[str]:
     try:
         search = re.compile(pattern)
     except (re.error, OverflowError) as error:
         raise UsageError(Keyword("labels"), f" regex:{pattern} is not a regular expression: {error}") from None
     if not search.groups:
         raise UsageError(Keyword("labels"), rf" regex:{pattern} needs a group round the label, as in 'regex:(obj\d+)_'")
-    found = (search.search(composed(key.rpartition("/")[2])) for key in images.keys)
-    texts = [(match and match[1]) or "" for match in found]
-    if not any(texts):
+
+    def label(key: str) -> str:
+        return ((match := search.search(composed(key.rpartition("/")[2]))) and match[1]) or ""
+
+    if not any(map(label, images.keys)):
         raise UsageError(
             Keyword("labels"), f" regex:{pattern} matches no file's name, such as {os.path.basename(images.keys[0])}"
         )
-    return texts
+    return map(label, images.keys)
 
 
-def _from_attributes(images: NamedImages, names: str) -> list[str]:
+def _from_attributes(images: NamedImages, names: str) -> Iterator[str]:
     """An image's label is all its values together. It has none if one of them is absent."""
     columns = [name.strip() for name in names.split(",") if name.strip()]
     if not columns or not images.attribute:
         raise UsageError(Keyword("labels"), " needs attributes' names, as in 'attribute:gender,articleType'")
-    rows = list(zip(*map(images.attribute, columns), strict=True))
-    labels = {row: "" if None in row else " / ".join(map(_part, row)) for row in set(rows)}
-    return [labels[row] for row in rows]
+    label = cache(lambda row: "" if None in row else " / ".join(map(_part, row)))
+    return map(label, zip(*map(images.attribute, columns), strict=True))
 
 
 def _part(value: Value) -> str:
@@ -60,35 +71,34 @@ def _part(value: Value) -> str:
     return repr(text) if " / " in text else text
 
 
-def _from_rows(images: NamedImages, rows: list[tuple[Name, str]], file: str) -> tuple[list[str], list[Miss]]:
-    places, misses = find_images(images, [name for name, _ in rows], file)
-    texts = [""] * len(images.keys)
-    for place, (name, label) in zip(places, rows, strict=True):
-        if place >= 0 and label:
-            if texts[place] not in ("", label):
-                where = f"{file}, line {name.line}" if name.line else file
-                raise UsageError(f"{where}: {name.text!r} is labelled both {texts[place]!r} and {label!r}; keep one")
-            texts[place] = label
-    return texts, misses
+def _from_rows(images: NamedImages, rows: Listed) -> tuple[Iterator[str], list[Miss]]:
+    places, misses = find_images(images, rows.names, rows.file)
+    texts: dict[int, str] = {}
+    for place, name, label in zip(places, rows.names, rows.labels, strict=True):
+        if place >= 0 and label and texts.setdefault(place, label) != label:
+            where = f"{rows.file}, line {name.line}" if name.line else rows.file
+            raise UsageError(f"{where}: {name.text!r} is labelled both {texts[place]!r} and {label!r}; keep one")
+    return (texts.get(place, "") for place in range(len(images.keys))), misses
 
 
-def _table(images: NamedImages, file: str) -> list[tuple[Name, str]]:
+def _table(file: str, roots: Roots) -> Listed:
     columns = {"image": IMAGE_HEADERS, "label": _LABEL_HEADERS}
+    names, labels = [], []
     try:
-        rows = read_table(file, columns, paths=["image"], roots=images.roots, headless=True)
-        named = [(Name(row["image"], line), row["label"]) for line, row in rows]
+        for line, row in read_table(file, columns, paths=["image"], roots=roots, headless=True):
+            names.append(Name(row["image"], line))
+            labels.append(row["label"])
     except ReadError as error:
         raise UsageError(
             Keyword("labels"), " takes folder, regex:PATTERN, attribute:COLUMN or a CSV file; ", error
         ) from None
-    for name, label in named:
+    for name, label in zip(names, labels, strict=True):
         if not_utf8(label):
             raise UsageError(f"{file}, line {name.line}: the label is not UTF-8; save the table as CSV UTF-8")
     # People type a label in many ways. Those that differ only in case or spacing are one, in the commonest spelling.
     spellings = {"": ""}  # A full stop alone, which statistics programs write for a gap, is no label either.
-    for label, _ in Counter(label for _, label in named).most_common():
-        spellings.setdefault(folded(label), label)
-    return [(name, spellings[folded(label)]) for name, label in named]
+    meant = {label: spellings.setdefault(folded(label), label) for label, _ in Counter(labels).most_common()}
+    return Listed(file, names, [meant[label] for label in labels])
 
 
 def _alike(classes: list[str]) -> list[str]:
@@ -105,41 +115,58 @@ def is_rule(source: object) -> bool:
     return isinstance(source, str) and bool(re.match(r"\s*folders?\s*$|regex:", source, re.IGNORECASE))
 
 
-def read_labels(images: NamedImages, source: LabelSource) -> Labels:
-    """The classes by `folder`, `regex:PATTERN` or `attribute:A,B`, from a table's file, or from a mapping."""
-    misses: list[Miss] = []
+def _attributes_in(source: str) -> str | None:
+    return named[1] if (named := re.fullmatch(r"attributes?:(.*)", source, re.IGNORECASE | re.DOTALL)) else None
+
+
+def load_labels(source: LabelSource, roots: Roots) -> str | Listed:
+    """The rows of a table's file or of a mapping, since workers may not see those. Any other source stays as it is."""
     if hasattr(source, "items"):  # A pandas Series too, whose gaps are NaN.
-        pairs = ((name, "" if label is None or label != label else str(label)) for name, label in source.items())
-        texts, misses = _from_rows(images, [(Name(str(name)), label) for name, label in pairs], "labels")
-    elif not isinstance(source, str | os.PathLike):
+        pairs = list(source.items())
+        labels = ["" if label is None or label != label else str(label) for _, label in pairs]
+        return Listed("labels", [Name(str(name)) for name, _ in pairs], labels)
+    if not isinstance(source, str | os.PathLike):
         raise UsageError(
             "labels must be folder, regex:PATTERN, attribute:COLUMN, a CSV file or a mapping from images to labels"
         )
-    elif isinstance(source, str) and (named := re.fullmatch(r"attributes?:(.*)", source, re.IGNORECASE | re.DOTALL)):
-        texts = _from_attributes(images, named[1])
-    elif not is_rule(source):
-        texts, misses = _from_rows(images, _table(images, os.fspath(source)), os.fspath(source))
-    elif ":" in str(source):
-        texts = _from_pattern(images, composed(str(source).partition(":")[2]))
+    if isinstance(source, str) and (is_rule(source) or _attributes_in(source) is not None):
+        return source
+    return _table(os.fspath(source), roots)
+
+
+def read_labels(images: NamedImages, source: str | Listed) -> Labels:
+    """The classes by `folder`, `regex:PATTERN` or `attribute:A,B`, or from the rows that `load_labels` gave."""
+    misses: list[Miss] = []
+    if isinstance(source, Listed):
+        texts, misses = _from_rows(images, source)
+    elif (names := _attributes_in(source)) is not None:
+        texts = _from_attributes(images, names)
+    elif ":" in source:
+        texts = _from_pattern(images, composed(source.partition(":")[2]))
     else:
-        texts = [key.rsplit("/", 2)[-2] for key in images.keys]
-    spellings = {text: composed(text) for text in set(texts) - {""}}
-    classes = sorted(set(spellings.values()))
+        texts = (key.rsplit("/", 2)[-2] for key in images.keys)
+    seen = defaultdict[str, int](count().__next__)
+    places = np.fromiter(map(seen.__getitem__, texts), np.int32, len(images.keys))
+    classes = sorted({composed(text) for text in seen if text})
     numbers = {name: number for number, name in enumerate(classes)}
-    codes = np.array([numbers[spellings[text]] if text else -1 for text in texts], np.int32)
+    codes = np.array([numbers[composed(text)] if text else -1 for text in seen], np.int32)[places]
     return Labels(classes, codes, misses, _alike(classes)[:10])
 
 
-def read_gallery(images: NamedImages, source: GallerySource) -> tuple[np.ndarray, list[Miss]]:
-    """(images,) bool: the images that a file or a list names."""
-    if isinstance(source, str | os.PathLike):
-        file = os.fspath(source)
-        try:
-            rows = read_table(file, {"image": IMAGE_HEADERS}, paths=["image"], roots=images.roots, headless=True)
-            names = [Name(row["image"], line) for line, row in rows]
-        except ReadError as error:
-            raise UsageError(Keyword("gallery"), " takes a file that lists images; ", error) from None
-    else:
-        file, names = "gallery", [Name(str(name)) for name in source]
-    places, misses = find_images(images, names, file)
-    return np.isin(np.arange(len(images.keys)), places), misses
+def load_gallery(source: GallerySource, roots: Roots) -> Listed:
+    """The rows of a file or a list of images."""
+    if not isinstance(source, str | os.PathLike):
+        return Listed("gallery", [Name(str(name)) for name in source], [])
+    try:
+        rows = read_table(os.fspath(source), {"image": IMAGE_HEADERS}, paths=["image"], roots=roots, headless=True)
+        return Listed(os.fspath(source), [Name(row["image"], line) for line, row in rows], [])
+    except ReadError as error:
+        raise UsageError(Keyword("gallery"), " takes a file that lists images; ", error) from None
+
+
+def read_gallery(images: NamedImages, rows: Listed) -> tuple[np.ndarray, list[Miss]]:
+    """(images,) bool: the images that some rows name."""
+    places, misses = find_images(images, rows.names, rows.file)
+    named = np.zeros(len(images.keys) + 1, bool)
+    named[places] = True
+    return named[:-1], misses

@@ -4,11 +4,11 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from itertools import product
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from regionmatch.index.errors import UsageError
 from regionmatch.index.io import Value, is_web
@@ -20,19 +20,21 @@ PATH_HEADERS += ["url", "image url", "uri", "image src", "image link", "product 
 PATH_HEADERS += ["photo", "picture", "img", "images", "files"]
 IMAGE_HEADERS = [*PATH_HEADERS, "name", "image id", "id"]
 
+Texts = TypeVar("Texts", bound=Sequence[str])
+
 _START = re.compile(r"^(\.{0,2}/)+")
 
 
-class NamedImages(NamedTuple):
+class NamedImages(NamedTuple, Generic[Texts]):
     """A store's images in key order. An image is known by its place here; one without an id has "".
 
     attribute: gives each image's value of an attribute, or None where it is absent.
     """
 
-    keys: list[str]
-    ids: list[str]
+    keys: Texts
+    ids: Texts
     roots: Roots
-    attribute: Callable[[str], Sequence[Value | None]] | None = None
+    attribute: Callable[[str], Iterable[Value | None]] | None = None
 
 
 class Name(NamedTuple):
@@ -63,12 +65,12 @@ def folded(text: str) -> str:
 
 
 def ending_in(
-    keys: Sequence[str], ends: Collection[str], plain: Callable[[str], str] = composed
+    keys: Iterable[str], ends: Collection[str], plain: Callable[[str], str] = composed
 ) -> dict[str, list[int]]:
     """The keys that end in each text, on whole names of folders and files."""
-    found = defaultdict(list)
-    for depth in sorted({end.count("/") + 1 for end in ends}):
-        for place, key in enumerate(keys):
+    found, depths = defaultdict(list), sorted({end.count("/") + 1 for end in ends})
+    for place, key in enumerate(keys):
+        for depth in depths:
             last = key.rsplit("/", depth)[1:]
             if len(last) == depth and (end := plain("/".join(last))) in ends:
                 found[end].append(place)
@@ -84,35 +86,44 @@ def _without_extension(key: str) -> str:
     return path if "/" in extension else stem
 
 
+def _places(keys: Iterable[str], wanted: Collection[str]) -> dict[str, int]:
+    return {key: place for place, key in enumerate(keys) if key in wanted} if wanted else {}
+
+
 def images_named(images: NamedImages, texts: Sequence[str]) -> list[list[int]]:
     """The images that each text names.
 
     It is a key, an id, another path to the file, or the end of its path, such as `beach/12.jpg` or `12`. The first of
     these that fits counts. Case counts only where it tells images apart.
+
+    It passes over the keys and ids a few times, and keeps only those that are named.
     """
-    exact = {key: place for place, key in enumerate(images.keys)}
+    exact = _places(images.keys, given := set(texts))
     texts = [text if text in exact or text.isalnum() else without_secrets(text) for text in texts]
+    exact |= _places(images.keys, set(texts) - given)
     found = {text: [exact[text]] for text in texts if text in exact}
     wanted = set(texts) - found.keys() - {""}
-    for place, name in enumerate(images.ids):
+    for place, name in enumerate(images.ids if wanted else ()):
         if name in wanted:
             found.setdefault(name, []).append(place)
     ends = {text: _START.sub("", text.replace("\\", "/")) for text in wanted - found.keys()}
     cuts: list[Callable[[str], str]] = [str, _without_query, _without_extension]
-    if not any(map(is_web, images.keys)):
+    if ends and not any(map(is_web, images.keys)):
         cuts.remove(_without_query)
     for plain, cut in product((composed, folded), cuts):
         if left := {text: plain(end) for text, end in ends.items() if text not in found}:
-            by_end = ending_in(list(map(cut, images.keys)), set(left.values()), plain)
+            by_end = ending_in(map(cut, images.keys), set(left.values()), plain)
             found |= {text: by_end[end] for text, end in left.items() if end in by_end}
 
     folder = cache(partial(normalise, roots=images.roots))
+    paths = {}
     for text in ends:
         if len(found.get(text, ())) != 1 and text.startswith(("/", "~", "file:")):
             with suppress(UsageError):
                 parent, last = os.path.split(text)
-                if (key := f"{folder(parent)}/{last}") in exact:
-                    found[text] = [exact[key]]
+                paths[text] = f"{folder(parent)}/{last}"
+    exact = _places(images.keys, set(paths.values()))
+    found |= {text: [exact[key]] for text, key in paths.items() if key in exact}
     return [found.get(text, []) for text in texts]
 
 

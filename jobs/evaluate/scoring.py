@@ -2,10 +2,9 @@
 
 import time
 import zlib
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,39 +12,41 @@ from regionmatch.index.prefilter import TOP
 from regionmatch.index.query import OwnDistance, Query, SearchOptions, Terms, row_query
 from regionmatch.index.search import candidates, dynamic_threshold, rerank
 from regionmatch.index.store import Ranking, Selection, Snapshot, scan_many
+from regionmatch.jobs.core import Part, Scratch
 
 CUTOFFS = (1, 5, 10, 20)
 WHOLE = 1 << 36
 """Recalls are summed as multiples of 1/WHOLE, so that no sum depends on the order in which blocks finish."""
 
 _EVERY_DEPTH = 100
+_SORTED_PAIRS = 1 << 20  # Ranking takes five times the memory of the distances, so larger blocks go in turns.
 
 
 class Gallery:
-    """The images that are ranked, in key order: their `rows`, and their classes' `codes`, −1 where unlabelled.
+    """The images that are ranked, in key order: their `rows`, and their classes' `codes`, −1 where unlabelled."""
 
-    Both are mostly runs, so it travels with every task at a small fraction of its size.
-    """
-
-    def __init__(self, rows: np.ndarray, codes: np.ndarray) -> None:
-        self.rows, self.codes = rows, codes
+    def __init__(self, packed: Part) -> None:
+        rows, codes = np.frombuffer(zlib.decompress(packed.read()), "<i4").reshape(2, -1)
+        self.rows, self.codes = rows.cumsum(dtype=np.int64), codes.cumsum(dtype=np.int32)
 
     @cached_property
     def selection(self) -> Selection:
         return Selection(np.sort(self.rows))
 
-    @cached_property
-    def _packed(self) -> bytes:
-        return zlib.compress(np.diff([self.rows, self.codes], prepend=0).astype("<i4").tobytes())
 
-    def __reduce__(self) -> tuple[Callable[..., Any], tuple[bytes]]:
-        return _unpacked, (self._packed,)
+class PackedGallery(NamedTuple):
+    """A gallery as a task names it. Rows and codes are mostly runs, so their steps pack well."""
+
+    images: int
+    part: Part
+
+    @classmethod
+    def of(cls, rows: np.ndarray, codes: np.ndarray, scratch: Scratch) -> "PackedGallery":
+        steps = np.diff(np.array([rows, codes], "<i4"), prepend=np.int32(0))
+        return cls(len(rows), scratch.put(zlib.compress(steps.data, 1)))
 
 
-@lru_cache(maxsize=1)
-def _unpacked(packed: bytes) -> Gallery:
-    rows, codes = np.frombuffer(zlib.decompress(packed), "<i4").reshape(2, -1).cumsum(axis=1)
-    return Gallery(rows, codes.astype(np.int32))
+_unpacked = lru_cache(maxsize=1)(Gallery)
 
 
 def release() -> None:
@@ -58,7 +59,7 @@ class Protocol:
     """How every query is ranked. `own_hit`: the query stays in its ranking, if it is in the gallery."""
 
     snapshot: Snapshot
-    gallery: Gallery
+    gallery: PackedGallery
     distances: dict[str, str | OwnDistance | None]
     options: SearchOptions
     own_hit: bool
@@ -72,6 +73,10 @@ class Block(NamedTuple):
     rows: np.ndarray
     codes: np.ndarray
     places: np.ndarray
+
+    def take(self, start: int, count: int) -> "Block":
+        some = slice(start, start + count)
+        return Block(self.first + start, self.rows[some], self.codes[some], self.places[some])
 
 
 class Measured(NamedTuple):
@@ -150,14 +155,10 @@ def _prefilter(
     return {"prefilter_recall": recalls, "candidate_share": shares}
 
 
-def _score(protocol: Protocol, block: Block, distance: str | OwnDistance | None) -> Measured:
-    snapshot, gallery, limit = protocol.snapshot, protocol.gallery, protocol.options.get("threshold")
-    weights, colour_weight = protocol.options.get("weights"), protocol.options.get("colour_weight")
-    terms = Terms(snapshot, distance=distance, weights=weights, colour_weight=colour_weight)
-    terms.allowed = None if len(gallery.rows) == snapshot.images else gallery.selection
-    terms.options["prefilter"] = protocol.options["prefilter"] and terms.profile.is_usual(terms.rule)
-    queries = [row_query(terms, row) for row in block.rows.tolist()]
-    distances = scan_many(snapshot, [query.scorer for query in queries], gallery.rows)
+def _measured(
+    protocol: Protocol, terms: Terms, gallery: Gallery, block: Block, queries: list[Query], distances: np.ndarray
+) -> Measured:
+    limit = protocol.options.get("threshold")
     limits = np.array([dynamic_threshold(row) if limit == "dynamic" else limit for row in distances], np.float64)
     relevant = gallery.codes == block.codes[:, None]
     if not protocol.own_hit:  # The query goes last, beyond every depth and threshold.
@@ -172,6 +173,23 @@ def _score(protocol: Protocol, block: Block, distance: str | OwnDistance | None)
             _expand(terms, gallery, *ranking)
     values, sums = measure(np.take_along_axis(relevant, order, axis=1), protocol.depths)
     return Measured(values | extra, sums)
+
+
+def _score(protocol: Protocol, block: Block, distance: str | OwnDistance | None) -> Measured:
+    snapshot, gallery = protocol.snapshot, _unpacked(protocol.gallery.part)
+    weights, colour_weight = protocol.options.get("weights"), protocol.options.get("colour_weight")
+    terms = Terms(snapshot, distance=distance, weights=weights, colour_weight=colour_weight)
+    terms.allowed = None if len(gallery.rows) == snapshot.images else gallery.selection
+    terms.options["prefilter"] = protocol.options["prefilter"] and terms.profile.is_usual(terms.rule)
+    queries = [row_query(terms, row) for row in block.rows.tolist()]
+    distances = scan_many(snapshot, [query.scorer for query in queries], gallery.rows)
+    step = max(1, _SORTED_PAIRS // len(gallery.rows))
+    parts = [
+        _measured(protocol, terms, gallery, block.take(at, step), queries[at : at + step], distances[at : at + step])
+        for at in range(0, len(queries), step)
+    ]
+    values = {name: np.concatenate([part.values[name] for part in parts]) for name in parts[0].values}
+    return Measured(values, np.sum([part.sums for part in parts], axis=0))
 
 
 def score(protocol: Protocol, block: Block) -> tuple[dict[str, Measured], float]:

@@ -3,15 +3,19 @@ import pytest
 import regionmatch as rm
 from regionmatch.index.store.runs import read_runs
 from regionmatch.index.store.store import Store
-from regionmatch.jobs.evaluate.labels import read_gallery, read_labels
+from regionmatch.jobs.evaluate.labels import load_gallery, load_labels, read_gallery, read_labels
 from regionmatch.jobs.evaluate.names import NamedImages
 
 KEYS = ["/p/a/1.jpg", "/p/a/11.jpg", "/p/b/1.jpg", "/p/b/cafe\u0301.jpg", "s3://bucket/set.tar/c/2.jpg"]
 IMAGES = NamedImages(KEYS, ["", "", "", "", "sku-2"], (("/p", "/mnt/q"),))
 
 
+def read(source):
+    return read_labels(IMAGES, load_labels(source, IMAGES.roots))
+
+
 def labels_of(source):
-    labels = read_labels(IMAGES, source)
+    labels = read(source)
     return [labels.classes[code] if code >= 0 else None for code in labels.codes]
 
 
@@ -48,7 +52,7 @@ def test_a_mapping_may_use_ids_and_accents_as_they_are_typed():
 
 
 def test_rows_that_match_no_image_or_several_are_named(saved):
-    labels = read_labels(IMAGES, saved("image,label\n1.jpg,x\n\n.jpg,x\n11.jpg,x\n2.jpg,X\n"))
+    labels = read(saved("image,label\n1.jpg,x\n\n.jpg,x\n11.jpg,x\n2.jpg,X\n"))
     assert [miss[1:] for miss in labels.misses] == [(2, "1.jpg", 2), (4, ".jpg", 0)]
     assert "line 2: '1.jpg' matches 2 images" in str(labels.misses[0])
 
@@ -58,7 +62,7 @@ def test_a_tables_labels_that_differ_in_case_or_spacing_are_one_class(saved):
         "image,label\na/1.jpg,SANDY BEACH\na/1.jpg,sandy beach\n11.JPG,sandy beach\nb/1.jpg,Ｓandy  beach.\n2.jpg,sea\n"
     )
     assert labels_of(table) == ["sandy beach"] * 3 + [None, "sea"]
-    assert read_labels(IMAGES, table).notes == []
+    assert read(table).notes == []
 
 
 def test_gaps_are_no_class_however_they_are_written(saved):
@@ -68,18 +72,18 @@ def test_gaps_are_no_class_however_they_are_written(saved):
 def test_a_table_in_a_windows_code_page_names_that_cause(tmp_path):
     (table := tmp_path / "table.csv").write_bytes("image,label\n11.jpg,ÉTÉ\n2.jpg,été\n".encode("cp1252"))
     with pytest.raises(rm.UsageError, match="line 2: the label is not UTF-8"):
-        read_labels(IMAGES, table)
+        read(table)
     table.write_bytes("image,label\n11.jpg,x\ncafé.jpg,x\n".encode("cp1252"))
-    assert "save the table as CSV UTF-8" in str(read_labels(IMAGES, table).misses[0])
+    assert "save the table as CSV UTF-8" in str(read(table).misses[0])
 
 
 def test_a_mappings_labels_are_exact_and_near_ones_get_a_note():
-    assert read_labels(IMAGES, {"11.jpg": "x", "2.jpg": "X"}).notes == ["the labels 'X' and 'x' count as two classes"]
+    assert read({"11.jpg": "x", "2.jpg": "X"}).notes == ["the labels 'X' and 'x' count as two classes"]
 
 
 @pytest.mark.parametrize("header", ["Image\r\n", ""])
 def test_a_gallery_is_a_column_of_images(saved, header):
-    chosen, misses = read_gallery(IMAGES, saved(header + "b\\1.jpg\r\ngone.jpg\r\nsku-2\r\n"))
+    chosen, misses = read_gallery(IMAGES, load_gallery(saved(header + "b\\1.jpg\r\ngone.jpg\r\nsku-2\r\n"), ()))
     assert (chosen.tolist(), [miss.image for miss in misses]) == ([False, False, True, False, True], ["gone.jpg"])
 
 
@@ -97,7 +101,7 @@ def test_a_gallery_is_a_column_of_images(saved, header):
 )
 def test_labels_that_cannot_be_used_say_why(source, message):
     with pytest.raises(rm.UsageError, match=message):
-        read_labels(IMAGES, source)
+        read(source)
 
 
 def test_unlabelled_images_stay_in_as_distractors(store, photos, where):
