@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from regionmatch.index.runtime import kernel
+from regionmatch.index.runtime import kernel, load_four, store
 
 
 def resample(pixels: np.ndarray, extent: tuple[float, float], size: tuple[int, int]) -> np.ndarray:
@@ -28,7 +28,7 @@ def _taps(count: int, extent: float, wanted: int) -> tuple[np.ndarray, np.ndarra
     centres = (np.arange(wanted) + 0.5) * step - 0.5
     starts = np.clip(np.floor(centres - reach) + 1, 0, count - taps)
     weights = np.maximum(1 - np.abs(starts[:, None] + np.arange(taps) - centres[:, None]) / reach, 0)
-    return starts.astype(np.uint32), (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+    return starts.astype(np.uint32), (weights / weights.sum(axis=1, keepdims=True)).astype("f4")[..., None].repeat(4, 2)
 
 
 @kernel
@@ -44,31 +44,27 @@ def _filter(
     """out[y, x, c] = half + Σᵢ Σⱼ down[y, i] · across[x, j] · source[tops[y] + i, (lefts[x] + j) · channels + c].
 
     `source` is (rows, columns · channels) and `out` (height, width, channels), both uint8 or both float32, with 3 or 4
-    channels. Unsigned indices spare Numba's check for negative ones.
+    channels. Each weight is there four times, once for each channel. Of three channels the fourth sum is overwritten.
     """
-    height, width, channels = out.shape
-    stride, one, two, three = np.uint64(channels), np.uint64(1), np.uint64(2), np.uint64(3)
-    line = np.empty(source.shape[1], np.float32)
+    (height, width, channels), taps = out.shape, across.shape[1]
+    line, sums = np.zeros(source.shape[1] + 1, np.float32), np.empty(width * channels + 1, np.float32)
+    halves, rows = np.full(4, half), out.reshape(height, width * channels)
     for y in range(height):
-        line[:] = 0
-        for i in range(down.shape[1]):
-            row, weight = source[tops[y] + i], down[y, i]
-            for n in range(len(line)):
+        row, weight = source[tops[y]], down[y, 0, 0]
+        for n in range(len(row)):
+            line[n] = weight * np.float32(row[n])
+        for i in range(1, down.shape[1]):
+            row, weight = source[tops[y] + i], down[y, i, 0]
+            for n in range(len(row)):
                 line[n] += weight * np.float32(row[n])
         for x in range(width):
-            first = second = third = fourth = half
-            at = lefts[x] * stride
-            for j in range(across.shape[1]):
-                weight = across[x, j]
-                first += weight * line[at]
-                second += weight * line[at + one]
-                third += weight * line[at + two]
-                if channels == 4:
-                    fourth += weight * line[at + three]
-                at += stride
-            out[y, x, 0], out[y, x, 1], out[y, x, 2] = first, second, third
-            if channels == 4:
-                out[y, x, 3] = fourth
+            pixel, at, tap = load_four(halves, 0), lefts[x] * channels, 4 * taps * x
+            while tap < 4 * taps * (x + 1):
+                pixel = pixel + load_four(across, tap) * load_four(line, at)
+                at, tap = at + channels, tap + 4
+            store(sums, x * channels, pixel)
+        for n in range(width * channels):
+            rows[y, n] = sums[n]
 
 
 @kernel

@@ -18,6 +18,7 @@ from .simd import (
     first_equal as first_equal,
     floats as floats,
     load as load,
+    load_four as load_four,
     load_one as load_one,
     lowest as lowest,
     minimum as minimum,

@@ -41,6 +41,7 @@ class _VectorModel(models.PrimitiveModel):
 
 _lanes, _shorts = _VectorType(types.float32, LANES), _VectorType(types.uint16, LANES)
 _pairs, _wholes = _VectorType(types.int16, 2 * LANES), _VectorType(types.int32, LANES)
+_four = _VectorType(types.float32, 4)
 _LOADED = {types.float32: _lanes, types.int16: _pairs, types.uint16: _shorts}
 _SUMMED = {types.float32: _lanes, types.int16: _wholes, types.uint16: _shorts}
 
@@ -101,6 +102,16 @@ def load(typing: Any, array: Any, index: Any) -> Any:
         return builder.load(_pointer(context, builder, array, values, vector), align=2)
 
     return (_LOADED[array.dtype](array, types.intp), emit) if array.dtype in _LOADED and array.layout == "C" else None
+
+
+@intrinsic
+def load_four(typing: Any, array: Any, index: Any) -> Any:
+    """Four values of a contiguous float32 array, such as a pixel's channels. They can be added and multiplied."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_pointer(context, builder, array, values, context.get_value_type(_four)), align=4)
+
+    return (_four(array, types.intp), emit) if array.dtype == types.float32 and array.layout == "C" else None
 
 
 @intrinsic
@@ -240,13 +251,13 @@ def _define(symbol: Callable[..., Any], instruction: str, *kinds: _VectorType) -
     """Let an operator take two vectors of one kind. Integers wrap round."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return getattr(builder, f"f{instruction}" if signature.return_type == _lanes else instruction)(*values)
+        return getattr(builder, f"f{instruction}" if signature.return_type in (_lanes, _four) else instruction)(*values)
 
     type_callable(symbol)(lambda _: lambda a, b: a if a == b and a in kinds else None)
     lower_builtin(symbol, _VectorType, _VectorType)(emit)
 
 
-_define(operator.add, "add", _lanes)
+_define(operator.add, "add", _lanes, _four)
 _define(operator.sub, "sub", _lanes, _pairs, _shorts)
-_define(operator.mul, "mul", _lanes, _shorts)
+_define(operator.mul, "mul", _lanes, _four, _shorts)
 _define(operator.truediv, "div", _lanes)
