@@ -162,7 +162,7 @@ def main(seconds: float = 60) -> bool:
     print(f"{tally.statuses.total():,} requests; failed: {failed or 'none'}; median {median:.0f} ms, 99% {slow:.0f} ms")
     print("resident MB, by quarter:", ", ".join(f"{size:.0f}" for size in quarters))
     met = [
-        print_ratio(f"{when}: {served:.0f} a second, search_many {own:.0f}", served / own, at_least=0.7)
+        print_ratio(f"{when}: {served:.0f} a second, search_many {own:.0f}", served / own, at_least=0.8)
         for when, (own, served) in (("quiet store", quiet), ("while publishing", busy))
     ]
     met.append(print_ratio("memory, last quarter to second", quarters[3] / quarters[1], at_most=1.05))

@@ -49,7 +49,7 @@ class Budget:
 
     def __init__(self, name: str, total: int, places: int) -> None:
         self.name, self.total, self.places = name, total, places
-        self._free, self._taken = total, 0
+        self._held, self._taken = 0, 0
         self._lines: dict[Hashable, deque[_Waiter]] = {}  # The first is served next. None is empty.
 
     async def take(self, ticket: Ticket, amount: int = 1) -> None:
@@ -58,8 +58,8 @@ class Budget:
         if self._taken >= self.places:
             self._make_place(line)
         self._taken += 1
-        if not self._lines and amount <= self._free:
-            self._free -= amount
+        if not self._lines and self._held + amount <= self.total:
+            self._held += amount
             return
         loop = asyncio.get_running_loop()
         waiter = _Waiter(ticket, amount, loop.create_future())
@@ -76,15 +76,15 @@ class Budget:
             timer.cancel()
 
     def give(self, amount: int = 1) -> None:
-        self._free += amount
+        self._held -= amount
         self._taken -= 1
         while self._lines:
             line = next(iter(self._lines))
             first = self._lines[line][0]
             if not first.granted.cancelled():
-                if first.amount > self._free:  # Nobody passes it, or a large request would wait for ever.
+                if self._held + first.amount > self.total:  # Nobody passes it, or a large request would wait for ever.
                     return
-                self._free -= first.amount
+                self._held += first.amount
                 first.granted.set_result(None)
             self._leave(line, first)
             if line in self._lines:

@@ -5,10 +5,9 @@ needs more, the request gives its thread up, waits for that memory, and runs aga
 hold the threads of ordinary searches. An answer must therefore decode before it does anything that cannot be repeated.
 """
 
-import asyncio
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -18,6 +17,7 @@ from regionmatch.index.images import AllowanceExceeded, memory_allowance
 from regionmatch.index.runtime import cores
 from regionmatch.service.budgets import Budget, Ticket
 from regionmatch.service.replies import refusal_for
+from regionmatch.service.threads import Threads
 
 Work = Callable[[], Response]
 
@@ -48,7 +48,6 @@ class Workers:
         self._allowance = memory // 16 // (searching + _PREVIEW_THREADS)
         self._medium = Budget("decodes", memory // 8, 64)
         self._large = Budget("large decodes", memory * 13 // 16, 64)
-        # Each search thread has one more search ready, so that it never waits for the event loop.
         self._searches = Budget("searches", 2 * searching, max(128, 16 * searching))
         self._previews = Budget("previews", _PREVIEW_THREADS, 128)  # They wait for sources, so they are kept apart.
         counts = {
@@ -57,7 +56,7 @@ class Workers:
             self._medium: searching + 2,
             self._large: 4,
         }
-        self._threads = {budget: ThreadPoolExecutor(count, "regionmatch") for budget, count in counts.items()}
+        self._threads = {budget: Threads(count) for budget, count in counts.items()}
 
     async def run(self, request: Request, ticket: Ticket, work: Work, search: bool) -> Response:
         """Do a search's or a preview's work, once it has a thread and the memory."""
@@ -69,11 +68,10 @@ class Workers:
                 ticket.running = True
                 if time.monotonic() - asked > _LONG_WAIT_SECONDS and await request.is_disconnected():
                     raise HTTPException(400, "the client left while it waited")
-                return await asyncio.get_running_loop().run_in_executor(
-                    self._threads[budget], _attempt, work, allowance
-                )
+                return await self._threads[budget].run(partial(_attempt, work, allowance))
             finally:
                 ticket.running = False
+                self._searches.total = self._threads[self._searches].room
                 budget.give(amount)
 
         outcome, again = await attempt(self._searches if search else self._previews, 1, self._allowance), False

@@ -142,7 +142,7 @@ def test_a_budget_is_never_passed_and_all_comes_back_whatever_is_refused(seed):
     async def crowd():
         outcomes = await asyncio.wait_for(asyncio.gather(*(use() for _ in range(60)), return_exceptions=True), 20)
         assert {type(outcome) for outcome in outcomes} == {type(None), HTTPException}
-        assert (budget._free, budget._taken, budget._lines) == (20, 0, {})
+        assert (budget._held, budget._taken, budget._lines) == (0, 0, {})
 
     asyncio.run(crowd())
 
