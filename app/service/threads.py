@@ -29,7 +29,7 @@ class Threads:
 
     @property
     def room(self) -> int:
-        """How many works to give them at a time: one for each to run, and then a batch, or one more if works are slow."""
+        """How many works to give them at a time. Each runs one, and has a batch ready, or one if works are slow."""
         return self._count * (1 + max(1, int(BATCH_SECONDS / max(self._seconds, BATCH_SECONDS / _LARGEST_BATCH))))
 
     def run(self, work: Callable[[], Result]) -> asyncio.Future[Result]:
