@@ -12,6 +12,7 @@ import numpy as np
 
 from regionmatch.index.errors import StoreError, UsageError
 from regionmatch.index.images import decode
+from regionmatch.index.match import VECTOR
 from regionmatch.index.render import jpeg
 from regionmatch.index.search import Collection, Follower, collection_of, edition_of, newest_snapshot
 from regionmatch.index.sources import Roots
@@ -42,7 +43,9 @@ def _warm_kernels(collection: Collection, image: np.ndarray, hit: str) -> None:
 def _warm(collection: Collection, kernels: bool) -> None:
     """Load what a version's first search needs, and with `kernels` compile or load every kind of query's."""
     image = np.random.default_rng(0).integers(0, 256, (4, 4, 3), np.uint8).repeat(100, 0).repeat(100, 1)
-    if (hits := collection.search(image)) and kernels:
+    profile = collection.profile
+    vector = np.ones(profile.extras[VECTOR].width) if VECTOR in profile.given else None  # An image alone has none.
+    if (hits := collection.search(image, vector=vector)) and kernels:
         _warm_kernels(collection, image, hits[0].key)
 
 

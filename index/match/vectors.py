@@ -84,22 +84,23 @@ class JoinedScorer:
     extras: tuple[str, ...] = (VECTOR,)
 
     def __init__(self, vector: VectorScorer, regions: RegionScorer, weight: float, part: bool = False) -> None:
-        self._vector, self._regions, self._weight, self.width = vector, regions, weight, regions.width
+        self._vector, self.regions, self.weight, self.width = vector, regions, weight, regions.width
         self._furthest = np.float32(FURTHEST_PART if part else 2)
 
-    def _added(self, block: Signatures) -> np.ndarray:
-        return _vector_share(np.minimum(self._vector.distances(block), self._furthest), self._weight)
+    def added(self, block: Signatures) -> np.ndarray:
+        """What the vector adds to each image's distance, which is this + `weight` · the regions' distance."""
+        return _vector_share(np.minimum(self._vector.distances(block), self._furthest), self.weight)
 
     def distances(self, block: Signatures, best: np.ndarray = UNPRUNED) -> np.ndarray:
-        added, weight = self._added(block), np.float32(self._weight)
+        added, weight = self.added(block), np.float32(self.weight)
         if not len(best):
-            return added + weight * self._regions.distances(block)
-        bounds, out = added + weight * self._regions.bounds(block), np.full(block.images, np.inf, np.float32)
+            return added + weight * self.regions.distances(block)
+        bounds, out = added + weight * self.regions.bounds(block), np.full(block.images, np.inf, np.float32)
 
         def match(places: np.ndarray) -> None:
             if len(places):
                 some = Signatures(*take_images(block.offsets, block.regions, places))
-                out[places] = found = added[places] + weight * self._regions.distances(some)
+                out[places] = found = added[places] + weight * self.regions.distances(some)
                 best[:] = np.sort(np.concatenate([best, found]))[: len(best)]
                 bounds[places] = np.nan
 
@@ -109,6 +110,6 @@ class JoinedScorer:
         return out
 
     def flows(self, image: Signatures) -> Flows:
-        (distance, weights, costs, _), [added] = self._regions.flows(image), self._added(image)
-        weight = np.float32(self._weight)
+        (distance, weights, costs, _), [added] = self.regions.flows(image), self.added(image)
+        weight = np.float32(self.weight)
         return Flows(float(added + weight * np.float32(distance)), weights, costs * weight, {VECTOR: float(added)})

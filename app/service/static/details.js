@@ -33,8 +33,8 @@ function explanation({ distance, pairs, extras = {}, picture, notes }) {
   ];
 }
 
-function whyRequest(query) {
-  const { parameters, upload } = matching(query);
+function whyRequest(query, store) {
+  const { parameters, upload } = matching(query, store);
   return { route: "explain", parameters: { ...parameters, hit: query.why, picture: true, narrow: phone.matches }, upload };
 }
 
@@ -43,10 +43,10 @@ const larger = (key) => [thumbnail(key, 1024), html("button", { class: "primary"
 const colourTag = ({ name, hex, share }) => html("li", { title: hex }, dot(hex), `${name} ${number(100 * share)}%`);
 const facts = ({ colours, attributes }) => [html("ul", { class: "tags", "aria-label": "Colours" }, colours.map(colourTag)), attributeList(attributes)];
 
-export function drawDetails(query, { status, edition }) {
+export function drawDetails(query, { status, edition, store }) {
   const why = kindOf(query) && query.why;
   const key = status === "ok" && (why || query.about);
-  const request = key && why && whyRequest(query);
+  const request = key && why && whyRequest(query, store);
   const { value, error } = explained(request);
   const image = described(key && !why && { route: "image", parameters: { key } }).value;
   fill(byId("facts"), image, () => image && facts(image));

@@ -35,9 +35,9 @@ const found = answering(async ({ request, count }, options) => {
   return { images, more: hits.length > count, note: `The nearest ${number(images.length)}` };
 });
 
-function requestFor(query) {
+function requestFor(query, store) {
   if (!kindOf(query)) return { route: "images", parameters: { ...inForce(query), where: query.where, seed: query.seed } };
-  const { parameters, upload } = matching(query);
+  const { parameters, upload } = matching(query, store);
   const route = kindOf(query) === "copies" ? "copies" : parameters.key ? "similar" : "search";
   return { route, parameters: { ...parameters, ...inForce(query), where: query.where }, upload };
 }
@@ -77,7 +77,7 @@ function nothingFor({ within, where }, { status, store }) {
 /** Returns whether the list has arrived. */
 export function drawHits(query, overview) {
   const [kind, ready, searched] = [kindOf(query), overview.status === "ok", searchedIn(query)];
-  const { value, error } = found(ready && { request: requestFor(query), count: query.shown ?? PAGE });
+  const { value, error } = found(ready && { request: requestFor(query, overview.store), count: query.shown ?? PAGE });
   const waiting = ready && !value && !error;
   // The old cards stay while the next are on their way. After a failure, only those of the same search do.
   if (value || !ready || (error && listed?.searched !== searched)) drawList(value, searched);

@@ -4,7 +4,7 @@ import { answering, send } from "./answers.js";
 import { byId, changed, fill, html } from "./dom.js";
 import { fileName, number, readable, shortPath } from "./format.js";
 import { go, redraw, sketch } from "./state.js";
-import { kindOf } from "./subject.js";
+import { kindOf, lacksVector } from "./subject.js";
 
 /**
  * Each option is a field of the address, a control of that name in index.html, and a parameter of the search.
@@ -26,6 +26,7 @@ const slider = byId("colour-weight");
 const suggested = answering(send);
 
 const applies = (name, query) => OPTIONS[name].kinds.includes(kindOf(query));
+const isWeighed = (query, store) => kindOf(query) === "image" && !lacksVector(query, store);
 const valueOf = (control) => (control.type === "checkbox" ? "checked" : "value");
 
 /** The options that are set and apply to this query, by name. */
@@ -41,17 +42,18 @@ function chip({ words, title = words, without }) {
   return html("li", {}, html("button", { "aria-label": `Remove: ${words}`, title, click }, html("span", {}, words), "×"));
 }
 
-function chipsOf(query) {
+function chipsOf(query, store) {
   const { where = [], colour_weight: weight } = query;
   const option = ([name, value]) => ({ words: OPTIONS[name].chip(value), title: readable(String(value)), without: { [name]: null } });
   const condition = (text) => ({ words: readable(text), without: { where: where.length > 1 ? where.filter((other) => other !== text) : null } });
-  const weighted = weight != null && kindOf(query) === "image" ? [{ words: `Colour weight: ${weight}`, without: { colour_weight: null } }] : [];
+  const weighted = weight != null && isWeighed(query, store) ? [{ words: `Colour weight: ${weight}`, without: { colour_weight: null } }] : [];
   return [...where.map(condition), ...weighted, ...Object.entries(inForce(query)).map(option)];
 }
 
 /** The slider between meaning and colour, for a store whose profile has a vector. */
 function drawBalance(query, store) {
-  byId("balance").hidden = store?.colour_weight == null || kindOf(query) !== "image";
+  byId("balance").hidden = store?.colour_weight == null || !isWeighed(query, store);
+  byId("no-vector").hidden = !lacksVector(query, store);
   slider.value = query.colour_weight ?? store?.colour_weight;
 }
 
@@ -85,7 +87,7 @@ export function drawOptions(query, { status, store }) {
     // Only when the field changes, so that drawing never wipes what the user is typing.
     if (changed(control.parentElement, [query[name], distances])) control[valueOf(control)] = query[name] ?? "";
   }
-  const chips = chipsOf(query);
+  const chips = chipsOf(query, store);
   fill(byId("chips"), chips, () => chips.map(chip));
   drawBalance(query, store);
   drawSuggestions(query, status);

@@ -13,15 +13,18 @@ export function kindOf(query) {
   return query.box ? "part" : query.copies ? "copies" : "image";
 }
 
+/** Whether the query is an upload for which the store can make no vector, since its vectors came from a table. */
+export const lacksVector = (query, store) => kindOf(query) === "image" && !query.key && Boolean(store?.parameters.vectors);
+
 /** { parameters, upload }: what is matched, and how. A search and its explanations share them. */
-export function matching(query) {
+export function matching(query, store) {
   if (kindOf(query) === "palette") {
     const palette = fitted(query).map(([colour, percent]) => `${colour}:${percent / 100}`).join();
     return { parameters: { palette, backdrop: query.backdrop } };
   }
   const { key, upload, box } = query;
   const distance = kindOf(query) === "copies" ? null : query.distance;
-  const colour_weight = kindOf(query) === "image" ? query.colour_weight : null;
+  const colour_weight = lacksVector(query, store) ? 1 : kindOf(query) === "image" ? query.colour_weight : null;
   return { parameters: { key, box: box?.join(), distance, colour_weight }, upload: key ? undefined : upload };
 }
 
