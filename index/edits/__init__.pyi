@@ -7,8 +7,7 @@ from .thumbnails import part_evidence as part_evidence, whole_likeness as whole_
 from .voting import (
     ORDERS as ORDERS,
     Ballot as Ballot,
-    NearCodes as NearCodes,
-    add_matches as add_matches,
-    no_matches as no_matches,
+    near_codes as near_codes,
+    order_of as order_of,
     partners as partners,
 )

@@ -1,11 +1,11 @@
 """Proposing pairs among many pictures from their keypoints, in time that grows about as their number does.
 
-Each of several orders sorts all the codes by some of their bits, and a code meets only the next few. It keeps its
+Each of several orders sorts all the codes by some of their bits, and a code meets only the few beside it. It keeps its
 nearest. Two pictures are proposed if several such matches agree on a placement. Every step has a fixed limit for each
 keypoint or picture, so a family of look-alikes costs no more than as many unrelated pictures' limits.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,6 @@ PARTNERS = 12
 
 _WINDOW = 16
 _KEPT = 8  # Matches for each keypoint.
-_STRETCH = 1 << 16  # Codes that are gathered at a time.
 _KEY_BITS = 24
 _WORTH = NEAR + 6  # A match counts for this, less its distance.
 _LEAST_SCORE, _STRONG_SCORE = 28, 150
@@ -28,18 +27,18 @@ _LEAST_SCORE, _STRONG_SCORE = 28, 150
 class Ballot(NamedTuple):
     """The keypoints of many pictures. Picture i has those from `offsets[i]` to `offsets[i + 1]`.
 
-    spots: as in `Keypoints`, but float16, which places them within a quarter of a pixel.
-    camps: (pictures,) int32. Two pictures of one camp are never paired.
+    spots:  as in `Keypoints`, but float16, which places them within a quarter of a pixel.
+    border: if given, a picture before this one is paired only with those from this one on.
     """
 
     offsets: np.ndarray
     spots: np.ndarray
     codes: np.ndarray
-    camps: np.ndarray
+    border: int | None = None
 
 
-class NearCodes(NamedTuple):
-    """For each keypoint, (keypoints, `_KEPT`): its nearest in other camps as int32 or −1, and their uint8 distances."""
+class _Matches(NamedTuple):
+    """For some keypoints, (keypoints, `_KEPT`): the numbers of their nearest as int32 or −1, and uint8 distances."""
 
     nearest: np.ndarray
     distances: np.ndarray
@@ -62,7 +61,7 @@ def _sort_keys(codes: np.ndarray, masks: np.ndarray) -> np.ndarray:
 
 
 @inline
-def _offer(matches: NearCodes, own: int, other: int, distance: int) -> None:
+def _offer(matches: _Matches, own: int, other: int, distance: int) -> None:
     """Put a match among a keypoint's nearest, unless it is there already or they are all nearer."""
     nearest, distances = matches
     place = nearest.shape[1] - 1
@@ -77,33 +76,56 @@ def _offer(matches: NearCodes, own: int, other: int, distance: int) -> None:
 
 
 @kernel
-def _meet(order: np.ndarray, codes: np.ndarray, camps: np.ndarray, matches: NearCodes, count: int) -> None:
-    """Offer each of an order's first `count` keypoints the next few. `codes` and `camps` are in that order."""
-    for a in range(min(count, len(order))):
-        for b in range(a + 1, min(a + 1 + _WINDOW, len(order))):
-            distance = bits_apart(codes, a, codes, b)[0]
-            if distance <= NEAR and camps[a] != camps[b]:
-                _offer(matches, order[a], order[b], distance)
-                _offer(matches, order[b], order[a], distance)
+def _meet(
+    order: np.ndarray, codes: np.ndarray, first: int, slots: np.ndarray, barred: np.ndarray, matches: _Matches
+) -> None:
+    """Offer some keypoints those that are just before and after them in an order.
+
+    The keypoint `first + i` has the row `slots[i]` in `matches`, or −1. That row of `barred`, (rows, 2), has the range
+    of the keypoints that it must not match.
+    """
+    for place in range(len(order)):
+        own = order[place]
+        if np.uint64(own - first) < np.uint64(len(slots)) and slots[own - first] >= 0:
+            slot = slots[own - first]
+            for near in range(max(0, place - _WINDOW), min(place + 1 + _WINDOW, len(order))):
+                other = order[np.uint64(near)]
+                distance = bits_apart(codes, own, codes, other)[0]
+                if distance <= NEAR and not barred[slot, 0] <= other < barred[slot, 1]:
+                    _offer(matches, slot, other, distance)
 
 
-def no_matches(ballot: Ballot) -> NearCodes:
-    shape = len(ballot.codes), _KEPT
-    return NearCodes(np.full(shape, -1, np.int32), np.full(shape, 255, np.uint8))
-
-
-def add_matches(ballot: Ballot, matches: NearCodes, number: int) -> None:
-    """Add the matches that one of the `ORDERS` finds."""
+def order_of(codes: np.ndarray, number: int) -> np.ndarray:
+    """(keypoints,) uint32: their numbers in one of the `ORDERS`."""
     random = np.random.default_rng(number)
     pivot = 64 + random.integers(64)
     bits = np.append(random.permutation(np.delete(np.arange(128), pivot))[:_KEY_BITS], pivot)
     masks = np.zeros((len(bits), 2), np.uint64)
     masks[np.arange(len(bits)), bits // 64] = np.uint64(1) << (bits % 64).astype(np.uint64)
-    keys, camps = _sort_keys(ballot.codes, masks), np.repeat(ballot.camps, np.diff(ballot.offsets))
+    keys = _sort_keys(codes, masks)
     keys.sort()
-    for start in range(0, len(keys), _STRETCH):
-        order = keys[start : start + _STRETCH + _WINDOW].astype(np.uint32)
-        _meet(order, ballot.codes.take(order, axis=0), camps[order], matches, _STRETCH)
+    order = keys.astype(np.uint32)
+    order.flags.writeable = False  # Like one that is mapped from a file, so that `_meet` is compiled once.
+    return order
+
+
+def near_codes(ballot: Ballot, pictures: np.ndarray, orders: Iterable[np.ndarray]) -> list[np.ndarray]:
+    """For each of some ascending pictures, (its keypoints, `_KEPT`) int32: the nearest that the orders find, or −1.
+
+    A picture's answer does not depend on which others are asked for.
+    """
+    starts, stops = ballot.offsets[pictures], ballot.offsets[pictures + 1]
+    counts, barred = stops - starts, np.column_stack([starts, stops])
+    if ballot.border is not None:
+        border, end = ballot.offsets[[ballot.border, -1]]
+        barred = np.where(pictures[:, None] < ballot.border, [0, border], [border, end])
+    ends, barred = np.cumsum(counts), np.repeat(barred.astype(np.uint32), counts, axis=0)
+    slots, rows = np.full(stops[-1] - starts[0], -1, np.int32), np.arange(ends[-1])
+    slots[rows + np.repeat(stops - ends - starts[0], counts)] = rows
+    matches = _Matches(np.full((ends[-1], _KEPT), -1, np.int32), np.full((ends[-1], _KEPT), 255, np.uint8))
+    for order in orders:
+        _meet(order, ballot.codes, int(starts[0]), slots, barred, matches)
+    return np.split(matches.nearest, ends[:-1])
 
 
 @kernel
@@ -128,17 +150,16 @@ def _tally(spots: np.ndarray, codes: np.ndarray, own: np.ndarray, other: np.ndar
 
 
 def partners(
-    ballot: Ballot, matches: NearCodes, picture: int, few: bool = False
+    ballot: Ballot, picture: int, nearest: np.ndarray, few: bool = False
 ) -> Iterator[tuple[int, np.ndarray | None]]:
     """A picture's likeliest partners, the best first: each one's number, and a guess at its matrix.
 
-    With `few`, it gives only the best, and the next two if they are strong.
+    `nearest` is its `near_codes`. With `few`, it gives only the best, and the next two if they are strong.
     """
-    low, high = ballot.offsets[picture : picture + 2]
-    own, places = np.nonzero(matches.nearest[low:high] >= 0)
-    other = matches.nearest[low + own, places].astype(np.int64)
+    own, places = np.nonzero(nearest >= 0)
+    other = nearest[own, places].astype(np.int64)
     order = np.argsort(other)
-    own, other = own[order] + low, other[order]
+    own, other = own[order] + ballot.offsets[picture], other[order]
     pictures, starts = np.unique(np.searchsorted(ballot.offsets, other, "right") - 1, return_index=True)
     starts = np.append(starts, len(own))
     spots = ballot.spots[np.array([own, other])].astype(np.float32)

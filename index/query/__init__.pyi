@@ -2,7 +2,6 @@ from .attribute_filters import conditions_of as conditions_of, meeting as meetin
 from .box import PartScorer as PartScorer
 from .browsing import browse as browse
 from .conditions import Condition as Condition, parse_conditions as parse_conditions
-from .filters import rows_allowed as rows_allowed
 from .folders import folders_matching as folders_matching
 from .image import (
     image_or_key_query as image_or_key_query,

@@ -5,7 +5,7 @@ from .copying import (
     copy_rows as copy_rows,
     copy_shard as copy_shard,
 )
-from .job import TIDY as TIDY, Job as Job
+from .job import TIDY as TIDY, Job as Job, in_order as in_order
 from .narrowing import narrowed as narrowed
 from .options import JobOptions as JobOptions
 from .pieces import Piece as Piece, pieces as pieces, spans as spans

@@ -143,5 +143,4 @@ def merge_shards(job: Job, donors: Manifest) -> list[ShardEntry]:
     """Copy all the images of `donors` into as few shards as will hold them, on the workers."""
     job.stage("copying", donors.images)
     tasks = pieces(Snapshot(job.store, donors), SHARD_ROWS)
-    made = job.map(partial(_merge, job.run.id), tasks, len)
-    return [shard for _, shard in sorted(made, key=lambda done: done[0].span.start) if shard]
+    return [shard for shard in job.results(partial(_merge, job.run.id), tasks, len) if shard]

@@ -38,6 +38,21 @@ def _require_record(store: Store, run: str) -> None:
         raise StoreError(f"it sees another store at {store.location}; mount the job's own there")
 
 
+def _numbered(function: Callable[[Task], Result], task: tuple[int, Task]) -> Result:
+    return function(task[1])
+
+
+def in_order(numbered: Iterable[tuple[int, Result]]) -> Iterator[Result]:
+    """Results that are numbered from 0 and come in any order, each as soon as all before it have come."""
+    early: dict[int, Result] = {}
+    due = 0
+    for number, result in numbered:
+        early[number] = result
+        while due in early:
+            yield early.pop(due)
+            due += 1
+
+
 class Job:
     """A context in which a job runs. Its record says `failed`, and why, if an exception leaves it.
 
@@ -158,6 +173,13 @@ class Job:
             self.advance(size(task))
             yield task, result
         self.progress.close()
+
+    def results(
+        self, function: Callable[[Task], Result], tasks: Iterable[Task], size: Callable[[Task], int]
+    ) -> Iterator[Result]:
+        """The results of `map`, in the order of their tasks."""
+        finished = self.map(partial(_numbered, function), enumerate(tasks), lambda task: size(task[1]))
+        return in_order((number, result) for (number, _), result in finished)
 
     def is_small(self, images: int) -> bool:
         return images <= FEW_IMAGES

@@ -22,6 +22,11 @@ class Part:
     place: Path | Store | bytes = field(compare=False)
     file: File
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether a task can name it without carrying its bytes."""
+        return not isinstance(self.place, bytes)
+
     def read(self) -> bytes:
         if isinstance(self.place, Store):
             self.file.check(data := self.place.files.read(self.file.name))

@@ -3,10 +3,12 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 from itertools import chain, product
 
 from regionmatch.index.errors import UsageError
 from regionmatch.index.sources import composed, not_utf8, read_table
+from regionmatch.jobs.core import Job
 from regionmatch.jobs.duplicates.members import Member
 from regionmatch.jobs.duplicates.stores import Stores
 from regionmatch.jobs.evaluate import ending_in
@@ -14,19 +16,24 @@ from regionmatch.jobs.evaluate import ending_in
 _COLUMNS = {"first": ("first",), "second": ("second",)}
 
 
-def _refuse_other_encoding(stores: Stores, table: object, unknown: list[str]) -> None:
+def _refuse_other_encoding(stores: Stores, table: str, unknown: list[str]) -> None:
     """Refuse names that a spreadsheet has spoilt. To ignore their pairs would put those files up for deleting.
 
     In an older encoding, such as Windows-1252, a letter becomes a byte that is not UTF-8, or else a question mark.
     """
     spoilt = [name for name in unknown if not_utf8(name)]
     if not spoilt and (marked := [name for name in unknown if "?" in name]):
-        keys = chain.from_iterable(snapshot.keys() for snapshot in stores.snapshots)
-        saved = [composed(key).encode("ascii", "replace").decode() for key in keys if not key.isascii()]
-        spoilt = [name for name, places in ending_in(saved, marked).items() if places]
-        spoilt += sorted(set(saved).intersection(marked))
+        keys = chain.from_iterable(snapshot.texts("keys") for snapshot in stores.snapshots)
+        saved = (composed(key).encode("ascii", "replace").decode() for key in keys if not key.isascii())
+        spoilt = list(ending_in((f"/{key}" for key in saved), set(marked)))
     if spoilt:
         raise UsageError(f"{table} is not in UTF-8, so {spoilt[0]!r} names no stored image; save it as CSV UTF-8")
+
+
+def _images(stores: Stores, table: str, names: list[str]) -> dict[str, list[int]]:
+    images = stores.find(names)
+    _refuse_other_encoding(stores, table, [name for name, numbers in images.items() if not numbers])
+    return images
 
 
 class Distinct:
@@ -36,7 +43,7 @@ class Distinct:
     unknown: how many of them name an image that is in no store, such as one that was deleted since.
     """
 
-    def __init__(self, stores: Stores, table: str | os.PathLike[str] | None) -> None:
+    def __init__(self, job: Job, stores: Stores, table: str | os.PathLike[str] | None) -> None:
         self.pairs: list[tuple[str, str]] = []
         self.unknown = 0
         self._apart: dict[int | bytes, set[int | bytes]] = defaultdict(set)  # By number, or by content.
@@ -44,8 +51,8 @@ class Distinct:
             if not all(pair := (cells["first"], cells["second"])):
                 raise UsageError(f"line {line} of {table} names only one image; each line needs two")
             self.pairs.append(pair)
-        images = stores.find(chain.from_iterable(self.pairs))
-        _refuse_other_encoding(stores, table, [name for name, numbers in images.items() if not numbers])
+        names = list(chain.from_iterable(self.pairs))
+        images = job.call(partial(_images, stores, str(table), names), stores.images) if names else {}
         for pair in self.pairs:
             found = list(product(*map(images.__getitem__, pair)))
             self.unknown += not found

@@ -1,6 +1,6 @@
 """Finding the images that were made from one another: keypoints propose pairs, and the pixels confirm them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import NamedTuple
 
@@ -9,27 +9,13 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from regionmatch.cluster import Died
-from regionmatch.index.edits import (
-    ORDERS,
-    Ballot,
-    Finding,
-    Keypoints,
-    NearCodes,
-    Outline,
-    Scene,
-    add_matches,
-    find_keypoints,
-    judge,
-    no_matches,
-    partners,
-)
+from regionmatch.index.edits import Finding, Keypoints, Outline, Scene, find_keypoints, judge
 from regionmatch.index.errors import Error, ImageError
 from regionmatch.index.store import Original, read_originals
-from regionmatch.jobs.core import Job
+from regionmatch.jobs.core import Job, in_order
+from regionmatch.jobs.duplicates.proposing import Guesses, Proposer
 from regionmatch.jobs.duplicates.stores import Stores
 from regionmatch.jobs.duplicates.workers import on_workers
-
-Guesses = dict[tuple[int, int], np.ndarray | None]
 
 
 class Edit(NamedTuple):
@@ -104,45 +90,31 @@ class _EditSearch:
     def original(self, place: int) -> Original:
         return self.stores.original(self.image(place))
 
-    def ballot(self) -> Ballot:
+    def keypoints(self) -> Iterator[Keypoints | None]:
+        """Each image's in turn, or None if it cannot be read."""
         total = len(self.images)
         self.job.stage("describing", total)
-        spots, codes, offsets = bytearray(), bytearray(), [0]  # They grow in place; joining arrays would double them.
-        early: dict[int, Keypoints | Error | Died] = {}
-        originals = map(self.original, range(total))
-        for number, result in on_workers(self.job, _describe, originals, total):
-            early[number] = result
-            while (due := len(offsets) - 1) in early:
-                if isinstance(found := early.pop(due), Keypoints):
-                    spots.extend(found.spots.astype(np.float16).tobytes())
-                    codes.extend(found.codes.tobytes())
-                    offsets.append(offsets[-1] + len(found.codes))
-                else:
-                    self.unchecked.add(due)
-                    offsets.append(offsets[-1])
-        camps = np.arange(total) if self.stores.other is None else self.images >= self.stores.offset
-        return Ballot(
-            np.array(offsets),
-            np.frombuffer(spots, np.float16).reshape(-1, 4),
-            np.frombuffer(codes, np.uint64).reshape(-1, 2),
-            camps.astype(np.int32),
-        )
+        described = in_order(on_workers(self.job, _describe, map(self.original, range(total)), total))
+        for place, found in enumerate(described):
+            if not isinstance(found, Keypoints):
+                self.unchecked.add(place)
+            yield found if isinstance(found, Keypoints) else None
 
     def confirm(self, stage: str, guesses: Guesses) -> None:
         """Check some pairs, in an order that keeps an image's pairs together."""
-        if not guesses:
+        pairs, total = guesses.pairs, len(self.images)
+        if not len(pairs):
             return
-        pairs, total = np.array(list(guesses)), len(self.images)
         graph = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), (total, total)).tocsr()
-        places = np.sort(np.argsort(reverse_cuthill_mckee(graph))[pairs])
-        ordered = [(first, second) for first, second in pairs[np.lexsort(places.T)].tolist()]
-        self.job.stage(stage, len(ordered), "pairs")
-        items = (_Pair(self.original(pair[0]), self.original(pair[1]), guesses[pair]) for pair in ordered)
-        for at, result in on_workers(self.job, _confirm, items, len(ordered)):
+        order = np.lexsort(np.sort(np.argsort(reverse_cuthill_mckee(graph))[pairs]).T)
+        self.job.stage(stage, len(order), "pairs")
+        items = (_Pair(self.original(pairs[at, 0]), self.original(pairs[at, 1]), guesses.matrix(at)) for at in order)
+        for at, result in on_workers(self.job, _confirm, items, len(order)):
+            first, second = pairs[order[at]].tolist()
             if isinstance(result, Finding):
-                self.findings[ordered[at]] = result
+                self.findings[first, second] = result
             elif result is not None:
-                self.unchecked.update(compress(ordered[at], (True, True) if isinstance(result, Died) else result))
+                self.unchecked.update(compress((first, second), (True, True) if isinstance(result, Died) else result))
 
     def edits(self) -> Iterator[Edit]:
         """Where the pixels do not tell which image is the original, the older file is."""
@@ -150,18 +122,6 @@ class _EditSearch:
             if (finding.lead or self.original(second).stamp - self.original(first).stamp) < 0:
                 first, second, finding = second, first, finding.reversed()
             yield Edit(self.image(first), self.image(second), finding.changes, finding.outline)
-
-
-def _proposed(ballot: Ballot, matches: NearCodes, numbers: Iterable[int], few: bool) -> Guesses:
-    """The likeliest pairs of some images, with the lower number first."""
-    guesses: Guesses = {}
-    for number in numbers:
-        for other, guess in partners(ballot, matches, number, few):
-            inverse = None if guess is None else np.linalg.inv(guess)
-            pair, matrix = ((number, other), guess) if number < other else ((other, number), inverse)
-            if guesses.get(pair) is None:
-                guesses[pair] = matrix
-    return guesses
 
 
 def find_edits(job: Job, stores: Stores, numbers: np.ndarray) -> Edits:
@@ -172,15 +132,12 @@ def find_edits(job: Job, stores: Stores, numbers: np.ndarray) -> Edits:
     search = _EditSearch(job, stores, numbers)
     if len(search.images) < 2:
         return Edits([], set())
-    ballot = search.ballot()
-    matches = no_matches(ballot)
-    job.stage("matching", ORDERS, "orders")
-    for order in range(ORDERS):
-        add_matches(ballot, matches, order)
-        job.advance(1)
+    border = None if stores.other is None else int(numbers.searchsorted(stores.offset))
+    proposer = Proposer(job, search.keypoints(), len(numbers), border)
     # Most images have no edit, so all of an image's pairs are checked only if one of its first few is confirmed.
-    first = _proposed(ballot, matches, range(len(search.images)), few=True)
+    first = proposer.guesses(np.arange(len(numbers)), few=True)
     search.confirm("confirming edits", first)
-    others = _proposed(ballot, matches, sorted({number for pair in search.findings for number in pair}), few=False)
-    search.confirm("confirming more edits", {pair: guess for pair, guess in others.items() if pair not in first})
+    if search.findings:
+        others = proposer.guesses(np.unique(list(search.findings)), few=False)
+        search.confirm("confirming more edits", others.take(~np.isin(others.numbers, first.numbers)))
     return Edits(list(search.edits()), set(map(search.image, search.unchecked)))

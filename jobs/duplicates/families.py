@@ -5,7 +5,7 @@ Each of several orders sorts the images by a hash of their thumbnails, whose bit
 next few, which keeps the work linear however many images look alike.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache, partial
 
 import numpy as np
@@ -16,7 +16,7 @@ from regionmatch.jobs.core import Job
 from regionmatch.jobs.duplicates.stores import Stores
 
 _ORDERS, _BITS, _WINDOW = 10, 40, 12
-_TASK_IMAGES = 1 << 16
+_STRETCH = 1 << 16  # The images whose thumbnails are gathered at a time.
 _BLANK = 4.0  # A thumbnail whose levels spread less than this is hashed mostly by its noise.
 # In grey levels, two thumbnails of copies differ by rounding and a share of their contrast, up to a limit.
 _ROUNDING, _CONTRAST_SHARE, _MOST_GAP = 1.0, 0.05, 3.2
@@ -35,13 +35,15 @@ def _planes() -> tuple[np.ndarray, np.ndarray]:
     return planes.T.astype(np.float32), random.integers(1, 256, (64, _ORDERS)).astype(np.float32)
 
 
-def _codes(stores: Stores, numbers: np.ndarray) -> np.ndarray:
-    """(images, _ORDERS) uint64. The low bits hold the brightness, which alone places a blank in every second order."""
-    (planes, weights), grey = _planes(), stores.column("thumbnails", numbers).astype(np.float32)
-    parts = np.zeros((len(grey), _ORDERS, 8), np.uint8)
-    parts[..., : _BITS // 8] = np.packbits((grey @ planes > 0).reshape(-1, _ORDERS, _BITS), axis=2)
-    parts[grey.std(axis=1) < _BLANK, ::2] = 0
-    return parts.view(">u8")[..., 0] | (grey @ weights).astype(np.uint64)
+def _codes(thumbnails: np.ndarray, orders: slice) -> np.ndarray:
+    """(images, orders) uint64. The low bits hold the brightness, which alone places a blank in every second order."""
+    (planes, weights), grey = _planes(), thumbnails.astype(np.float32)
+    sides = grey @ planes[:, orders.start * _BITS : orders.stop * _BITS] > 0
+    parts = np.zeros((len(grey), orders.stop - orders.start, 8), np.uint8)
+    parts[..., : _BITS // 8] = np.packbits(sides.reshape(len(grey), -1, _BITS), axis=2)
+    if (even := parts[:, orders.start % 2 :: 2]).size:
+        even[grey.std(axis=1) < _BLANK] = 0
+    return parts.view(">u8")[..., 0] | (grey @ weights[:, orders]).astype(np.uint64)
 
 
 @inline
@@ -78,9 +80,9 @@ def _nearest_followers(thumbnails: np.ndarray) -> np.ndarray:
 
 
 def _pairs(stores: Stores, stretch: np.ndarray) -> np.ndarray:
-    """(pairs, 2) numbers, from images that follow one another in an order."""
+    """(pairs, 2) uint32 numbers, from images that follow one another in an order."""
     followers = _nearest_followers(stores.column("thumbnails", stretch))
-    return np.column_stack([stretch, stretch[followers]])[followers >= 0]
+    return np.column_stack([stretch, stretch[followers]])[followers >= 0].astype(np.uint32)
 
 
 @kernel
@@ -91,40 +93,60 @@ def _join(leaders: np.ndarray, pairs: np.ndarray) -> None:
         leaders[max(first, second)] = min(first, second)
 
 
-def _similar(job: Job, stores: Stores, numbers: np.ndarray) -> Iterator[np.ndarray]:
-    """Arrays of pairs of these images whose thumbnails are alike."""
-
-    def run(work: Callable[..., np.ndarray], tasks: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        if len(numbers) > _TASK_IMAGES:
-            return job.map(partial(work, stores), tasks, len)
-        return ((task, work(stores, task)) for task in tasks)  # Sooner done than a cluster is started.
-
-    job.stage("hashing", len(numbers))
-    codes = np.empty((len(numbers), _ORDERS), np.uint64)
-    for task, part in run(_codes, np.array_split(numbers, -(-len(numbers) // _TASK_IMAGES))):
-        codes[np.searchsorted(numbers, task)] = part
-    job.stage("sorting", _ORDERS * len(numbers), "places")
-    orders = (numbers[np.argsort(column, kind="stable")] for column in codes.T)
-    starts = range(0, len(numbers), _TASK_IMAGES)
-    stretches = (order[start : start + _TASK_IMAGES + _WINDOW] for order in orders for start in starts)
-    return (pairs for _, pairs in run(_pairs, stretches))
+def _stretches(numbers: np.ndarray, overlap: int = 0) -> Iterator[np.ndarray]:
+    return (numbers[start : start + _STRETCH + overlap] for start in range(0, len(numbers), _STRETCH))
 
 
-def find_families(job: Job, stores: Stores, numbers: np.ndarray) -> list[list[int]]:
-    """The families among some ascending numbers. With two stores, only those that have images in both."""
-    if len(numbers) < 2:
-        return []
+def _repeats(stores: Stores) -> np.ndarray:
+    """(pairs, 2) uint32: the first image with some bytes, and each later one that has them too."""
+    numbers = np.flatnonzero(stores.live())
+    heads = np.concatenate([stores.column("hashes", it).view("<u8")[:, 0].copy() for it in _stretches(numbers)])
+    order = np.argsort(heads)
+    heads.sort()
+    if not len(same := np.flatnonzero(heads[1:] == heads[:-1])):
+        return np.empty((0, 2), np.uint32)
+    numbers = numbers[np.union1d(order[same], order[same + 1])]
     _, firsts, contents = np.unique(stores.column("hashes", numbers).view("V16")[:, 0], True, True)
-    leaders = np.arange(numbers[-1] + 1, dtype=np.uint32)
-    leaders[numbers] = numbers[firsts[contents]]
-    for pairs in _similar(job, stores, numbers[np.sort(firsts)]):
-        _join(leaders, pairs.astype(np.uint32))
-    while (leaders[leaders] != leaders).any():
-        leaders = leaders[leaders]
+    pairs = np.column_stack([numbers[firsts[contents]], numbers]).astype(np.uint32)
+    return pairs[pairs[:, 0] != pairs[:, 1]]
+
+
+def _similar(stores: Stores, repeated: np.ndarray, orders: slice) -> np.ndarray:
+    """(pairs, 2) uint32: the images whose thumbnails are alike in some orders. Those that are `repeated` stay out."""
+    taking = stores.live()
+    taking[repeated] = False
+    numbers = np.flatnonzero(taking)
+    codes = np.concatenate([_codes(stores.column("thumbnails", it), orders) for it in _stretches(numbers)])
+    ordered = (numbers[np.argsort(column, kind="stable")] for column in codes.T)
+    return np.concatenate([_pairs(stores, it) for order in ordered for it in _stretches(order, _WINDOW)])
+
+
+def _alike(job: Job, stores: Stores) -> Iterator[np.ndarray]:
+    """Arrays of pairs of images that have the same bytes, or thumbnails that are alike. Each order is one task."""
+    job.stage("hashing")
+    yield (repeats := job.call(partial(_repeats, stores), stores.images))
+    job.stage("sorting", _ORDERS, "orders")
+    work = partial(_similar, stores, repeats[:, 1])
+    if job.is_small(stores.images):
+        yield work(slice(0, _ORDERS))
+    else:
+        yield from (pairs for _, pairs in job.map(work, (slice(at, at + 1) for at in range(_ORDERS)), lambda _: 1))
+
+
+def find_families(job: Job, stores: Stores) -> list[list[int]]:
+    """The families among the stores' images. With two stores, only those that have images in both."""
+    if stores.images < 2:
+        return []
+    leaders = np.arange(sum(snapshot.starts[-1] for snapshot in stores.snapshots), dtype=np.uint32)
+    paired = np.zeros(len(leaders), bool)
+    for pairs in _alike(job, stores):
+        _join(leaders, pairs)
+        paired[pairs] = True
+    numbers = np.flatnonzero(paired)
     labels = leaders[numbers]
-    sizes, own = np.bincount(labels)[labels], np.bincount(labels, numbers < stores.offset)[labels]
-    wanted = (sizes > 1) if stores.other is None else (own > 0) & (own < sizes)
+    while (leaders[labels] != labels).any():
+        labels = leaders[numbers] = leaders[labels]
     families: dict[int, list[int]] = {}
-    for label, number in zip(labels[wanted].tolist(), numbers[wanted].tolist(), strict=True):
+    for label, number in zip(labels.tolist(), numbers.tolist(), strict=True):
         families.setdefault(label, []).append(number)
-    return list(families.values())
+    return [it for it in families.values() if stores.other is None or it[0] < stores.offset <= it[-1]]

@@ -10,10 +10,10 @@ import numpy as np
 
 from regionmatch.index.copies import Verdict, may_be_copies, same_shape
 from regionmatch.index.errors import Keyword, UsageError
-from regionmatch.index.query import Where, rows_allowed
+from regionmatch.index.query import Where, conditions_of
 from regionmatch.index.runtime import spelled_out
 from regionmatch.index.store import Location, Snapshot, Store
-from regionmatch.jobs.core import Job, JobOptions
+from regionmatch.jobs.core import Job, JobOptions, narrowed
 from regionmatch.jobs.duplicates.distinct import Distinct
 from regionmatch.jobs.duplicates.families import find_families
 from regionmatch.jobs.duplicates.groups import Grouping
@@ -119,16 +119,15 @@ def _groups(job: Job, stores: Stores, checked: Checked, distinct: Distinct) -> t
     return groups, matches
 
 
-def _edits(
-    job: Job, stores: Stores, numbers: np.ndarray, checked: Checked, groups: list[list[Member]], distinct: Distinct
-) -> list[Edited]:
+def _edits(job: Job, stores: Stores, checked: Checked, groups: list[list[Member]], distinct: Distinct) -> list[Edited]:
     from regionmatch.jobs.duplicates.edits import find_edits
 
     # One member stands for each group, and for each file's links. With two stores it is one of the other store, since
     # our own images are paired only with those.
     ordered = (sorted(members, key=lambda it: not it.reference) for members in (*groups, *checked.links))
-    behind = [member.number for members in ordered for member in members[1:]]
-    found, unread = find_edits(job, stores, np.setdiff1d(numbers, np.array(behind, np.int64)))
+    standing = stores.live()
+    standing[[member.number for members in ordered for member in members[1:]]] = False
+    found, unread = find_edits(job, stores, np.flatnonzero(standing))
     for number in unread:
         checked.unchecked.setdefault(number, "it could not be read or decoded")
     edits = []
@@ -172,16 +171,15 @@ def duplicates(
     """
     with Job("duplicates", store, **options) as job:
         stores = Stores(job.read(), _other(job, against))
-        rows = rows_allowed(stores.own, {"where": where})
-        numbers = stores.numbers(rows)
-        marked = Distinct(stores, distinct)
+        chosen = stores._replace(own=narrowed(job, stores.own, conditions_of(stores.own, where))[0])
+        marked = Distinct(job, stores, distinct)
         folder = None if out is None else output_folder(out)
-        checked = check(job, stores, find_families(job, stores, numbers))
+        checked = check(job, stores, find_families(job, chosen))
         groups, matches = _groups(job, stores, checked, marked)
-        edited = _edits(job, stores, numbers, checked, groups, marked) if edits else []
+        edited = _edits(job, chosen, checked, groups, marked) if edits else []
         report = Duplicates(
             stores.own.manifest.version,
-            len(rows),
+            chosen.own.images,
             [[member.key for member in group] for group in groups],
             edits=[
                 EditedPair(first=it.first.key, second=it.second.key, changes=it.changes, outline=it.outline)

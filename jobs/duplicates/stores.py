@@ -1,7 +1,6 @@
 """The one or two stores of a run, with their images in one numbering."""
 
 from collections.abc import Iterable
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -24,11 +23,15 @@ class Stores(NamedTuple):
 
     @property
     def offset(self) -> int:
-        return len(self.own.live)
+        return int(self.own.starts[-1])
 
-    def numbers(self, rows: np.ndarray) -> np.ndarray:
-        """The numbers of some ascending rows of `own`, and then those of all the images of `other`."""
-        return rows if self.other is None else np.concatenate([rows, self.other.rows + self.offset])
+    @property
+    def images(self) -> int:
+        return sum(snapshot.images for snapshot in self.snapshots)
+
+    def live(self) -> np.ndarray:
+        """For each number, whether it is an image's."""
+        return np.concatenate([snapshot.live for snapshot in self.snapshots])
 
     def place(self, number: int) -> tuple[int, int]:
         """An image's store, which is 0 for `own` and 1 for `other`, and its row there."""
@@ -67,7 +70,7 @@ class Stores(NamedTuple):
                     if not (name.startswith("/") or "://" in name):
                         ends[composed(name)] = numbers
             if ends:
-                for end, places in ending_in(list(compress(snapshot.keys(), snapshot.live)), ends).items():
-                    if len(places) == 1:
-                        ends[end].append(self.number(side, int(snapshot.rows[places[0]])))
+                for end, rows in ending_in(snapshot.texts("keys"), ends).items():
+                    if len(live := [row for row in rows if snapshot.live[row]]) == 1:
+                        ends[end].append(self.number(side, live[0]))
         return found

@@ -67,7 +67,8 @@ def test_each_original_keeps_its_copies_and_no_look_alike(here, tmp_path, profil
     files |= {f"other{at}.png": saved(picture) for at, picture in enumerate(others)}
     rm.build(put(tmp_path / "photos", files), tmp_path / "s.rm", profile=profile)
     if profile == "moments":  # As in a large store, whose thumbnails are sorted on the workers.
-        monkeypatch.setattr(families, "_TASK_IMAGES", 7)
+        monkeypatch.setattr(families, "_STRETCH", 7)
+        monkeypatch.setattr("regionmatch.jobs.core.job.FEW_IMAGES", 0)
     assert named(rm.duplicates(tmp_path / "s.rm").groups) == expected
 
 
