@@ -5,9 +5,9 @@ from .model import Model as Model
 from .sampling import calibration_queries as calibration_queries, check_queries as check_queries
 from .truth import true_neighbours as true_neighbours
 from .widening import (
+    FEWEST_SCORED as FEWEST_SCORED,
     TOP as TOP,
     WATCHED as WATCHED,
-    come_early as come_early,
-    is_crowded as is_crowded,
-    is_enough as is_enough,
+    are_enough as are_enough,
+    wanted as wanted,
 )

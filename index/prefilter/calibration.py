@@ -10,11 +10,13 @@ from regionmatch.index.prefilter.balance import MORE_CANDIDATES, is_reweighted, 
 from regionmatch.index.prefilter.index import prefilter_under
 from regionmatch.index.prefilter.model import embed_rows
 from regionmatch.index.prefilter.truth import true_neighbours
+from regionmatch.index.prefilter.widening import TOP, is_crowded
 from regionmatch.index.store import Snapshot
 
-_AIM = 0.995  # What the sample must reach, so that other queries reach 0.99.
+_CANDIDATES_AIM = 0.99  # A search that needs more candidates can tell, and takes them.
+_LISTS_AIM = 0.998  # It cannot tell that it has visited too few lists.
 _FEWEST = 300
-_CODES_PER_RERANK = 150  # Scanning this many codes takes as long as reranking one candidate.
+_CROWD_LISTS = 16  # A crowd is sought in at least so many of the nearest lists.
 
 
 class Calibration(NamedTuple):
@@ -24,37 +26,39 @@ class Calibration(NamedTuple):
 
 def first_reach(images: int) -> int:
     """Among how many candidates, from every list, to seek a sample's true nearest."""
-    return min(max(4000, images // 40), 25_000)
+    return min(max(2500, images // 100), 25_000)
 
 
 def _needs_under(snapshot: Snapshot, reach: int, rows: np.ndarray, rule: Rule) -> np.ndarray:
-    prefilter, found = prefilter_under(snapshot, rule), []
-    for row, vector in zip(rows, embed_rows(prefilter.embedding, snapshot, rows)[:, None], strict=True):
+    prefilter, out = prefilter_under(snapshot, rule), np.zeros((len(rows), TOP, 2), np.int64)
+    for row, vector, needed in zip(rows, embed_rows(prefilter.embedding, snapshot, rows)[:, None], out, strict=True):
+        estimates = prefilter.candidates(vector, _FEWEST, max(_CROWD_LISTS, prefilter.lists // 16)).distances
+        if len(estimates) == _FEWEST and is_crowded(estimates, len(estimates)):
+            continue
         true = true_neighbours(snapshot, row, vector, reach, rows[:0], rule)
+        counts, probes = needed[: len(true.rows)].T
         if is_reweighted(snapshot.profile, rule):
-            counts, probes = true.places // MORE_CANDIDATES + 1, np.ones(len(true.rows))
+            counts[:], probes[:] = true.places // MORE_CANDIDATES + 1, 1
         else:
-            counts = true.places + 1
-            probes = prefilter.probes_to(vector, embed_rows(prefilter.embedding, snapshot, true.rows))
-        found.append(np.column_stack([counts, probes, np.full(len(probes), prefilter.lists)]))
-    return np.array(found, np.int64)
+            stored = embed_rows(prefilter.model.embedding, snapshot, true.rows)
+            counts[:], probes[:] = true.places + 1, prefilter.probes_to(vector, stored)
+    return out
 
 
 def needs(snapshot: Snapshot, reach: int, rows: np.ndarray) -> np.ndarray:
-    """(rows, rules, 10, 3): the candidates and lists that find each of an image's 10 nearest, and all the lists."""
+    """(rows, rules, 10, 2): the candidates and lists that find each of an image's 10 nearest.
+
+    They are 0 for an image beside a crowd. A search for it takes more anyway, so it must not set the cost of others.
+    """
     return np.stack([_needs_under(snapshot, reach, rows, rule) for rule in rules_of(snapshot.profile)], axis=1)
 
 
 def choose(groups: Sequence[np.ndarray], images: int) -> Calibration:
-    """The cheapest number of candidates and of lists that find nearly all the neighbours in `needs`.
+    """The fewest candidates and lists that find nearly all the neighbours in `needs`.
 
-    Each group of queries must reach that by itself, and under each rule.
+    Each group of queries must reach that by itself, and under each rule. If no query counts, it visits every list.
     """
-    pairs = [one.reshape(-1, 3).T for group in groups for one in group.swapaxes(0, 1)]
-    lists, choices = pairs[0][2, 0], []
-    for probes in np.unique(np.concatenate(pairs, axis=1)[1]).tolist():
-        reached = (np.where(depths <= probes, counts, np.inf) for counts, depths, _ in pairs)
-        count = max(_FEWEST, *(np.quantile(counts, _AIM, method="higher") for counts in reached))
-        choices.append((count + images * probes / lists / _CODES_PER_RERANK, count, probes))
-    _, count, probes = min(choices)
-    return Calibration(int(count), probes)
+    pairs = [one[one[..., 0] > 0].T for group in groups for one in group.swapaxes(0, 1) if one.any()]
+    counts = [np.quantile(counts, _CANDIDATES_AIM, method="higher") for counts, _ in pairs]
+    probes = [np.quantile(probes, _LISTS_AIM, method="higher") for _, probes in pairs]
+    return Calibration(int(max([_FEWEST, *counts])), int(max(probes, default=images)))

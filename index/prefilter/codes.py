@@ -1,7 +1,7 @@
-"""The prefilter's vectors at a byte a number, so that a search can read those of the allowed rows and no others.
+"""The prefilter's vectors at a byte a number, for the searches that faiss's fast scan is too slow for.
 
 faiss scans whole lists, 32 vectors at a time, and applies a filter afterwards. Under a narrow filter it would have to
-scan every list to find enough rows.
+scan every list to find enough rows. In a small index, its setting up and its sorting take longer than the scan.
 """
 
 from typing import Any, NamedTuple
@@ -111,9 +111,11 @@ def _keep(
     """Copy the estimates below `limit`, and the first `ties` that equal it, with their rows. Return how many."""
     held = np.uint64(0)
     for at in range(len(estimates)):
-        if estimates[at] <= limit and (estimates[at] < limit or (ties := ties - 1) >= 0):
-            kept[held], found[held] = estimates[at], rows[at]
-            held += np.uint64(1)
+        estimate = estimates[at]
+        kept[held], found[held] = estimate, rows[at]  # Always written: no processor could predict which are kept.
+        held += np.uint64(estimate < limit)
+        if ties and estimate == limit:
+            held, ties = held + np.uint64(1), ties - 1
     return int(np.intp(held))
 
 
@@ -160,8 +162,41 @@ def nearest(chosen: Chosen, queries: np.ndarray, lists: np.ndarray | None, count
     """
     values, starts, places, rows = chosen
     if lists is None:
-        starts, lists = np.array([0, len(rows)]), np.zeros((len(queries), 1), np.int64)
+        starts, lists = np.array((0, len(rows))), np.zeros((len(queries), 1), np.int64)
     return _nearest(values, starts, places, rows, queries, lists, count)
+
+
+@kernel
+def _rounded(vectors: np.ndarray, step: np.float32) -> np.ndarray:
+    out = np.empty(vectors.shape, np.int16)
+    for row in range(len(vectors)):
+        for at in range(vectors.shape[1]):
+            out[row, at] = np.rint(min(max(vectors[row, at] / step, -_FURTHEST), _FURTHEST))
+    return out
+
+
+@kernel
+def words_of(estimates: np.ndarray, ids: np.ndarray, rows: np.ndarray, step: np.float32) -> np.ndarray:
+    """What faiss has found, as `nearest` gives it. `rows` has each id's row, and the id −1 is padding."""
+    out = np.empty(ids.shape, np.int64)
+    for query in range(len(ids)):
+        for at in range(ids.shape[1]):
+            square = np.int64(min(max(estimates[query, at] / (step * step), 0), _NO_ESTIMATE - 1))
+            out[query, at] = square << 32 | rows[ids[query, at]] if ids[query, at] >= 0 else NOTHING
+    return out
+
+
+@kernel
+def split(words: np.ndarray, count: int, step: np.float32) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and the float32 estimates in the first `count` columns of some words. The padding's row is −1."""
+    shape = len(words), min(count, words.shape[1])
+    rows, estimates = np.empty(shape, np.int64), np.empty(shape, np.float32)
+    for query in range(len(words)):
+        for at in range(shape[1]):
+            word = words[query, at]
+            rows[query, at] = word & 0xFFFFFFFF if word < NOTHING else -1
+            estimates[query, at] = np.float32(np.int32(word >> 32)) * (step * step)
+    return rows, estimates
 
 
 @kernel
@@ -182,6 +217,17 @@ def _by_list(codes: Codes, spans: np.ndarray, rows: np.ndarray, lists: int) -> C
     return Chosen(codes.values, starts[:-1], places, taken)
 
 
+def every(values: np.ndarray) -> Chosen:
+    """Some int8 vectors as one list, with their places as their rows."""
+    numbers = np.arange(len(values), dtype=np.uint32)
+    return Chosen(values, np.array([0, len(values)]), numbers, numbers)
+
+
+def neighbours_among(vectors: np.ndarray, queries: np.ndarray, count: int) -> np.ndarray:
+    """(queries, count): the nearest of some int8 vectors to those at the places `queries`, the nearest first."""
+    return np.sort(nearest(every(vectors), vectors[queries].astype(np.int16), None, count)) & 0xFFFFFFFF
+
+
 class Quantiser:
     """The scale of a model's bytes, and its lists' centres."""
 
@@ -192,18 +238,19 @@ class Quantiser:
         self.step = np.float32(np.abs(levels).max() / 127 or 1)
         self.lists = int(index.nlist)
         self._levels = self._values(levels)
-        numbers = np.arange(self.lists, dtype=np.uint32)
-        self._centres = Chosen(self._values(centres), np.array([0, self.lists]), numbers, numbers)
+        self._centres = every(self._values(centres))
 
     def queries(self, vectors: np.ndarray) -> np.ndarray:
-        return np.rint(vectors / self.step).clip(-_FURTHEST, _FURTHEST).astype(np.int16)
+        return _rounded(vectors, self.step)
 
     def _values(self, vectors: np.ndarray) -> np.ndarray:
         return self.queries(vectors).clip(-127, 127).astype(np.int8)
 
-    def order(self, queries: np.ndarray) -> np.ndarray:
-        """(queries, lists): the lists for each query, the nearest first."""
-        return np.sort(nearest(self._centres, queries, None, self.lists)) & 0xFFFFFFFF
+    def order(self, queries: np.ndarray, count: int) -> np.ndarray:
+        """(queries, up to `count`): the lists for each query, the nearest first."""
+        words = nearest(self._centres, queries, None, min(count, self.lists))
+        words.sort()
+        return split(words, count, self.step)[0]
 
     def unpacked(self, index: Any, ids: int) -> Codes:
         """The codes in a fast-scan index, whose ids are below `ids`."""

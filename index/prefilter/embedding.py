@@ -1,8 +1,9 @@
 """The prefilter's vectors, whose Euclidean distances follow IRM.
 
 An image's features are its regions pooled over a vocabulary of words, the mean and the spread of their values, and what
-its profile adds, such as the colour moments. One linear map, which `training` fits to the store, turns them into a
-short vector. Where a profile has a vector of its own, another map shortens that, and it follows as the meaning part.
+its profile adds, such as the colour moments. A linear map, which `training` fits to the store, turns them into a short
+vector. Queries have a map of their own, so that an image which is near to many others can come early for all of them.
+Where a profile has a vector of its own, another map shortens that, and it follows as the meaning part.
 """
 
 from typing import NamedTuple
@@ -14,7 +15,6 @@ from regionmatch.index.match.distances import fill_euclidean
 from regionmatch.index.profiles import Profile
 from regionmatch.index.runtime import LANES, kernel, load, lowest, minimum, multiply_add, splat, sqrt, store, total
 
-WORDS = 512
 DIMENSIONS = 4 * LANES
 _NONE = np.empty((0, 0, DIMENSIONS), np.float32)
 
@@ -102,42 +102,50 @@ def summaries(profile: Profile, signatures: Signatures) -> np.ndarray:
     return _statistics(points_of(profile, signatures), weights, signatures.offsets)
 
 
+def features_of(profile: Profile, signatures: Signatures, words: np.ndarray, softness: float) -> np.ndarray:
+    """(images, words + 2 · axes + the profile's features) float32."""
+    regions = points_of(profile, signatures), signatures.regions[:, WEIGHT].astype(np.float32), signatures.offsets
+    parts = _pool(*regions, words, softness), _statistics(*regions), profile.features(signatures)
+    return np.concatenate(parts, axis=1, dtype=np.float32)
+
+
 class Embedding(NamedTuple):
     """The trained maps, all float32.
 
-    words:             (axes, WORDS).
-    projection, shift: (features, DIMENSIONS) and (DIMENSIONS,), which give the colour part.
-    meaning:           (blocks, the vector's width + 1, DIMENSIONS): the matrix, and in its last row the shift, that
-                       gives each block of the meaning part from a vector of length 1.
+    words:                         (axes, words).
+    projection, shift:             (features, DIMENSIONS) and (DIMENSIONS,), which give a stored image's colour part.
+    query_projection, query_shift: the same for a query.
+    meaning:                       (blocks, the vector's width + 1, DIMENSIONS): the matrix, and in its last row the
+                                   shift, that gives each block of the meaning part from a vector of length 1.
     """
 
     words: np.ndarray
     softness: float
     projection: np.ndarray
     shift: np.ndarray
+    query_projection: np.ndarray
+    query_shift: np.ndarray
     meaning: np.ndarray = _NONE
 
     @property
     def dimensions(self) -> int:
         return DIMENSIONS * (1 + len(self.meaning))
 
-    def scaled(self, colour: float, meaning: float) -> "Embedding":
-        return self._replace(
-            projection=self.projection * colour, shift=self.shift * colour, meaning=self.meaning * meaning
-        )
-
-    def features(self, profile: Profile, signatures: Signatures) -> np.ndarray:
-        """(images, WORDS + 2 · axes + the profile's features) float32."""
-        regions = points_of(profile, signatures), signatures.regions[:, WEIGHT].astype(np.float32), signatures.offsets
-        pooled = _pool(*regions, self.words, float(self.softness))
-        return np.concatenate([pooled, _statistics(*regions), profile.features(signatures)], axis=1, dtype=np.float32)
+    def for_queries(self, colour: float = 1, meaning: float = 1) -> "Embedding":
+        """The embedding whose `vectors` are those of queries, with each part multiplied by a scale."""
+        projection, shift = self.query_projection * colour, self.query_shift * colour
+        return Embedding(self.words, self.softness, projection, shift, projection, shift, self.meaning * meaning)
 
     def vectors(self, profile: Profile, signatures: Signatures) -> np.ndarray:
         """(images, dimensions) float32. A query may lack its regions or its vector, and that part is then zero."""
-        out = np.zeros((signatures.images, self.dimensions), np.float32)
         if len(signatures.regions):
-            out[:, :DIMENSIONS] = _project(self.features(profile, signatures), self.projection, self.shift)
-        if len(self.meaning) and VECTOR in signatures.extras:
-            units = directions(signatures.extras[VECTOR])
-            out[:, DIMENSIONS:] = np.hstack([_project(units, block[:-1], block[-1]) for block in self.meaning])
-        return out
+            features = features_of(profile, signatures, self.words, self.softness)
+            colour = _project(features, self.projection, self.shift)
+        else:
+            colour = np.zeros((signatures.images, DIMENSIONS), np.float32)
+        if not len(self.meaning):
+            return colour
+        if VECTOR not in signatures.extras:
+            return np.pad(colour, ((0, 0), (0, self.dimensions - DIMENSIONS)))
+        units = directions(signatures.extras[VECTOR])
+        return np.concatenate([colour, *(_project(units, block[:-1], block[-1]) for block in self.meaning)], axis=1)

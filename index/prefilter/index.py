@@ -1,42 +1,41 @@
-"""Picking a query's candidates: from the faiss indexes, or under a filter from the allowed rows' codes."""
+"""Picking a query's candidates: by faiss's fast scan, or from unpacked codes in a small file or under a filter."""
 
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property, partial
 from itertools import accumulate
-from typing import TypeVar
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 import faiss
 import numpy as np
 
 from regionmatch.index.match import Rule
 from regionmatch.index.prefilter.balance import scales_for
-from regionmatch.index.prefilter.codes import NOTHING, Chosen, Codes, Quantiser, nearest
+from regionmatch.index.prefilter.codes import Chosen, Codes, Quantiser, nearest, split, words_of
 from regionmatch.index.prefilter.model import Model, read_index
 from regionmatch.index.store import File, IndexFile, Ranking, Selection, Shard, Snapshot
 
 Loaded = TypeVar("Loaded")
 Scales = tuple[float, float]
 _PLAIN = 1.0, 1.0
+_MOST_UNPACKED = 1 << 17  # Rows of an index file. Unpacking more would keep the first search waiting.
+_MOST_READ = 2_500_000  # Bytes of unpacked codes for a query. Beyond that, the fast scan is quicker.
 
 
 class _OpenModel:
     def __init__(self, file: File, data: np.ndarray, scales: Scales) -> None:
         self.model, self.scales = Model.load(file, data), scales
-        self.embedding = self.model.embedding.scaled(*scales)
-
-    @cached_property
-    def quantiser(self) -> Quantiser:
-        return Quantiser(read_index(self.model.empty, self.scales))
+        self.embedding = self.model.embedding.for_queries(*scales)
+        self.quantiser = Quantiser(read_index(self.model.empty, scales))
 
 
 class _OpenFile:
-    """An index file. Its codes are unpacked for the first search that has a filter.
+    """An index file. Its codes are unpacked for the first search that needs them.
 
     `plain` is the same file without scales, whose lists it shares.
     """
 
     def __init__(self, part: IndexFile, data: np.ndarray, model: _OpenModel, plain: "_OpenFile | None") -> None:
-        part.file.check(data)  # faiss trusts what it loads.
         self.index, self._ids, self._model = read_index(data, model.scales), sum(part.shards.values()), model
         if plain:
             self.index.replace_invlists(plain.index.invlists, False)
@@ -45,6 +44,16 @@ class _OpenFile:
     @cached_property
     def codes(self) -> Codes:
         return self._model.quantiser.unpacked(self.index, self._ids)
+
+
+_OPEN_FILES: WeakValueDictionary[tuple[File, Scales], _OpenFile] = WeakValueDictionary()
+
+
+def _open_file(part: IndexFile, data: np.ndarray, model: _OpenModel, plain: _OpenFile | None) -> _OpenFile:
+    """faiss copies the lists that it loads, so all the snapshots in a process share one copy."""
+    part.file.check(data)  # faiss trusts what it loads.
+    key = part.file, model.scales
+    return _OPEN_FILES.get(key) or _OPEN_FILES.setdefault(key, _OpenFile(part, data, model, plain))
 
 
 def _shared(shards: Sequence[Shard], slot: str, file: File, load: Callable[[], Loaded]) -> Loaded:
@@ -68,33 +77,58 @@ class _Part:
         *firsts, ids = accumulate(part.shards.values(), initial=0)
         first_ids, starts = dict(zip(part.shards, firsts, strict=True)), snapshot.starts.tolist()
         own = {at: shard for at, shard in enumerate(snapshot.shards) if shard.entry.name in first_ids}
-        load = partial(_OpenFile, part, data, model, plain.file if plain else None)
+        load = partial(_open_file, part, data, model, plain.file if plain else None)
         self.file: _OpenFile = _shared([*own.values()], f"index {model.scales}", part.file, load)
         spans = [(*starts[at : at + 2], first_ids[shard.entry.name]) for at, shard in own.items()]
         self.spans = np.array(spans, np.int64).reshape(-1, 3)
-        self._rows, counted = np.full(ids + 1, -1), np.zeros(ids, bool)  # faiss pads its answers with the id −1.
-        for start, stop, first in spans:
-            numbers = slice(first, first + stop - start)
-            self._rows[numbers], counted[numbers] = np.arange(start, stop), snapshot.live[start:stop]
-        self._selector = None if counted.all() else faiss.IDSelectorBitmap(np.packbits(counted, bitorder="little"))
+        self._quantiser, self._ids, self._live = model.quantiser, ids, snapshot.live
 
-    def search(self, vectors: np.ndarray, count: int, probes: int) -> Ranking:
-        index = self.file.index
-        settings = faiss.SearchParametersIVF(nprobe=min(probes, index.nlist), sel=self._selector)
-        distances, ids = index.search(vectors, max(1, min(count, index.ntotal)), params=settings)
-        return Ranking(self._rows[ids], distances)
+    def chosen(self, rows: np.ndarray) -> Chosen:
+        return self._quantiser.chosen(self.file.codes, self.spans, rows)
+
+    @cached_property
+    def _unpacked(self) -> Chosen:
+        return self.chosen(np.flatnonzero(self._live))
+
+    @cached_property
+    def _rows(self) -> tuple[np.ndarray, Any]:
+        """Each id's row, and faiss's selector of the live ones."""
+        rows, counted = np.zeros(self._ids, np.uint32), np.zeros(self._ids, bool)
+        for start, stop, first in self.spans.tolist():
+            numbers = slice(first, first + stop - start)
+            rows[numbers], counted[numbers] = np.arange(start, stop), self._live[start:stop]
+        return rows, None if counted.all() else faiss.IDSelectorBitmap(np.packbits(counted, bitorder="little"))
+
+    def nearest(self, vectors: np.ndarray, queries: np.ndarray, lists: np.ndarray, count: int) -> np.ndarray:
+        """As `codes.nearest`, among the live rows. `queries` are the `vectors`, rounded."""
+        rows, probes, width = self._ids, lists.shape[1], queries.shape[1]
+        if rows <= _MOST_UNPACKED and rows * width * probes <= _MOST_READ * self._quantiser.lists:
+            return nearest(self._unpacked, queries, lists, count)
+        faiss.omp_set_num_threads(1)  # Each thread has its own setting, and OpenMP's threads do not survive a fork.
+        settings = faiss.SearchParametersIVF(nprobe=probes, sel=self._rows[1])
+        estimates, ids = self.file.index.search(vectors, min(count, rows), params=settings)
+        return words_of(estimates, ids, self._rows[0], self._quantiser.step)
+
+
+def _unpadded(rows: np.ndarray, estimates: np.ndarray) -> Ranking:
+    found = Ranking(rows, estimates)
+    return found if rows[-1] >= 0 else found.take(rows >= 0)
 
 
 class Prefilter:
-    """A snapshot's prefilter, open for searching. It never picks a row of a shard that no index file holds yet."""
+    """A snapshot's prefilter, open for searching. It never picks a row of a shard that no index file holds yet.
+
+    `embedding` gives the vectors of queries, and `model.embedding` those of stored images.
+    """
 
     def __init__(self, snapshot: Snapshot, scales: Scales = _PLAIN) -> None:
         assert snapshot.manifest.prefilter
         self.entry = entry = snapshot.manifest.prefilter
-        data, *views = snapshot.derived()
+        data, *views = snapshot.derived()[: 1 + len(entry.parts)]
         load = partial(_OpenModel, entry.model, data, scales)
-        self._model = model = _shared(snapshot.shards, f"model {scales}", entry.model, load)
-        self.embedding, self._images = model.embedding, snapshot.images
+        model = _shared(snapshot.shards, f"model {scales}", entry.model, load)
+        self.model, self.embedding, self._quantiser = model.model, model.embedding, model.quantiser
+        self.lists, self._images = model.quantiser.lists, snapshot.images
         plain: Sequence[_Part | None] = [None] * len(views) if scales == _PLAIN else snapshot.once(Prefilter)._parts
         parts = zip(entry.parts, views, plain, strict=True)
         self._parts: list[_Part] = [_Part(part, view, model, snapshot, same) for part, view, same in parts]
@@ -110,58 +144,49 @@ class Prefilter:
         """The live or allowed rows that no index file holds. A search scores them all."""
         return self._unindexed if allowed is None else allowed.once(self._unindexed_among)
 
-    @cached_property
-    def lists(self) -> int:
-        return int(self._parts[0].file.index.nlist)
-
     def probes_to(self, vector: np.ndarray, others: np.ndarray) -> np.ndarray:
-        """How many lists a search from a vector visits before it has seen each of some other vectors."""
-        centres = self._parts[0].file.index.quantizer
-        homes = centres.search(others, 1)[1][:, 0]
-        return np.argsort(centres.search(vector, self.lists)[1][0])[homes] + 1
+        """How many lists a search from a query's vector visits before it has seen each of some stored vectors."""
+        homes = self._parts[0].file.index.quantizer.search(others, 1)[1][:, 0]
+        return np.argsort(self._quantiser.order(self._quantiser.queries(vector), self.lists)[0])[homes] + 1
 
-    def _chosen(self, rows: np.ndarray) -> list[Chosen]:
-        return [self._model.quantiser.chosen(part.file.codes, part.spans, rows) for part in self._parts]
+    def _chosen(self, rows: np.ndarray) -> tuple[list[Chosen], np.ndarray]:
+        """Each file's codes for some rows, and how many of them each list has in all."""
+        tables = [part.chosen(rows) for part in self._parts]
+        return tables, np.diff(np.sum([table.starts for table in tables], axis=0))
 
-    def _among(self, tables: Sequence[Chosen], vectors: np.ndarray, count: int, seen: float) -> Ranking:
-        """The nearest codes in the nearest lists that hold `seen` of them. The arrays are (vectors, count)."""
-        quantiser = self._model.quantiser
-        queries, lists = quantiser.queries(vectors), None
-        if seen < sum(len(table.rows) for table in tables):
-            starts, lists = np.sum([it.starts for it in tables], axis=0), quantiser.order(queries)
-            lists[:, 1:][(starts[1:] - starts[:-1])[lists[:, :-1]].cumsum(axis=1) >= seen] = -1
-        words = np.sort(np.concatenate([nearest(table, queries, lists, count) for table in tables], axis=1))[:, :count]
-        estimates = (words >> 32).astype(np.float32) * quantiser.step**2
-        return Ranking(np.where(words < NOTHING, words & 0xFFFFFFFF, -1), estimates)
+    def _among(self, allowed: Selection, queries: np.ndarray, count: int, seen: float) -> list[np.ndarray]:
+        """Each file's nearest allowed codes, in the nearest lists that hold `seen` of them."""
+        (tables, sizes), lists = allowed.once(self._chosen), None
+        if seen < len(allowed.rows):
+            lists = self._quantiser.order(queries, self.lists)
+            lists[:, 1:][sizes[lists[:, :-1]].cumsum(axis=1) >= seen] = -1
+        return [nearest(table, queries, lists, count) for table in tables]
 
     def table_of_candidates(self, vectors: np.ndarray, count: int, probes: int, allowed: Selection | None) -> Ranking:
         """(vectors, up to `count`): live or allowed rows with their estimated distances, the nearest first, then −1.
 
         Under a filter, it visits more lists than `probes`, until it has seen as many rows as those would hold.
         """
-        faiss.omp_set_num_threads(1)  # Each thread has its own setting, and OpenMP's threads do not survive a fork.
-        if allowed is not None:
-            seen = max(self._images * probes / self.lists, count)
-            found = [self._among(allowed.once(self._chosen), vectors, count, seen)]
+        queries, count = self._quantiser.queries(vectors), min(count, self._images)
+        if allowed is None:
+            lists = self._quantiser.order(queries, probes)
+            found = [part.nearest(vectors, queries, lists, count) for part in self._parts]
         else:
-            found = [part.search(vectors, count, probes) for part in self._parts]
-        rows, estimates = found[0]
-        if len(found) > 1:
-            rows, estimates = map(np.hstack, zip(*found, strict=True))
-            order = np.argsort(np.where(rows < 0, np.inf, estimates), kind="stable")[:, :count]
-            rows, estimates = np.take_along_axis(rows, order, 1), np.take_along_axis(estimates, order, 1)
-        return Ranking(rows, estimates)
+            found = self._among(allowed, queries, count, max(self._images * probes / self.lists, count))
+        words = found[0] if len(found) == 1 else np.concatenate(found, axis=1)
+        words.sort()
+        return Ranking(*split(words, count, self._quantiser.step))
 
     def candidates_of_many(
         self, vectors: np.ndarray, count: int, probes: int, allowed: Selection | None = None
     ) -> list[Ranking]:
         """Each row of that table, without its padding."""
-        rows, estimates = self.table_of_candidates(vectors, count, probes, allowed)
-        return [it if it.rows[-1] >= 0 else it.take(it.rows >= 0) for it in map(Ranking, rows, estimates)]
+        return list(map(_unpadded, *self.table_of_candidates(vectors, count, probes, allowed)))
 
     def candidates(self, vector: np.ndarray, count: int, probes: int, allowed: Selection | None = None) -> Ranking:
         """`candidates_of_many` for one vector, (1, dimensions)."""
-        return self.candidates_of_many(vector, count, probes, allowed)[0]
+        rows, estimates = self.table_of_candidates(vector, count, probes, allowed)
+        return _unpadded(rows[0], estimates[0])
 
 
 @cache

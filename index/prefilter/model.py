@@ -1,6 +1,7 @@
 """The prefilter's model, and the making of its index files. They come from the shards, so losing one loses nothing."""
 
 import io
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import faiss
@@ -9,10 +10,12 @@ import numpy as np
 from regionmatch.index.prefilter.embedding import DIMENSIONS, Embedding
 from regionmatch.index.prefilter.sampling import topped_up, uncrowded
 from regionmatch.index.prefilter.training import train_embedding
+from regionmatch.index.runtime import across, cores
 from regionmatch.index.store import FEWEST_IMAGES, PREFILTER_REVISION, File, Snapshot
 
-_EMBEDDING_SAMPLE = 16384
-_SAMPLE_PER_LIST, _LEAST_PER_LIST = 40, 20
+_SAMPLE_SHARE, _SAMPLE = 1 / 16, (16384, 65536)  # The embedding is fitted to this share of a store, within this range.
+_SAMPLE_PER_LIST, _LEAST_PER_LIST = 25, 20
+_MANY_LISTS = 2048  # Finding an image's list then takes a fifth as long as embedding it.
 _BATCH = 256
 
 
@@ -41,16 +44,17 @@ class Model(NamedTuple):
     def train(cls, snapshot: Snapshot) -> "Model":
         """Fit a model to a sample without crowds, which would take most of its words and lists for themselves."""
         faiss.omp_set_num_threads(1)
-        lists, random = round(snapshot.images**0.5), np.random.default_rng(0)
-        sample = uncrowded(snapshot, snapshot.rows, max(_EMBEDDING_SAMPLE, lists * _SAMPLE_PER_LIST), random)
+        root, random = round(snapshot.images**0.5), np.random.default_rng(0)
+        lists, fitted = max(root, min(2 * root, _MANY_LISTS)), int(np.clip(_SAMPLE_SHARE * snapshot.images, *_SAMPLE))
+        sample = uncrowded(snapshot, snapshot.rows, max(fitted, lists * _SAMPLE_PER_LIST), random)
         sample = topped_up(sample, snapshot.rows, FEWEST_IMAGES, random)
         lists = min(lists, len(sample) // _LEAST_PER_LIST)
-        embedding = train_embedding(snapshot, sample[:_EMBEDDING_SAMPLE])
+        embedding = train_embedding(snapshot, sample[:fitted])
         index = faiss.index_factory(embedding.dimensions, f"IVF{lists},PQ{embedding.dimensions}x4np")
         index.by_residual = False
         index.cp.min_points_per_centroid = index.pq.cp.min_points_per_centroid = 1
-        index.pq.cp.niter = 8
-        index.train(embed_rows(embedding, snapshot, sample))
+        index.cp.niter, index.pq.cp.niter = 6, 8
+        index.train(embed_rows(embedding, snapshot, sample, cores()))
         return cls(embedding, faiss.serialize_index(index))
 
     def dump(self) -> bytes:
@@ -62,26 +66,35 @@ class Model(NamedTuple):
     def load(cls, file: File, data: np.ndarray) -> "Model":
         file.check(data)
         with np.load(io.BytesIO(data.data)) as arrays:
-            return cls(Embedding(*(arrays[name] for name in Embedding._fields if name in arrays)), arrays["empty"])
+            maps = {name: arrays[name] for name in Embedding._fields if name in arrays}
+            same = {"query_projection": maps["projection"], "query_shift": maps["shift"]}  # Revision 1 had one map.
+            maps["softness"] = float(maps["softness"])
+            return cls(Embedding(**same | maps), arrays["empty"])
 
     def codes(self, snapshot: Snapshot, rows: np.ndarray) -> np.ndarray:
         """(rows, bytes) uint8: each row's list and its 4-bit values."""
         faiss.omp_set_num_threads(1)
         return read_index(self.empty).sa_encode(embed_rows(self.embedding, snapshot, rows))
 
-    def part(self, codes: np.ndarray, rows: np.ndarray) -> bytes:
+    def part(self, codes: Iterable[np.ndarray], rows: np.ndarray) -> bytes:
         """The file of an index of some rows, with their numbers as ids, laid out for faiss's fast scan.
 
+        `codes` gives the bytes of the rows' codes, some rows at a time.
         Fast-scan indexes are never merged: `merge_from` corrupts memory once their lists are long.
         """
         faiss.omp_set_num_threads(1)
         index = faiss.deserialize_index(self.empty)
-        index.add_sa_codes(codes, rows)
+        for data in codes:
+            some = data.reshape(-1, index.sa_code_size())
+            index.add_sa_codes(some, rows[index.ntotal : index.ntotal + len(some)])
         return faiss.serialize_index(faiss.IndexIVFPQFastScan(index)).tobytes()
 
 
-def embed_rows(embedding: Embedding, snapshot: Snapshot, rows: np.ndarray) -> np.ndarray:
+def embed_rows(embedding: Embedding, snapshot: Snapshot, rows: np.ndarray, threads: int = 1) -> np.ndarray:
     """The vectors of one or more stored images."""
-    profile = snapshot.profile
-    batches = (snapshot.signatures(rows[at : at + _BATCH], profile.extras) for at in range(0, len(rows), _BATCH))
-    return np.concatenate([embedding.vectors(profile, batch) for batch in batches])
+
+    def embed(first: int) -> np.ndarray:
+        batch = snapshot.signatures(rows[first : first + _BATCH], snapshot.profile.extras)
+        return embedding.vectors(snapshot.profile, batch)
+
+    return np.concatenate(across(threads, embed, range(0, len(rows), _BATCH)))

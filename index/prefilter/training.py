@@ -1,7 +1,7 @@
 """Fitting the prefilter's embedding to a sample of a store.
 
-k-means gives the words, and PCA a first projection. Gradient descent then bends the projection until, among an image's
-neighbours, squared Euclidean distance follows IRM. That step alone cuts the candidates of a search by two thirds.
+k-means gives the words, and PCA a first projection. Gradient descent then bends it, in one way for stored images and in
+another for queries, until squared Euclidean distance follows IRM among an image's neighbours.
 
 A profile's own vector is shortened by PCA, and scaled so that the two parts together follow the joined distance.
 """
@@ -11,28 +11,32 @@ import numpy as np
 from numpy.linalg import eigh, lstsq, qr
 
 from regionmatch.index.match import REGIONS_ALONE, USUAL, VECTOR, Rule, directions
-from regionmatch.index.prefilter.embedding import DIMENSIONS, WORDS, Embedding, points_of
+from regionmatch.index.prefilter.codes import neighbours_among
+from regionmatch.index.prefilter.embedding import DIMENSIONS, Embedding, features_of, points_of
 from regionmatch.index.runtime import across, cores
 from regionmatch.index.store import Snapshot
 
-_SOFTNESS = 0.5  # Of the median distance from a region to its two nearest words.
-_POOLED_AXES = 160
+_WORDS, _WORDS_SAMPLE = 256, 4096
+_SOFTNESS = 0.8  # Of the median distance from a region to its two nearest words.
+_POOLED_AXES = 128
 _STATISTICS_SPREAD, _PROFILE_SPREAD = 0.5, 0.15  # Of the pooled values' spread, before the descent.
 
-_QUERIES = 3000
-_NEIGHBOURS = 256  # A query is compared with a third of this many.
+_IMAGES_PER_QUERY = 4
+_NEIGHBOURS = 96  # A query is compared with a third of this many.
 _COPY = 0.8  # A neighbour nearer than this share of the median is a near copy, which any projection finds.
-_STEPS, _IMAGES_PER_STEP = 200, 50
-_BATCH = (128, 24)  # Queries, and neighbours of each.
-_RATE = 0.03
+_IMAGES_PER_STEP, _FEWEST_STEPS = 80, 30
+_BATCH = (120, 16)  # Queries, and neighbours of each.
+_RATES = np.array([0.01, 0.002], np.float32)  # For the projection, and for what queries add to it.
+_STRETCH = 1.5  # The fitted squared distances spread this many times as much as those of PCA.
+_PULL = 0.5  # A query's first number is this share of the distance between neighbours.
 
 _MEANING_BLOCKS = 2
 _BALANCE_QUERIES = 500
 
 
 def _words(points: np.ndarray) -> tuple[np.ndarray, float]:
-    points = np.resize(points, (max(len(points), WORDS), points.shape[1]))  # k-means needs a point for each word.
-    kmeans = faiss.Kmeans(points.shape[1], WORDS, niter=8, min_points_per_centroid=1, max_points_per_centroid=48)
+    points = np.resize(points, (max(len(points), _WORDS), points.shape[1]))  # k-means needs a point for each word.
+    kmeans = faiss.Kmeans(points.shape[1], _WORDS, niter=8, min_points_per_centroid=1, max_points_per_centroid=48)
     kmeans.train(points)
     squares = kmeans.index.search(points[:: len(points) // 2048 + 1], 2)[0]
     return np.ascontiguousarray(kmeans.centroids.T), _SOFTNESS * float(np.sqrt(np.median(squares.clip(0)))) or 1.0
@@ -46,13 +50,13 @@ def _principal(centred: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]
 
 def _basis(centred: np.ndarray, statistics: int) -> np.ndarray:
     """(features, fewer): half-whitened PCA of the pooled values, beside the other features at their set spreads."""
-    variances, axes = _principal(centred[:, :WORDS], _POOLED_AXES)
-    others = centred[:, WORDS:].var(axis=0)
+    variances, axes = _principal(centred[:, :_WORDS], _POOLED_AXES)
+    others = centred[:, _WORDS:].var(axis=0)
     basis = np.zeros((centred.shape[1], _POOLED_AXES + len(others)), np.float32)
-    basis[:WORDS, :_POOLED_AXES] = axes * variances**-0.25 / np.sqrt(np.sqrt(variances).sum())
+    basis[:_WORDS, :_POOLED_AXES] = axes * variances**-0.25 / np.sqrt(np.sqrt(variances).sum())
     groups = zip(np.split(others, [statistics]), (_STATISTICS_SPREAD, _PROFILE_SPREAD), strict=True)
     scales = [np.full(len(group), spread / np.sqrt(max(group.sum(), 1e-9))) for group, spread in groups]
-    basis[WORDS:, _POOLED_AXES:] = np.diag(np.concatenate(scales))
+    basis[_WORDS:, _POOLED_AXES:] = np.diag(np.concatenate(scales))
     return basis
 
 
@@ -60,17 +64,21 @@ def _examples(
     snapshot: Snapshot, rows: np.ndarray, vectors: np.ndarray, count: int, rule: Rule
 ) -> tuple[np.ndarray, np.ndarray]:
     """For the first `count` of some rows: the places of neighbours among them, and the exact distances to those."""
+    rounded = np.rint(vectors * (127 / (np.abs(vectors).max() or 1))).astype(np.int8)
 
     def some(queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        faiss.omp_set_num_threads(1)
-        near = faiss.knn(vectors[queries], vectors, min(_NEIGHBOURS, len(rows) // 6))[1][:, 1::3]
+        near = neighbours_among(rounded, queries, _NEIGHBOURS)[:, 1::3]
         signatures = snapshot.signatures(rows[queries], snapshot.profile.extras)
+        if matcher := snapshot.profile.matcher(rule):
+            asking, unpruned = np.arange(len(near)), np.empty((len(near), 0), np.float32)
+            spans = (asking[:, None] + [0, 1]) * near.shape[1]
+            return near, matcher(signatures, asking, snapshot.signatures(rows[near.ravel()]), spans, unpruned)
         scorers = (snapshot.profile.scorer(signatures.only(at), rule) for at in range(len(queries)))
         return near, np.array(
             [it.distances(snapshot.signatures(of, it.extras)) for it, of in zip(scorers, rows[near], strict=True)]
         )
 
-    near, distances = zip(*across(cores(), some, np.array_split(np.arange(count), 8)), strict=True)
+    near, distances = zip(*across(cores(), some, np.array_split(np.arange(count), -(-count // 512))), strict=True)
     return np.concatenate(near), np.concatenate(distances)
 
 
@@ -85,27 +93,33 @@ def _centred(values: np.ndarray, counted: np.ndarray) -> np.ndarray:
     )
 
 
-def _descend(points: np.ndarray, start: np.ndarray, near: np.ndarray, distances: np.ndarray, steps: int) -> np.ndarray:
-    """Adam on Σ (‖(x − q) · projection‖² − IRM(q, x) − the query's own offset)², with IRM in the first term's units."""
-    counted = _counted(distances)
-    vectors = points @ start
-    first = _centred(np.square(vectors[near[:256]] - vectors[: len(near[:256]), None]).sum(axis=2), counted[:256])
-    targets = distances * np.float32(first.std() / max(_centred(distances, counted).std(), 1e-12))
-    projection, mean, square = start.copy(), np.zeros_like(start), np.zeros_like(start)
-    random = np.random.default_rng(0)
+def _descend(
+    points: np.ndarray, start: np.ndarray, near: np.ndarray, distances: np.ndarray, steps: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The stored images' projection P, the queries' projection Q, and the queries' shift s.
+
+    Adam minimises Σ (‖x·P − q·Q − s‖² − IRM(q, x) − the query's own offset)², with IRM in the first term's units. The
+    first number is the same for every query, so a stored image's first number adds to its distance from all of them.
+    """
+    counted, vectors, random = _counted(distances), points @ start, np.random.default_rng(0)
+    squares = np.square(vectors[near[:256]] - vectors[: len(near[:256]), None]).sum(axis=2)
+    scale = _STRETCH * _centred(squares, counted[:256]).std() / max(_centred(distances, counted).std(), 1e-12)
+    targets, varies = distances * np.float32(scale), (np.arange(DIMENSIONS) > 0).astype(np.float32)
+    shift = (varies - 1) * np.float32(_PULL * np.sqrt(np.median(squares)))
+    maps = np.stack([start * varies, np.zeros_like(start)])  # P, and Q − P. PCA's weakest axis makes room.
+    mean, square = np.zeros_like(maps), np.zeros_like(maps)
     for step in range(1, steps + 1):
         queries = random.choice(len(near), _BATCH[0], replace=False)
         chosen = np.ix_(queries, random.choice(near.shape[1], _BATCH[1], replace=False))
-        apart = (points[near[chosen]] - points[queries, None]).reshape(-1, len(start))
-        projected = apart @ projection
-        errors = _centred(
-            np.einsum("ij,ij->i", projected, projected).reshape(_BATCH) - targets[chosen], counted[chosen]
-        )
-        gradient = apart.T @ (errors.reshape(-1, 1) * projected)
-        mean, square = 0.9 * mean + 0.1 * gradient, 0.99 * square + 0.01 * gradient**2
-        rate = _RATE * (1 - (step - 1) / steps) / (1 - 0.9**step)
-        projection -= rate * mean / (np.sqrt(square / (1 - 0.99**step)) + 1e-12)
-    return projection
+        asking, stored = points[queries], points[near[chosen].ravel()]
+        apart = (stored @ maps[0]).reshape(*_BATCH, -1) - (asking @ maps.sum(axis=0) * varies + shift)[:, None]
+        apart *= _centred(np.einsum("ijk,ijk->ij", apart, apart) - targets[chosen], counted[chosen])[..., None]
+        by_queries = asking.T @ apart.sum(axis=1) * -varies
+        gradient = np.stack([stored.T @ apart.reshape(len(stored), -1) + by_queries, by_queries])
+        mean, square = 0.9 * mean + 0.1 * gradient, 0.9 * square + 0.1 * gradient**2
+        rates = _RATES[:, None, None] * ((1 - (step - 1) / steps) / (1 - 0.9**step) ** 0.5)
+        maps -= rates * mean / (np.sqrt(square) + 1e-12)
+    return maps[0], maps.sum(axis=0) * varies, shift
 
 
 def _meaning(units: np.ndarray) -> np.ndarray:
@@ -116,33 +130,42 @@ def _meaning(units: np.ndarray) -> np.ndarray:
     return np.vstack([matrix, -centre @ matrix]).astype(np.float32)
 
 
-def _balance(snapshot: Snapshot, rows: np.ndarray, colour: np.ndarray, meaning: np.ndarray) -> float:
-    """The scale of the meaning part at which squared distances best follow the usual distance among neighbours."""
+def _balance(snapshot: Snapshot, rows: np.ndarray, colour: np.ndarray, asked: np.ndarray, meaning: np.ndarray) -> float:
+    """The scale of the meaning part at which squared distances best follow the usual distance among neighbours.
+
+    `colour` has the rows' colour parts, and `asked` those that they have as queries.
+    """
     even = np.sqrt(max(colour.var(axis=0).sum(), 1e-9) / max(meaning.var(axis=0).sum(), 1e-9))
     both = np.hstack([colour, meaning * np.float32(even)])
     near, distances = _examples(snapshot, rows, both, min(_BALANCE_QUERIES, len(rows) // 2), USUAL)
     counted = _counted(distances)
-    squares = np.split(np.square(both[near] - both[: len(near), None]), [DIMENSIONS], axis=2)
+    queries = np.hstack([asked, both[:, DIMENSIONS:]])[: len(near), None]
+    squares = np.split(np.square(both[near] - queries), [DIMENSIONS], axis=2)
     terms = np.column_stack([_centred(part.sum(axis=2), counted).ravel() for part in squares])
     slopes = lstsq(terms, _centred(distances, counted).ravel())[0].clip(1e-9)
     return float(even * np.sqrt(np.clip(slopes[1] / slopes[0], 1e-2, 1e2)))
 
 
 def train_embedding(snapshot: Snapshot, rows: np.ndarray) -> Embedding:
-    """Fit an embedding to some hundreds of rows or more, in random order. A small sample is given fewer steps."""
-    signatures = snapshot.signatures(rows, snapshot.profile.extras)
-    embedding = Embedding(*_words(points_of(snapshot.profile, signatures)), np.empty(0), np.empty(0))
-    features = embedding.features(snapshot.profile, signatures)
+    """Fit an embedding to some hundreds of rows or more, in random order. A larger sample is given more steps."""
+    profile = snapshot.profile
+    words, softness = _words(points_of(profile, snapshot.signatures(rows[:_WORDS_SAMPLE])))
+
+    def features_for(some: np.ndarray) -> np.ndarray:
+        return features_of(profile, snapshot.signatures(some, profile.extras), words, softness)
+
+    features = np.concatenate(across(cores(), features_for, np.array_split(rows, -(-len(rows) // 1024))))
     centre = features.mean(axis=0)
     features -= centre
-    basis = _basis(features, 2 * len(embedding.words))
+    basis = _basis(features, 2 * len(words))
     points = features @ basis
     start = np.ascontiguousarray(_principal(points, DIMENSIONS)[1], np.float32)
-    examples = _examples(snapshot, rows, points @ start, min(_QUERIES, len(rows) // 2), REGIONS_ALONE)
-    projection = basis @ _descend(points, start, *examples, min(_STEPS, len(rows) // _IMAGES_PER_STEP))
-    embedding = embedding._replace(projection=projection, shift=-centre @ projection)
-    if snapshot.profile.colour_weight is None:
+    examples = _examples(snapshot, rows, points @ start, len(rows) // _IMAGES_PER_QUERY, REGIONS_ALONE)
+    stored, asked, shift = _descend(points, start, *examples, max(_FEWEST_STEPS, len(rows) // _IMAGES_PER_STEP))
+    maps = basis @ stored, -centre @ basis @ stored, basis @ asked, shift - centre @ basis @ asked
+    embedding = Embedding(words, softness, *maps)
+    if profile.colour_weight is None:
         return embedding
-    meaning = _meaning(units := directions(signatures.extras[VECTOR]))
-    meaning *= _balance(snapshot, rows, features @ projection, units @ meaning[:-1])
+    meaning = _meaning(units := directions(snapshot.column(VECTOR, rows)))
+    meaning *= _balance(snapshot, rows, points @ stored, points @ asked + shift, units @ meaning[:-1])
     return embedding._replace(meaning=np.stack(np.hsplit(meaning, meaning.shape[1] // DIMENSIONS)))

@@ -45,7 +45,7 @@ def _offered(prefilter: Prefilter, vector: np.ndarray, reach: int) -> tuple[np.n
     """At least `reach` candidates from every list, and more while they end in a crowd; and their places."""
     while True:
         rows, estimates = prefilter.candidates(vector, min(reach, MOST_CANDIDATES), prefilter.lists)
-        counted = ~stalled(estimates, np.arange(len(rows)))
+        counted = ~stalled(estimates)
         if counted[-1] or len(rows) < reach:
             return rows, np.cumsum(counted) - 1
         reach *= 4
@@ -60,7 +60,7 @@ def true_neighbours(
     holds stands for n, and is listed that often. Near copies are left out: they would make any prefilter look perfect.
     """
     offered, places = _offered(prefilter_under(snapshot, rule), vector, reach)
-    rows = np.append(offered, np.setdiff1d(sample, offered, assume_unique=True))
+    rows = np.append(offered, sample[~np.isin(sample, offered, assume_unique=True)]) if len(sample) else offered
     places = np.append(places, np.full(len(rows) - len(offered), np.inf))
     rows, places = rows[rows != row], places[rows != row]
     scorer = snapshot.profile.scorer(snapshot.signature(row), rule)

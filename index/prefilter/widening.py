@@ -2,49 +2,70 @@
 
 import numpy as np
 
+from regionmatch.index.runtime import inline, kernel
+
 TOP = 10
 """Recall is that of this many nearest images."""
 
-_STALL = 0.02  # Among ordinary images, the last third of the candidates takes up 0.07 to 0.2 of the estimates' rise.
-_FIRST_STALL = 100
-_LEAST_RISE = 0.15  # Of the last estimate. Among ordinary images, the rise from the tenth is 0.3 of it or more.
-_LATEST, _LATEST_MEAN = 2 / 3, 1 / 4  # Of the candidates.
-_EARLY_MEAN = 1 / 7
-
 WATCHED = 2 * TOP
-"""`come_early` looks at the places of this many nearest candidates."""
+"""A search looks at the places of this many nearest candidates."""
+
+FEWEST_SCORED = 100
+"""The places of fewer candidates say too little."""
+
+_STALL = 0.02  # Among ordinary images, the last third of the candidates takes up 0.07 to 0.2 of the estimates' rise.
+_LEAST_RISE = 0.08  # Of the last estimate. Among ordinary images, the rise from the tenth is twice that or more.
+_TIMES_LAST, _TIMES_MEAN, _TIMES_CROWD = 1.25, 7.0, 3.0
 
 
-def stalled(estimates: np.ndarray, places: np.ndarray | int) -> np.ndarray:
-    """Whether the prefilter's ascending estimates have stopped rising at some places, as they do inside a crowd."""
-    here = estimates[places]
-    return (here - estimates[places * 2 // 3] <= _STALL * (here - estimates[TOP])) & (places >= _FIRST_STALL)
+@inline
+def _stalls(estimates: np.ndarray, place: int) -> bool:
+    here = estimates[place]
+    return place >= FEWEST_SCORED - 1 and here - estimates[place * 2 // 3] <= _STALL * (here - estimates[TOP])
 
 
-def is_crowded(estimates: np.ndarray) -> np.ndarray:
-    """Along the last axis: whether the prefilter can hardly tell its candidates apart, or they end in a crowd."""
-    estimates = estimates.T
-    return (estimates[-1] - estimates[TOP] <= _LEAST_RISE * estimates[-1]) | stalled(estimates, len(estimates) - 1)
+@kernel
+def stalled(estimates: np.ndarray) -> np.ndarray:
+    """For each of the prefilter's ascending estimates: whether they have stopped rising there, as inside a crowd."""
+    out = np.empty(len(estimates), np.bool_)
+    for place in range(len(out)):
+        out[place] = _stalls(estimates, place)
+    return out
 
 
-def is_enough(estimates: np.ndarray, distances: np.ndarray) -> bool:
-    """Whether the nearest images are unlikely to lie beyond some candidates, which are in the prefilter's order.
+@kernel
+def is_crowded(estimates: np.ndarray, count: int) -> bool:
+    """Whether the prefilter can hardly tell its first `count` candidates apart, or they end in a crowd."""
+    last = estimates[count - 1]
+    return last - estimates[TOP] <= _LEAST_RISE * last or _stalls(estimates, count - 1)
 
-    They may if the nearest candidates come late, for then the order suits this query badly. They may also if the
-    prefilter can hardly tell the candidates apart, or if they end in a crowd, which hides what is behind it.
+
+@kernel
+def wanted(estimates: np.ndarray, distances: np.ndarray, watched: int) -> int:
+    """How many candidates a query needs, judging by the exact `distances` to its first ones.
+
+    The later the `watched` nearest come, the worse the prefilter's order suits the query. A crowd hides what is behind
+    it, so candidates that end in one are never enough.
     """
-    places = np.flatnonzero(distances <= np.partition(distances, TOP - 1)[TOP - 1])[:TOP].tolist()
-    late = places[-1] >= _LATEST * len(distances) or sum(places) >= _LATEST_MEAN * TOP * len(distances)
-    return not (late or is_crowded(estimates))
+    least = np.full(watched, np.float32(np.inf))
+    for distance in distances:
+        if distance < least[watched - 1]:
+            at = watched - 1
+            while at and least[at - 1] > distance:
+                least[at], at = least[at - 1], at - 1
+            least[at] = distance
+    count = total = last = 0
+    for place in range(len(distances)):
+        if distances[place] <= least[watched - 1]:
+            count, total, last = count + 1, total + place + 1, place + 1
+    crowd = _TIMES_CROWD * len(distances) if is_crowded(estimates, len(distances)) else 0.0
+    return int(max(_TIMES_LAST * last, _TIMES_MEAN * total / count, crowd))
 
 
-def come_early(distances: np.ndarray, watched: int = WATCHED) -> np.ndarray:
-    """A stricter test that the nearest candidates do not come late, along the last axis.
-
-    It holds for any number of candidates, and for a filter that allows only images unlike the query. The prefilter
-    orders those less well than the near ones that it was calibrated on.
-    """
-    count = distances.shape[-1]
-    near = distances <= np.partition(distances, watched - 1)[..., watched - 1 : watched]
-    total = near.sum(axis=-1)
-    return ~near[..., int(_LATEST * count) :].any(axis=-1) & (near @ np.arange(count) <= _EARLY_MEAN * count * total)
+@kernel
+def are_enough(estimates: np.ndarray, distances: np.ndarray, watched: int) -> np.ndarray:
+    """For each row of both tables: whether that query needs no more candidates than it has `distances` for."""
+    out = np.empty(len(distances), np.bool_)
+    for query in range(len(out)):
+        out[query] = wanted(estimates[query], distances[query], watched) <= distances.shape[1]
+    return out

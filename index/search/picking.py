@@ -9,7 +9,7 @@ from regionmatch.index.errors import Keyword, UsageError
 from regionmatch.index.match import Signatures
 from regionmatch.index.prefilter import reach_under
 from regionmatch.index.query import Query, Terms
-from regionmatch.index.store import PREFILTER_REVISION, Ranking
+from regionmatch.index.store import READABLE_REVISIONS, Ranking
 
 if TYPE_CHECKING:
     from regionmatch.index.prefilter import Prefilter
@@ -30,7 +30,7 @@ def _why_not(terms: Terms, prefiltered: bool) -> str:
     entry = terms.snapshot.manifest.prefilter
     if entry is None:
         return "the store is too small to have a prefilter"
-    if entry.revision != PREFILTER_REVISION:
+    if entry.revision not in READABLE_REVISIONS:
         return "another release made the store's prefilter, and the next `index` makes it again"
     return "" if prefiltered else "the prefilter serves only whole images, under the default distance and weights"
 

@@ -9,13 +9,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from regionmatch.index.prefilter import TOP, WATCHED, come_early, is_crowded, is_enough
+from regionmatch.index.prefilter import FEWEST_SCORED, TOP, WATCHED, wanted
 from regionmatch.index.query import Query, Terms
 from regionmatch.index.search.picking import candidates, candidates_of_many, unindexed
 from regionmatch.index.store import Ranking, nearest, scan
 
 _DEEPER, _WIDER = 10, 5  # Each round makes the list so many times as long, from so many times the candidates.
-_FEWEST_CANDIDATES = 10 * TOP
+_FIRST_SHARE = 0.4  # The search for the first ten hits begins with this share of the candidates.
+_SPARE = 1.25  # A further step scores this many times what seems to be needed, so that it is usually the last.
+_AGAIN = 3  # When the candidates run out, the prefilter is asked for so many times as many.
 
 
 def dynamic_threshold(distances: np.ndarray) -> float:
@@ -23,14 +25,8 @@ def dynamic_threshold(distances: np.ndarray) -> float:
     return (float(distances.min()) + float(distances.max())) / 2
 
 
-def _others(query: Query, scored: Ranking) -> np.ndarray:
-    """Some rows' distances, with infinity for the query's own."""
-    return np.where(scored.rows == query.row, np.inf, scored.distances) if query.row >= 0 else scored.distances
-
-
 def _scored(terms: Terms, query: Query, rows: np.ndarray, k: int, threads: int, earlier: Ranking | None) -> Ranking:
     """Some rows with their distances, which are exact for the k nearest. Those in `earlier` are not scored again."""
-    k += query.row >= 0
     if earlier is not None:
         order = np.argsort(earlier.rows)
         places = order[np.searchsorted(earlier.rows, rows, sorter=order).clip(max=len(order) - 1)]
@@ -42,19 +38,12 @@ def _scored(terms: Terms, query: Query, rows: np.ndarray, k: int, threads: int, 
     return Ranking(rows, scan(terms.snapshot, query.scorer, rows, k, threads))
 
 
-def _with_unindexed(terms: Terms, query: Query, scored: Ranking, k: int, threads: int) -> Ranking:
-    if not len(rows := unindexed(terms)):
+def _extended(terms: Terms, query: Query, scored: Ranking, rows: np.ndarray, k: int, threads: int) -> Ranking:
+    """Some scored rows, and then others."""
+    if not len(rows):
         return scored
-    known = np.sort(scored.distances)[: k + 1]
-    distances = scan(terms.snapshot, query.scorer, rows, k + 1, threads, known)
-    return Ranking(np.append(scored.rows, rows), np.append(scored.distances, distances))
-
-
-def _suffice(terms: Terms, estimates: np.ndarray, distances: np.ndarray) -> bool:
-    """Whether the nearest images are unlikely to lie beyond some candidates."""
-    if terms.allowed is None:
-        return is_enough(estimates, distances)
-    return len(distances) == len(terms.rows) or bool(come_early(distances) and not is_crowded(estimates))
+    distances = scan(terms.snapshot, query.scorer, rows, k, threads, np.sort(scored.distances)[:k])
+    return Ranking(np.concatenate([scored.rows, rows]), np.concatenate([scored.distances, distances]))
 
 
 def _rounds(
@@ -62,24 +51,29 @@ def _rounds(
 ) -> Iterator[tuple[Ranking, int]]:
     """Each round's scored rows, in no order, and the list's length after it, up to k. The first lists `head` hits.
 
-    A distance beyond that many hits may be infinite. Candidates that are not enough make no round. Once the prefilter
-    would save nothing, one scan gives the rest of the list. `first` has the first candidates, if they are known.
+    A distance beyond that many hits may be infinite. A round scores candidates in steps, until it has as many as it
+    `wanted`. Once the prefilter would save nothing, one scan gives the rest of the list. `first` has the first
+    candidates, if they are known.
     """
-    length, wider, scored, filtered = head, 1 if head == TOP else _WIDER, None, terms.allowed is not None
+    length, wider, scored, step, own = head, 1 if head == TOP else _WIDER, None, 0, query.row >= 0
     while (found := first or candidates(terms, query, wider)) is not None:
-        first, count, exact = None, len(found.rows), max(min(k, length), WATCHED if filtered else TOP)
-        # A narrow filter needs fewer candidates than the whole store, so the first ten hits are sought in half.
-        for tried in (count // 2, count) if filtered and length == TOP else (count,):
-            if tried > max(length, _FEWEST_CANDIDATES):
-                scored = _scored(terms, query, found.rows[:tried], exact, threads, scored)
-                if _suffice(terms, found.distances[:tried], _others(query, scored)):
-                    yield _with_unindexed(terms, query, scored, exact, threads), min(k, length)
-                    if k <= length:
-                        return
-                    length, scored = length * _DEEPER, None
+        first, count, exact = None, len(found.rows), max(min(k, length) + own, WATCHED)
+        step = max(step, FEWEST_SCORED, int(count * _FIRST_SHARE)) if length == TOP else count
+        if count > max(length + own, FEWEST_SCORED):
+            scored = _scored(terms, query, found.rows[:step], exact, threads, scored)
+            while (tried := len(scored.rows)) < (needed := wanted(found.distances, scored.distances, WATCHED)):
+                step = int(needed * _SPARE)
+                if tried == count:
                     break
-        wider *= _WIDER
-    yield _scored(terms, query, terms.rows, k, threads, None), k
+                scored = _extended(terms, query, scored, found.rows[tried:step], exact, threads)
+            if tried >= min(needed, len(terms.rows)):
+                yield _extended(terms, query, scored, unindexed(terms), exact, threads), min(k, length)
+                if k <= length:
+                    return
+                length, wider, scored = length * _DEEPER, wider * _WIDER, None
+                continue
+        wider *= _AGAIN
+    yield _scored(terms, query, terms.rows, k + own, threads, None), k
 
 
 def rerank(terms: Terms, query: Query) -> Ranking:

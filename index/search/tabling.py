@@ -8,7 +8,7 @@ nearest go on to more. The few that are still not sure are searched for one by o
 import numpy as np
 
 from regionmatch.index.match.distances import Matcher
-from regionmatch.index.prefilter import TOP, come_early, is_crowded
+from regionmatch.index.prefilter import FEWEST_SCORED, TOP, are_enough
 from regionmatch.index.query import Terms, stored_queries
 from regionmatch.index.search.picking import reach_of
 from regionmatch.index.search.ranking import rank, rank_many
@@ -87,14 +87,14 @@ class _Batch:
         distances, best = np.empty((len(asking), 0), np.float32), self._unbounded(watched)
         going = np.ones(len(asking), bool)
         for tried in (np.arange(1, steps + 1) * rows.shape[1] // steps).tolist():
-            if tried < max(watched, 10 * TOP):
+            if tried < max(watched, FEWEST_SCORED):
                 continue
             going &= rows[:, tried - 1] >= 0
             asking, rows, estimates, distances = asking[going], rows[going], estimates[going], distances[going]
             if not len(asking):
                 return
             distances = np.hstack([distances, self._distances(asking, rows[:, distances.shape[1] : tried], best)])
-            sure = (come_early(distances, watched) & ~is_crowded(estimates[:, :tried])) | (tried == len(terms.rows))
+            sure = are_enough(estimates, distances, watched) | (tried == len(terms.rows))
             if sure.any():
                 self._finish(
                     asking[sure], rows[sure, :tried], distances[sure], best, prefilter.unindexed(terms.allowed)

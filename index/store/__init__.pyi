@@ -10,6 +10,7 @@ from .columns import (
 from .derived import (
     FEWEST_IMAGES as FEWEST_IMAGES,
     PREFILTER_REVISION as PREFILTER_REVISION,
+    READABLE_REVISIONS as READABLE_REVISIONS,
     IndexFile as IndexFile,
     PrefilterEntry as PrefilterEntry,
 )

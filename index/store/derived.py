@@ -5,8 +5,11 @@ from typing import Any, NamedTuple
 
 from regionmatch.index.store.checksums import File
 
-PREFILTER_REVISION = 1
+PREFILTER_REVISION = 2
 """Raise it when the prefilter's files change their layout or meaning. They are derived, so `FORMAT` can stay."""
+
+READABLE_REVISIONS = 1, PREFILTER_REVISION
+"""Searches can use these. Revision 1 embeds queries as it does stored images."""
 
 FEWEST_IMAGES = 500
 """A smaller store has no prefilter."""
@@ -25,9 +28,9 @@ class PrefilterEntry:
 
     trained_on: the store's size when the model was trained.
     added:      how many images have come since. Whatever adds images must raise it.
-    candidates, probes: how many images a search scores, and how many lists it visits, at that size.
+    candidates, probes: how many images a search asks for, and how many lists it visits, at that size.
     recall:     the share of the true ten nearest that searches found in the last check.
-    revision:   that of the files' layout. A release that has another searches by scanning, and trains again.
+    revision:   that of the files' layout. A release that has another trains again, and may scan until then.
     calibrated_at, checked_at: `changes` at the last calibration and the last check. Format 1 had no checks.
     widened:    the share of searches that needed more than `candidates`, just after the training.
     """

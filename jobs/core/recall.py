@@ -90,8 +90,12 @@ def _checked(job: Job, draft: Manifest, entry: PrefilterEntry, added: int) -> tu
     return replace(entry, recall=round(float(check.recall), 4), checked_at=changes), check
 
 
+def _more(count: int) -> int:
+    return count + count // 2 + 1
+
+
 def tuned(job: Job, draft: Manifest, entry: PrefilterEntry, added: int) -> PrefilterEntry:
-    """A newly trained entry, calibrated and checked. While it falls short, it takes twice the candidates and lists.
+    """A newly trained entry, calibrated and checked. While it falls short, its candidates and lists grow by half.
 
     That ends at the latest with so many that searches scan. `added` counts the images that prompted the training.
     """
@@ -100,7 +104,7 @@ def tuned(job: Job, draft: Manifest, entry: PrefilterEntry, added: int) -> Prefi
         entry, check = _checked(job, draft, entry, added)
         if check.worst_recall >= TARGET:
             return replace(entry, widened=round(float(check.widened), 2))
-        entry = replace(entry, candidates=2 * entry.candidates, probes=2 * entry.probes, checked_at=None)
+        entry = replace(entry, candidates=_more(entry.candidates), probes=_more(entry.probes), checked_at=None)
 
 
 def kept_up(job: Job, draft: Manifest, entry: PrefilterEntry) -> PrefilterEntry | None:

@@ -36,7 +36,7 @@ def test_unpacked_codes_are_the_vectors_that_faiss_decodes(tmp_path_factory):
     model = Model.load(snapshot.manifest.prefilter.model, snapshot.derived()[0])
     codes, empty, ids = model.codes(snapshot, snapshot.rows), read_index(model.empty), snapshot.rows * 2
     quantiser = Quantiser(empty)
-    unpacked = quantiser.unpacked(read_index(model.part(codes, ids)), ids[-1] + 1)
+    unpacked = quantiser.unpacked(read_index(model.part([codes], ids)), ids[-1] + 1)
     vectors = unpacked.values[unpacked.places[ids]] * quantiser.step
     assert np.abs(vectors - empty.sa_decode(codes)).max() <= 0.51 * quantiser.step
     assert np.array_equal(unpacked.lists[ids], codes[:, 0])

@@ -58,8 +58,7 @@ def test_recall_holds_for_pictures_that_follow_a_crowd_and_once_it_is_forgotten(
     first = add(store := tmp_path / "store", crowd, range(1200))
     add(store, smooth, range(590))
     assert_recall_holds(store, smooth, crowd)
-    if crowd is placeholder:  # Near-blank pictures can raise every search's candidates, as docs/prefilter.md says.
-        assert rm.status(store).prefilter["candidates"] < 590
+    assert rm.status(store).prefilter["candidates"] < 590
     rm.forget(first, store, **QUIET)
     rm.compact(store, grace_days=0, **QUIET)
     assert_recall_holds(store, smooth)

@@ -151,7 +151,7 @@ def test_a_part_with_long_lists_holds_every_row(collection):
     snapshot = collection.snapshot
     model = Model.load(snapshot.manifest.prefilter.model, snapshot.derived()[0])
     codes = np.repeat(model.codes(snapshot, snapshot.rows[:3]), 4096, axis=0)
-    index = read_index(model.part(codes, np.arange(len(codes))))
+    index = read_index(model.part(np.split(codes, [5000]), np.arange(len(codes))))
     found = index.search(embed_rows(model.embedding, snapshot, snapshot.rows[:3]), 4096)[1]
     assert np.array_equal(np.sort(found).ravel(), np.arange(len(codes)))
 
@@ -162,7 +162,7 @@ def test_a_query_that_the_prefilter_suits_badly_gets_more_candidates_whatever_k_
     terms = Terms(collection.snapshot, prefilter=True)
     query = image_query(terms, path)
     usual = len(ranking.rerank(terms, query).rows)
-    assert usual == prefilter.entry.candidates + 1
+    assert usual <= prefilter.entry.candidates + 1
 
     order = prefilter.candidates(prefilter.embedding.vectors(terms.profile, query.signature), 1203, prefilter.lists)
     late = order._replace(rows=np.roll(order.rows, usual - 3))
@@ -171,18 +171,11 @@ def test_a_query_that_the_prefilter_suits_badly_gets_more_candidates_whatever_k_
         assert collection.search(path, k=k, prefilter=True) == exact[:k]
 
 
-def test_calibration_takes_the_cheapest_setting_that_holds_the_recall():
-    def needed(lists):
-        return np.array([[50, 3, lists]] * 990 + [[900, 3, lists]] * 4 + [[20, 8, lists]] * 3 + [[20, 900, lists]] * 3)[
-            :, None
-        ]
-
-    assert choose([needed(1000)], 10**6) == (900, 8)
-    assert choose([needed(1000)], 10**4) == (300, 900)
-    assert choose([needed(1000), np.array([[[700, 2, 1000]]] * 3)], 10**4) == (
-        700,
-        900,
-    )  # A small group counts in full.
+def test_calibration_takes_the_least_setting_that_holds_the_recall():
+    needed = np.array([[50, 3]] * 980 + [[900, 3]] * 12 + [[5000, 8]] * 7 + [[20, 900]])[:, None]
+    assert choose([needed], 10**6) == (900, 8)
+    assert choose([needed, np.array([[[1700, 2]]] * 3)], 10**6) == (1700, 8)  # A small group counts in full.
+    assert choose([np.vstack([needed, np.zeros((9000, 1, 2), int)])], 10**6) == (900, 8)  # Those beside a crowd do not.
 
 
 def test_calibration_leaves_out_near_copies_however_many_there_are():
