@@ -1,4 +1,7 @@
-"""A grid over Lab, fine among the dull colours and coarse among the vivid ones. A name's range is a table over it."""
+"""A grid over Lab, fine among the dull colours and coarse among the vivid ones. A name's range is a table over it.
+
+Cells are numbered block by block. A *block* has two cells along each axis.
+"""
 
 import functools
 
@@ -9,6 +12,8 @@ from regionmatch.index.runtime import kernel
 f32 = np.float32
 
 SIDE = 39  # Odd, so that grey lies in the middle of a cell. A cell's number fits in 16 bits.
+_HALF = SIDE // 2 + 1
+BLOCK, BLOCKS = 8, _HALF**3
 _REACH = np.array([50 / 30, 3.6, 3.6], np.float32)  # How far sRGB's tones lie from middle grey, along each axis.
 
 
@@ -35,14 +40,31 @@ def cells_of(tones: np.ndarray) -> np.ndarray:
     cells = np.zeros(tones.shape[1], np.uint16)
     for axis in range(3):
         values, scale = tones[axis], f32(SIDE // 2) / _REACH[axis]
+        by_block, by_cell = np.int32(BLOCK * _HALF ** (2 - axis)), np.int32(4 >> axis)
         for at in range(len(cells)):
-            step = min(max(values[at] * scale + f32(SIDE / 2), f32(0)), f32(SIDE - 1))
-            cells[at] = np.int32(cells[at]) * np.int32(SIDE) + np.int32(step)
+            step = np.int32(min(max(values[at] * scale + f32(SIDE / 2), f32(0)), f32(SIDE - 1)))
+            cells[at] += (step >> 1) * by_block + (step & 1) * by_cell
     return cells
 
 
 @functools.cache
 def cell_tones() -> np.ndarray:
     """float32 (4, cells): the tone in the middle of each cell."""
-    light, a, b = (np.indices((SIDE,) * 3, np.float32).reshape(3, -1) / (SIDE // 2) - 1) * _REACH[:, None]
+    steps = 2 * np.indices((_HALF,) * 3, np.float32).reshape(3, -1, 1) + np.indices((2,) * 3, np.float32).reshape(
+        3, 1, -1
+    )
+    light, a, b = (steps.reshape(3, -1).clip(max=SIDE - 1) / (SIDE // 2) - 1) * _REACH[:, None]
     return np.stack([light, a, b, np.sqrt(a * a + b * b)])
+
+
+def block_limits(blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """float32 (3, blocks) twice: the least and the greatest L, a and b of any colour in each of some blocks."""
+    steps, reach = 2.0 * np.array(np.unravel_index(blocks, (_HALF,) * 3)), _REACH[:, None] / (SIDE // 2)
+    low = np.where(steps > 0, (steps - SIDE / 2 - 0.001) * reach, -1e3)  # The outermost cells have no end.
+    high = np.where(steps < SIDE - 1, (steps - SIDE / 2 + 2.001) * reach, 1e3)
+    tones = np.array([low[1:], high[1:], np.clip(0, low[1:], high[1:])])
+    pairs = np.array(np.broadcast_arrays(tones[:, None, 0], tones[None, :, 1])).reshape(2, 9, -1)
+    square = (pairs**2).sum(axis=0)  # That is C²/9(C + 4), for the chroma C.
+    hues = pairs * 3 * np.sqrt(4.5 * square + np.sqrt(20.25 * square**2 + 36 * square) + 4)
+    least, greatest = np.vstack([30 * low[0] + 50, hues.min(axis=1)]), np.vstack([30 * high[0] + 50, hues.max(axis=1)])
+    return least.astype(np.float32), greatest.astype(np.float32)

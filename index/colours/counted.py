@@ -1,19 +1,27 @@
 """What palettes and `colours` need of each stored region: how much of it counts, and its cell of colour."""
 
 import functools
-from itertools import pairwise
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import xxhash
 
 from regionmatch.index.colours.backdrop import find_backdrops, lumas_of
-from regionmatch.index.colours.cells import cells_of, tones_of
+from regionmatch.index.colours.cells import BLOCK, BLOCKS, cells_of, tones_of
 from regionmatch.index.colours.fitted import fitted
 from regionmatch.index.colours.subject import FEATURES, Network, region_weights, subject_features
 from regionmatch.index.match import AREA, Signatures
 from regionmatch.index.profiles import Profile
 from regionmatch.index.runtime import kernel
-from regionmatch.index.store import Shard, Snapshot
+from regionmatch.index.store import Recipe, Shard, Sketches, Snapshot, array_of, open_sketches
+from regionmatch.index.version import __version__
+
+OFFSETS, CELLS, AMOUNTS, SCALES, USED = range(5)
+"""A sketch's arrays. The first three are those of `Counted`, with uint32 offsets. An image's float32 scale
+is 65,536/257 divided by the sum of its amounts. The last has a bit for each block of cells that the shard uses."""
+
+_BATCH_REGIONS = 16384
 
 
 class Counted(NamedTuple):
@@ -70,50 +78,59 @@ def _worked_out(profile: Profile, block: Signatures, thumbnails: np.ndarray) -> 
     return Counted(block.offsets, amounts, cells_of(tones))
 
 
-class _Table(NamedTuple):
-    """What a shard remembers: which rows are `known`, and its regions' amounts and cells, in the shard's own order."""
+def _sketch(profile: Profile, backdrop: bool, shard: Shard) -> tuple[np.ndarray, ...]:
+    """With `backdrop` the amounts are the areas, rounded down, and so never more than their true shares."""
+    offsets, regions, _ = shard.signatures()
+    step, pieces = max(1, _BATCH_REGIONS * shard.entry.rows // len(regions)), []
+    for first in range(0, shard.entry.rows, step):
+        ends = offsets[first : first + step + 1]
+        block = Signatures(ends - ends[0], regions[ends[0] : ends[-1]])
+        if backdrop:
+            areas = block.regions[:, AREA].astype(np.float64)
+            areas = areas * 255 / np.maximum.reduceat(areas, block.offsets[:-1]).repeat(np.diff(ends))
+            cells = cells_of(tones_of(profile.lab(block.regions)))
+        else:
+            _, areas, cells = _worked_out(profile, block, shard.array("thumbnails")[first : first + step])
+        pieces.append((cells, areas.astype(np.uint8), np.add.reduceat(areas, block.offsets[:-1], dtype=np.float64)))
+    cells, amounts, sums = map(np.concatenate, zip(*pieces, strict=True))
+    used = np.bincount(cells // BLOCK, minlength=BLOCKS) > 0
+    return offsets.astype(np.uint32), cells, amounts, (65536 / 257 / sums).astype(np.float32), np.packbits(used)
 
-    known: np.ndarray
-    regions: Counted
+
+@functools.cache
+def _method() -> str:
+    """A hash of this package's code and constants, so that no sketch outlives them."""
+    files = sorted(path for path in Path(__file__).parent.iterdir() if path.suffix in (".py", ".json"))
+    return __version__ + xxhash.xxh3_64_hexdigest(b"".join(path.read_bytes() for path in files))
 
 
-def _table(shard: Shard, region_bytes: int) -> _Table:
-    if _Table not in shard.cache:
-        offsets = shard.unchecked("offsets").view("<u4").astype(np.int64)  # A row's are checked with its signature.
-        count = len(shard.unchecked("regions")) // region_bytes
-        regions = Counted(offsets, np.empty(count, np.uint8), np.empty(count, np.uint16))
-        shard.cache.setdefault(_Table, _Table(np.zeros(len(offsets) - 1, bool), regions))
-    return shard.cache[_Table]
+@functools.lru_cache(maxsize=8)
+def colour_recipe(profile: Profile, backdrop: bool = False) -> Recipe:
+    """How palettes sketch a shard."""
+    kind, reads = "areas" if backdrop else "colours", ("offsets", "regions", *["thumbnails"] * (not backdrop))
+    return Recipe(kind, f"{_method()} {profile!r}", reads, functools.partial(_sketch, profile, backdrop))
 
 
 @kernel
-def _copy(source: Counted, images: np.ndarray, target: Counted, places: np.ndarray) -> None:
-    """Copy the regions of `images` in the source to those of `places` in the target."""
-    for at in range(len(images)):
-        start, to = np.uint64(source.offsets[images[at]]), np.uint64(target.offsets[places[at]])
-        for step in range(np.uint64(source.offsets[images[at] + 1]) - start):
-            target.amounts[to + step] = source.amounts[start + step]
-            target.cells[to + step] = source.cells[start + step]
+def _copy(sketches: np.ndarray, starts: np.ndarray, shards: np.ndarray, rows: np.ndarray, out: Counted) -> None:
+    for at in range(len(rows)):
+        shard = shards[at] - 1
+        cells, amounts = array_of(sketches, shard, CELLS, np.uint16), array_of(sketches, shard, AMOUNTS, np.uint8)
+        start = np.uint64(array_of(sketches, shard, OFFSETS, np.uint32)[rows[at] - starts[shard]])
+        to = np.uint64(out.offsets[at])
+        for step in range(np.uint64(out.offsets[at + 1]) - to):
+            out.amounts[to + step], out.cells[to + step] = amounts[start + step], cells[start + step]
+
+
+def copied(sketches: Sketches, rows: np.ndarray, block: Signatures) -> Counted:
+    """The amounts and cells that the sketches hold for some rows, whose signatures are `block`."""
+    found = Counted(block.offsets, np.empty(len(block.regions), np.uint8), np.empty(len(block.regions), np.uint16))
+    _copy(sketches.table, sketches.starts, sketches.starts.searchsorted(rows, "right"), rows, found)
+    return found
 
 
 def counted(snapshot: Snapshot, rows: np.ndarray, block: Signatures) -> Counted:
-    """The amounts and cells of some rows, whose signatures are `block`.
-
-    Shards remember them, so each row is worked out once however many versions share it. Threads need no lock: two that
-    work out the same row write the same bytes.
-    """
-    numbers = np.searchsorted(snapshot.starts, rows, "right") - 1
-    places, ends = rows - snapshot.starts[numbers], [0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(rows)]
-    shards, runs = [snapshot.shards[numbers[start]] for start in ends[:-1]], [np.arange(*run) for run in pairwise(ends)]
-    tables = [(_table(shard, block.regions[0].nbytes), run) for shard, run in zip(shards, runs, strict=True)]
-    if all(table.known[places[run]].all() for table, run in tables):
-        found = Counted(block.offsets, np.empty(len(block.regions), np.uint8), np.empty(len(block.regions), np.uint16))
-        for table, run in tables:
-            _copy(table.regions, places[run], found, run)
-        return found
-    thumbnails = [shard.array("thumbnails").take(places[run], axis=0) for shard, run in zip(shards, runs, strict=True)]
-    found = _worked_out(snapshot.profile, block, np.concatenate(thumbnails))
-    for table, run in tables:
-        _copy(found, run, table.regions, places[run])
-        table.known[places[run]] = True
-    return found
+    """The amounts and cells of some rows, whose signatures are `block`. It uses the sketches if they are open."""
+    if sketches := open_sketches(snapshot, colour_recipe(snapshot.profile).kind):
+        return copied(sketches, rows, block)
+    return _worked_out(snapshot.profile, block, snapshot.column("thumbnails", rows))

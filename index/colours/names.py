@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import ImageColor
 
-from regionmatch.index.colours.cells import cell_tones, tones_of
+from regionmatch.index.colours.cells import BLOCK, cell_tones, tones_of
 from regionmatch.index.colours.fitted import fitted
 from regionmatch.index.encode import lab_planes
 
@@ -34,12 +34,14 @@ class Range(NamedTuple):
     costs: float32 (cells,): from 0 in the heart of the range to 1 far outside it.
     loose: the same, but low all over the range. A palette of several colours uses these, since under `costs` a very
            typical navy could make up for a missing red.
+    least: float32 (2, blocks): the least of `costs` and of `loose` in each block of cells.
     """
 
     name: str
     shade: tuple[int, ...]
     costs: np.ndarray
     loose: np.ndarray
+    least: np.ndarray
 
 
 def terms_of(tones: np.ndarray) -> np.ndarray:
@@ -80,7 +82,9 @@ def _range(name: str) -> Range:
         costs = (1 - _TYPICAL) * outside + _TYPICAL * _around(shades[0]) ** 2
     else:
         costs = outside = _around(*shades)
-    return Range(name, shades[0], costs, _TYPICAL * costs + (1 - _TYPICAL) * np.maximum(2 * outside - 1, 0))
+    loose = _TYPICAL * costs + (1 - _TYPICAL) * np.maximum(2 * outside - 1, 0)
+    least = [functools.reduce(np.minimum, it.reshape(-1, BLOCK).T) for it in (costs, loose)]
+    return Range(name, shades[0], costs, loose, np.array(least))
 
 
 def named_range(text: str) -> Range | None:

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from regionmatch.index.colours.counted import counted
+from regionmatch.index.colours.bound import palette_bounds
+from regionmatch.index.colours.cells import block_limits
+from regionmatch.index.colours.counted import USED, colour_recipe, copied, counted
 from regionmatch.index.colours.names import Range
 from regionmatch.index.match import AREA, UNPRUNED, Flows, RegionScorer, Signatures
 from regionmatch.index.runtime import LANES, kernel, splat, store
-from regionmatch.index.store import ROWS, Snapshot
+from regionmatch.index.store import ROWS, Sketches, Snapshot, sketches_of
 
 HALF_COST = 50.0  # The difference from a shade, as ΔE, that costs ½.
 
@@ -35,6 +37,14 @@ def _fill_lane(costs: np.ndarray, lane: int, out: np.ndarray) -> None:
             out[at, np.uint64(lane)] = costs[at]
 
 
+def _used_blocks(sketches: Sketches) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The blocks of cells in which a version has a region, and their limits."""
+    if USED not in sketches.cache:
+        blocks = np.flatnonzero(np.unpackbits(np.bitwise_or.reduce(sketches.arrays(USED))))
+        sketches.cache[USED] = blocks, *block_limits(blocks)
+    return sketches.cache[USED]
+
+
 class PaletteScorer:
     """A `Scorer` by which each colour takes its share from the regions that cost least, each up to its amount.
 
@@ -43,26 +53,47 @@ class PaletteScorer:
 
     lab:      (3, colours): the shades. One that has a range is matched by that instead.
     backdrop: take the regions' whole areas as their amounts.
+    many:     it will score so many images that the store's sketches should be made, if they have not been.
     """
 
     width = LANES
     extras: tuple[str, ...] = (ROWS,)
 
     def __init__(
-        self, snapshot: Snapshot, lab: np.ndarray, ranges: Sequence[Range | None], shares: np.ndarray, backdrop: bool
+        self,
+        snapshot: Snapshot,
+        lab: np.ndarray,
+        ranges: Sequence[Range | None],
+        shares: np.ndarray,
+        backdrop: bool,
+        many: bool,
     ) -> None:
-        self._snapshot, self._backdrop = snapshot, backdrop
+        self._snapshot, self._backdrop, self.many, self._ranges = snapshot, backdrop, many, ranges
+        self._recipe = colour_recipe(snapshot.profile, backdrop)
         self._shades = {lane: lab[:, lane].astype(np.float32) for lane, it in enumerate(ranges) if not it}
         self._names = {lane: it.loose if len(ranges) > 1 else it.costs for lane, it in enumerate(ranges) if it}
         self._shares = np.tile(shares.astype(np.float32)[:, None], 2)
         self._capacity = max(1.0, float(1 / shares.sum()))
 
-    def _match(self, block: Signatures) -> tuple[RegionScorer, Signatures]:
+    def bounds(self, rows: np.ndarray, threads: int = 1) -> np.ndarray:
+        """float32: for each of some ascending rows, a value that its distance cannot be under."""
+        sketches = sketches_of(self._snapshot, self._recipe, threads)
+        blocks, least, greatest = _used_blocks(sketches)
+        costs = [
+            named.least[int(len(self._ranges) > 1)].take(blocks)
+            if named
+            else _shade_costs(self._shades[lane], np.minimum(np.maximum(self._shades[lane][:, None], least), greatest))
+            for lane, named in enumerate(self._ranges)
+        ]
+        return palette_bounds(sketches, blocks, costs, self._shares[:, 0], rows, threads)
+
+    def _match(self, block: Signatures, many: bool) -> tuple[RegionScorer, Signatures]:
         """A scorer for this block alone, and what to give it."""
-        found = counted(self._snapshot, block.extras[ROWS], block)
+        snapshot, rows = self._snapshot, block.extras[ROWS]
+        found = copied(sketches_of(snapshot, self._recipe), rows, block) if many else counted(snapshot, rows, block)
 
         def fill(_: Signatures, out: np.ndarray) -> None:
-            means = self._snapshot.profile.lab(block.regions) if self._shades else np.empty(0)
+            means = snapshot.profile.lab(block.regions) if self._shades else np.empty(0)
             for lane in range(len(self._shares)):
                 if lane in self._shades:
                     _fill_lane(_shade_costs(self._shades[lane], means), lane, out)
@@ -76,9 +107,9 @@ class PaletteScorer:
         )
 
     def distances(self, block: Signatures, best: np.ndarray = UNPRUNED) -> np.ndarray:
-        scorer, given = self._match(block)
+        scorer, given = self._match(block, self.many)
         return scorer.distances(given, best)
 
     def flows(self, image: Signatures) -> Flows:
-        scorer, given = self._match(image)
+        scorer, given = self._match(image, False)
         return scorer.flows(given)

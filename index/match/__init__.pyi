@@ -4,6 +4,7 @@ from .costs import (
     bounds_of as bounds_of,
     fill_by_pairs as fill_by_pairs,
 )
+from .irm import SLACK as SLACK
 from .rule import REGIONS_ALONE as REGIONS_ALONE, USUAL as USUAL, Rule as Rule
 from .scorer import UNPRUNED as UNPRUNED, Flows as Flows, RegionScorer as RegionScorer, Scorer as Scorer
 from .signatures import AREA as AREA, VALUES as VALUES, WEIGHT as WEIGHT, Signatures as Signatures

@@ -76,27 +76,33 @@ class RegionScorer:
         self._rule = (demand_of(query, column), column, capacity)
         self.width = len(self._rule[0])
 
-    def _costs(self, block: Signatures) -> np.ndarray:
+    @property
+    def demand(self) -> np.ndarray:
+        """float32 (`width`,): the query's weights, and then zeros."""
+        return self._rule[0]
+
+    def costs(self, block: Signatures) -> np.ndarray:
+        """float32 (stored regions, `width`)."""
         costs = aligned(len(block.regions) * self.width).reshape(-1, self.width)
         self._fill(block, costs)
         return costs
 
     def bounds(self, block: Signatures) -> np.ndarray:
         """(images,) float32: for each image, a value that its distance cannot be under."""
-        return self._bounds(block, self._rule[0], 0.0) if self._bounds else np.zeros(block.images, np.float32)
+        return self._bounds(block, self.demand, 0.0) if self._bounds else np.zeros(block.images, np.float32)
 
     def distances(self, block: Signatures, best: np.ndarray = UNPRUNED) -> np.ndarray:
         if self._bounds:
-            return screened(block, best, self._bounds, self._rule[0], self._match)
+            return screened(block, best, self._bounds, self.demand, self._match)
         return self._match(block, best)
 
     def _match(self, block: Signatures, best: np.ndarray) -> np.ndarray:
         out = np.empty(block.images, np.float32)
-        match_block(self._costs(block), block.offsets, block.regions, *self._rule, best, _NO_FLOWS, out)
+        match_block(self.costs(block), block.offsets, block.regions, *self._rule, best, _NO_FLOWS, out)
         return out
 
     def flows(self, image: Signatures) -> Flows:
-        costs = self._costs(image)
+        costs = self.costs(image)
         flows, out = np.zeros_like(costs), np.empty(1, np.float32)
         match_block(costs.copy(), image.offsets, image.regions, *self._rule, UNPRUNED, flows, out)
         return Flows(float(out[0]), flows.T[: self._regions], costs.T[: self._regions])

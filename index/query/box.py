@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -131,24 +131,44 @@ def _favour_inside(labels: np.ndarray, regions: np.ndarray) -> np.ndarray:
     return weighed
 
 
+class Scaled(NamedTuple):
+    """A part at one of `SCALES`: its signature, the factor for its costs, and its labels."""
+
+    signature: Signatures
+    factor: float
+    labels: np.ndarray
+
+
+def scaled_parts(profile: Profile, large: Picture, extras: Mapping[str, np.ndarray]) -> list[Scaled]:
+    """A part, segmented at each of `SCALES` that differs. `extras` describe it as a whole, at every scale."""
+    parts: list[Scaled] = []
+    for share, factor in SCALES:
+        picture = _shrunk(large, round(share * profile.size))
+        if not parts or picture.mask.shape != parts[-1].labels.shape:
+            [labels], signature = profile.encode([picture], REGIONS_ALONE)
+            parts.append(Scaled(signature._replace(extras={**signature.extras, **extras}), factor, labels))
+    return parts
+
+
 class PartScorer:
     """Sends each region of a part to its nearest partner, wherever that lies and however large it is.
 
-    Texture changes with size, so the part is segmented at each of `SCALES`, and an image gets its least distance.
-    `extras` describe the part as a whole, and are the same at every scale.
+    Texture changes with size, so an image gets its least distance over the part's scales.
     """
 
-    def __init__(self, profile: Profile, large: Picture, rule: Rule, extras: Mapping[str, np.ndarray] = {}) -> None:
+    def __init__(self, profile: Profile, parts: Sequence[Scaled], rule: Rule) -> None:
         self._scales: list[tuple[Scorer, np.float32, np.ndarray]] = []
-        for share, factor in SCALES:
-            picture = _shrunk(large, round(share * profile.size))
-            if not self._scales or picture.mask.shape != self._scales[-1][2].shape:
-                [labels], signature = profile.encode([picture], REGIONS_ALONE)
-                self.signature = signature._replace(extras={**signature.extras, **extras})
-                weighed = self.signature._replace(regions=_favour_inside(labels, signature.regions))
-                self._scales.append((profile.scorer(weighed, rule._replace(part=True)), np.float32(factor), labels))
+        for signature, factor, labels in parts:
+            weighed = signature._replace(regions=_favour_inside(labels, signature.regions))
+            self._scales.append((profile.scorer(weighed, rule._replace(part=True)), np.float32(factor), labels))
+        self.signature = parts[-1].signature
         self.width = max(scorer.width for scorer, _, _ in self._scales)
         self.extras = self._scales[0][0].extras
+
+    @property
+    def scales(self) -> list[tuple[Scorer, np.float32]]:
+        """Each scale's scorer, and its factor."""
+        return [scale[:2] for scale in self._scales]
 
     def distances(self, block: Signatures, best: np.ndarray = UNPRUNED) -> np.ndarray:
         out = np.min([scorer.distances(block, best / factor) * factor for scorer, factor, _ in self._scales], axis=0)

@@ -12,7 +12,7 @@ from regionmatch.index.errors import Error, Keyword, UnknownKeyError, UsageError
 from regionmatch.index.images import Picture, decode
 from regionmatch.index.match import REGIONS_ALONE, VALUES, VECTOR, Signatures
 from regionmatch.index.profiles import Signature
-from regionmatch.index.query.box import PartScorer
+from regionmatch.index.query.box import PartScorer, scaled_parts
 from regionmatch.index.query.query import Query, Terms
 from regionmatch.index.render import VIEW_SIDE, View
 from regionmatch.index.sources import AnyImage, name_of, named, source_of
@@ -42,7 +42,7 @@ def _part_scorer(terms: Terms, cut: Callable[[int], Picture]) -> PartScorer:
         rule = rule._replace(colour_weight=1) if rule.colour_weight is None else rule
     elif profile.weight_of(rule) < 1:
         extras = {VECTOR: profile.encode([picture._replace(larger=cut(profile.larger_size))])[1].extras[VECTOR]}
-    return PartScorer(profile, picture, rule, extras)
+    return PartScorer(profile, scaled_parts(profile, picture, extras), rule)
 
 
 def image_query(terms: Terms, image: AnyImage | Signature) -> Query:

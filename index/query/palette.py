@@ -16,6 +16,7 @@ from regionmatch.index.match import VALUES, Rule, Signatures
 from regionmatch.index.query.query import Query, Terms
 from regionmatch.index.render import VIEW_SIDE, View
 from regionmatch.index.runtime import LANES
+from regionmatch.index.store import is_worth_sketching
 
 Colours = str | Mapping[Any, Any] | Iterable[Any]
 
@@ -132,7 +133,7 @@ def palette_query(terms: Terms, colours: Colours) -> Query:
         raise UsageError("a palette is matched by area and colour, with no box, mask, expansion, distance or weights")
     regions = np.zeros((len(palette.shares), VALUES + len(profile.columns)), profile.dtype)
     regions[:, VALUES : VALUES + 3] = profile.flat_colours(palette.colours)
-    backdrop = terms.options.get("backdrop", False)
-    scorer = PaletteScorer(terms.snapshot, profile.lab(regions), palette.ranges, palette.shares, backdrop)
+    backdrop, many = terms.options.get("backdrop", False), is_worth_sketching(terms.snapshot, len(terms.rows))
+    scorer = PaletteScorer(terms.snapshot, profile.lab(regions), palette.ranges, palette.shares, backdrop, many)
     signature = Signatures.of([regions])
     return Query(signature, scorer, lambda: View(*palette.stripes(VIEW_SIDE)), str(palette), colours=palette.hexes)

@@ -1,5 +1,12 @@
 from .arguments import whole_number as whole_number
 from .bits import bit_count as bit_count
+from .bytewise import (
+    half_sums as half_sums,
+    least_bytes as least_bytes,
+    load_bytes as load_bytes,
+    multiply_high as multiply_high,
+    repeat_byte as repeat_byte,
+)
 from .cache import cache_folder as cache_folder
 from .kernels import inline as inline, kernel as kernel
 from .keywords import (

@@ -11,6 +11,7 @@ import numpy as np
 
 from regionmatch.index.prefilter import FEWEST_SCORED, TOP, WATCHED, wanted
 from regionmatch.index.query import Query, Terms
+from regionmatch.index.search.parts import palette_scored
 from regionmatch.index.search.picking import candidates, candidates_of_many, unindexed
 from regionmatch.index.store import Ranking, nearest, scan
 
@@ -113,6 +114,8 @@ def _must_scan(terms: Terms) -> bool:
 
 def _by_distance(terms: Terms, query: Query, k: int | None, threads: int, head: int, first: Ranking | None) -> Ranking:
     limit = terms.options.get("threshold")
+    if (bounded := palette_scored(terms, query, k, threads)) is not None:
+        return _nearest_others(terms, query, _within(bounded, limit), k)
     if k and not _must_scan(terms):
         return _within(_listed(terms, query, k, threads, head, first), limit)
     pruned_to = None if limit == "dynamic" else k and k + (query.row >= 0)

@@ -51,6 +51,16 @@ from .scanning import Ranking as Ranking, nearest as nearest, scan as scan, scan
 from .schema import attribute_dtypes as attribute_dtypes, free_name as free_name, respelt as respelt
 from .selection import Selection as Selection
 from .shard import FINISHED as FINISHED, Shard as Shard, map_arrays as map_arrays
+from .sketches import (
+    FEWEST_KEPT as FEWEST_KEPT,
+    Recipe as Recipe,
+    Sketches as Sketches,
+    array_of as array_of,
+    is_worth_sketching as is_worth_sketching,
+    keep_sketches as keep_sketches,
+    open_sketches as open_sketches,
+    sketches_of as sketches_of,
+)
 from .snapshot import ROWS as ROWS, Snapshot as Snapshot, shared_snapshot as shared_snapshot
 from .store import Location as Location, Store as Store, manifest_name as manifest_name, version_of as version_of
 from .summary import Status as Status, status as status, status_of as status_of

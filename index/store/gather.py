@@ -27,7 +27,7 @@ _HIGH = ((_multipliers() - _LOW.astype(np.uint32)) >> 16).astype(np.uint16)
 
 
 @intrinsic
-def _pointer(typing: Any, address: Any) -> Any:
+def pointer(typing: Any, address: Any) -> Any:
     return types.voidptr(types.int64), lambda _, builder, __, values: builder.inttoptr(values[0], cgutils.voidptr_t)
 
 
@@ -89,7 +89,7 @@ def gather(table: np.ndarray, starts: np.ndarray, rows: np.ndarray, width: int) 
         _prefetch(table[shard, 1] + 4 * row)
     for index in range(count):
         shard, row = places[index, 0], places[index, 1]
-        ends = carray(_pointer(table[shard, 0] + 4 * row), 2, np.uint32)
+        ends = carray(pointer(table[shard, 0] + 4 * row), 2, np.uint32)
         if not ends[0] < ends[1] <= table[shard, 3]:
             return offsets, np.empty(0, np.uint8), shard
         places[index, 2], places[index, 3] = table[shard, 2] + ends[0] * width, (ends[1] - ends[0]) * width
@@ -101,8 +101,8 @@ def gather(table: np.ndarray, starts: np.ndarray, rows: np.ndarray, width: int) 
                 _prefetch(places[index + _AHEAD, 2] + step)
         if index >= 0:
             shard, row = places[index, 0], places[index, 1]
-            source = carray(_pointer(places[index, 2]), places[index, 3], np.uint8)
-            expected = carray(_pointer(table[shard, 1] + 4 * row), 1, np.uint32)[0]
+            source = carray(pointer(places[index, 2]), places[index, 3], np.uint8)
+            expected = carray(pointer(table[shard, 1] + 4 * row), 1, np.uint32)[0]
             if _copy_and_check(source, data, offsets[index] * width, row) != expected:
                 return offsets, data, shard
     return offsets, data, -1

@@ -1,0 +1,60 @@
+"""Picking the images to score for a palette or a part, from the store's sketches.
+
+A palette has a lower bound, so its hits are exactly those of a scan. A part has only an estimate.
+"""
+
+import numpy as np
+
+from regionmatch.index.colours import PaletteScorer
+from regionmatch.index.match import SLACK
+from regionmatch.index.query import Query, Terms
+from regionmatch.index.store import Ranking, scan
+
+_PALETTE_ROWS = 1000  # Scanning this many rows takes as long as bounding them.
+_GROWTH = 8  # Each step of a palette's search scores up to this many times the rows of the one before.
+_SAMPLED, _SURPLUS = 64, 1.3  # The least values are sought from so many in a sample, with this much to spare.
+
+
+def _in_order(values: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Some places, sorted by their values and then by themselves. A value below 0 counts as 0."""
+    keys = np.maximum(values[places], 0).view(np.int32).astype(np.int64) << 32 | places
+    keys.sort()
+    return keys & 0xFFFFFFFF
+
+
+def _least(values: np.ndarray, count: int) -> np.ndarray:
+    """The places of the `count` least values, in order."""
+    for stride, surplus in ((max(1, count // _SAMPLED), _SURPLUS), (1, 1)):
+        sample = values[::stride]
+        place = min(int(count * surplus) // stride, len(sample) - 1)
+        if len(places := np.flatnonzero(values <= np.partition(sample, place)[place])) >= count:
+            break
+    return _in_order(values, places)[:count]
+
+
+def palette_scored(terms: Terms, query: Query, k: int | None, threads: int) -> Ranking | None:
+    """Rows that include a palette's hits, with their distances, in no order. None if the search should scan instead."""
+    scorer, rows, options = query.scorer, terms.rows, terms.options
+    limit, forced = options.get("threshold"), options.get("prefilter")
+    limit = np.inf if limit is None else limit
+    if not isinstance(scorer, PaletteScorer) or options.get("exhaustive") or isinstance(limit, str):
+        return None
+    if not (forced or (scorer.many and len(rows) > _PALETTE_ROWS + 4 * (k or 0))):
+        return None
+    bounds = scorer.bounds(rows, threads) if len(rows) else np.empty(0, np.float32)
+    if k is None or not len(rows):
+        chosen = rows[bounds <= limit * SLACK]
+        return Ranking(chosen, scan(terms.snapshot, scorer, chosen, None, threads))
+    places, waiting = _least(bounds, 4 * k + int(len(rows) ** 0.5) // 2), None
+    scored, best = [], np.full(k, np.inf, np.float32)
+    while len(places):
+        scored.append(Ranking(chosen := rows[np.sort(places)], scan(terms.snapshot, scorer, chosen, k, threads, best)))
+        best = np.sort(np.concatenate([best, scored[-1].distances]))[:k]
+        ceiling, count = min(best[-1], limit) * SLACK, _GROWTH * len(places)
+        if waiting is None:
+            bounds[places] = np.nan
+            waiting = _in_order(bounds, np.flatnonzero(bounds <= ceiling))
+        else:
+            waiting = waiting[bounds[waiting] <= ceiling]
+        places, waiting = waiting[:count], waiting[count:]
+    return Ranking(*map(np.concatenate, zip(*scored, strict=True)))
