@@ -24,6 +24,7 @@ CONNECT_SECONDS = 5
 SILENCE_SECONDS = 20
 """A transfer may take any time, but one that stalls for this long is tried again."""
 
+_SMALL_BODY = 1 << 16  # Bytes. A service that refuses such a body still takes it all in, so its answer is not lost.
 _SKEWED, _SKEW_SECONDS = "RequestTimeTooSkewed", 900
 _NUMBERS = {403: errno.EACCES, 404: errno.ENOENT, 409: errno.EEXIST, 412: errno.EEXIST}
 _ADVICE = {  # By the service's code. An answer without a body has its status for a code.
@@ -133,6 +134,12 @@ def _add_md5(params: dict[str, Any], **_: Any) -> None:
     params["headers"]["Content-MD5"] = base64.b64encode(digest).decode()
 
 
+def _send_at_once(request: Any, **_: Any) -> None:
+    """botocore asks leave to send each body, which doubles the round trips for a shard's many small files."""
+    if int(request.headers.get("Content-Length", 0)) <= _SMALL_BODY:
+        request.headers.pop("Expect", None)
+
+
 def new_client(session: Any, connect_seconds: float) -> Any:
     """Raises `ValueError` or one of botocore's errors if the settings cannot be used."""
     if not re.fullmatch(r"[1-9]\d*", attempts := str(session.get_config_variable("max_attempts"))):
@@ -159,4 +166,5 @@ def new_client(session: Any, connect_seconds: float) -> Any:
         raise ValueError(_BAD_ENDPOINT)
     client.meta.events.register("needs-retry.s3", _wait_if_throttled)
     client.meta.events.register("before-call.s3.DeleteObjects", _add_md5)
+    client.meta.events.register("before-send.s3.PutObject", _send_at_once)
     return client

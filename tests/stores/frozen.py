@@ -14,7 +14,7 @@ import zarr
 import zarr.buffer
 
 import regionmatch as rm
-from tests.support.minio import client
+from tests.support.minio import shared_client
 
 ANYWHERE = ("disk", "s3")
 QUIET = {"workers": 1, "progress": False}
@@ -51,16 +51,11 @@ def _bucket_and_prefix(url):
     return url.removeprefix("s3://").split("/", 1)
 
 
-@functools.cache
-def _client(endpoint):
-    return client(endpoint)
-
-
 def upload(archive, url):
     """Unpack an archive below an s3:// URL. MinIO does that itself, in one request."""
     bucket, prefix = _bucket_and_prefix(url)
     extract = {"snowball-auto-extract": "true", "minio-snowball-prefix": prefix}
-    _client(os.environ["AWS_ENDPOINT_URL"]).put_object(
+    shared_client(os.environ["AWS_ENDPOINT_URL"]).put_object(
         Bucket=bucket, Key=archive.name, Body=archive.read_bytes(), Metadata=extract
     )
     return url
@@ -73,14 +68,14 @@ def write_file(store, name, data):
         (store / name).write_bytes(data)
     else:
         bucket, prefix = _bucket_and_prefix(store)
-        _client(os.environ["AWS_ENDPOINT_URL"]).put_object(Bucket=bucket, Key=f"{prefix}/{name}", Body=data)
+        shared_client(os.environ["AWS_ENDPOINT_URL"]).put_object(Bucket=bucket, Key=f"{prefix}/{name}", Body=data)
 
 
 def read_files(store):
     """{name: bytes} for every file below a Path or an s3:// URL."""
     if isinstance(store, Path):
         return {str(path.relative_to(store)): path.read_bytes() for path in store.rglob("*") if path.is_file()}
-    s3, (bucket, prefix) = _client(os.environ["AWS_ENDPOINT_URL"]), _bucket_and_prefix(store)
+    s3, (bucket, prefix) = shared_client(os.environ["AWS_ENDPOINT_URL"]), _bucket_and_prefix(store)
     pages = s3.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=f"{prefix}/")
     files = {}
     for key, tag in pages.search("Contents[].[Key, ETag]"):

@@ -1,6 +1,7 @@
 """A real S3 server on loopback, and a guard that keeps every test away from any other."""
 
 import contextlib
+import functools
 import os
 import shutil
 import socket
@@ -42,10 +43,13 @@ def client(endpoint):
     return boto3.Session(region_name="us-east-1", **keys).client("s3", endpoint_url=endpoint)
 
 
+shared_client = functools.cache(client)  # Making one takes longer than many tests do.
+
+
 def new_bucket(endpoint):
     """The URL of a fresh bucket."""
     name = f"test-{uuid.uuid4().hex[:12]}"
-    client(endpoint).create_bucket(Bucket=name)
+    shared_client(endpoint).create_bucket(Bucket=name)
     return f"s3://{name}"
 
 
