@@ -10,7 +10,7 @@ import numpy as np
 
 from regionmatch.index.query.conditions import Condition, parse_conditions, unquoted
 from regionmatch.index.query.options import Where
-from regionmatch.index.store import Attribute, Selection, Snapshot, attributes_of
+from regionmatch.index.store import Attribute, Attributes, Selection, Snapshot, attributes_of
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _FEW_VALUES = 4  # Up to this many are compared one by one.
@@ -29,20 +29,23 @@ def _among(values: np.ndarray, wanted: Sequence[Any]) -> np.ndarray:
     return found
 
 
-def _has_text(column: Attribute, texts: Sequence[str], live: np.ndarray) -> np.ndarray:
-    """A text that no image has is tried without its quotation marks, and then in any case."""
-    found = np.zeros(len(live), bool)
+def _has_text(held: Attributes, name: str, values: Sequence[str | None], live: np.ndarray) -> np.ndarray:
+    """A text that no image has is tried without its quotation marks, and then in any case. None means no value."""
+    texts: Sequence[str] = [value for value in values if value is not None]
+    column = held.column_for(name, {*texts, *map(unquoted, texts)})
+    found = ~column.present if len(texts) < len(values) else np.zeros(len(live), bool)
     for spell in (str, unquoted):
         codes = {text: code for text in texts if (code := column.code(spell(text))) is not None}
         found |= (these := _among(column.values, list(codes.values())) & live)
         if len(texts) == 1:
             texts = () if these.any() else texts
         else:
-            held = set(np.flatnonzero(np.bincount(column.values[these])).tolist())
-            texts = [text for text in texts if codes.get(text) not in held]
+            met = set(np.flatnonzero(np.bincount(column.values[these])).tolist())
+            texts = [text for text in texts if codes.get(text) not in met]
         if not texts:
             return found
     folded = {unquoted(text).casefold() for text in texts}
+    column = held.column_for(name, lambda text: text.casefold() in folded)
     return found | _among(column.values, [code for code, it in enumerate(column.texts) if it.casefold() in folded])
 
 
@@ -53,11 +56,9 @@ def _spans(times: np.ndarray, texts: Sequence[str]) -> tuple[np.ndarray, np.ndar
     return np.array([it.astype(unit) for it in given], unit), np.array([(it + 1).astype(unit) for it in given], unit)
 
 
-def _equal(column: Attribute, values: Sequence[Any], live: np.ndarray) -> np.ndarray:
+def _equal(column: Attribute, values: Sequence[Any]) -> np.ndarray:
     wanted = [value for value in values if value is not None]
-    if column.kind == "text":
-        found = _has_text(column, wanted, live)
-    elif column.kind == "date":
+    if column.kind == "date":
         begun, ended = (
             np.searchsorted(np.sort(ends), column.values, "right") for ends in _spans(column.values, wanted)
         )
@@ -70,11 +71,12 @@ def _equal(column: Attribute, values: Sequence[Any], live: np.ndarray) -> np.nda
 def _meets(snapshot: Snapshot, condition: Condition) -> np.ndarray:
     """(rows,) bool. It may be true for removed rows too."""
     name, sign, values = condition
-    column = attributes_of(snapshot).column(name)
+    held = attributes_of(snapshot)
     if sign not in _ORDERS:
-        found = _equal(column, values, snapshot.live)
+        is_text = held.kinds[held.named(name)] == "text"
+        found = _has_text(held, name, values, snapshot.live) if is_text else _equal(held.column(name), values)
         return found if sign == "=" else ~found
-    [limit] = values
+    column, [limit] = held.column(name), values
     if column.kind == "date":  # `<=2019` holds until that year has ended.
         [start], [end] = _spans(column.values, values)
         sign, limit = "<" if sign[0] == "<" else ">=", end if sign in ("<=", ">") else start
@@ -129,7 +131,8 @@ def why_unmet(snapshot: Snapshot, conditions: tuple[Condition, ...]) -> str:
     for condition in conditions:
         if not len(meeting(snapshot, (condition,)).rows):
             name, sign, values = condition
-            common = attributes_of(snapshot).commonest(name, _MOST_SUGGESTED)
+            held = attributes_of(snapshot)
+            common = [] if held.has_many_texts(name) else held.commonest(name, _MOST_SUGGESTED)
             texts = [value for value, _ in common if isinstance(value, str)] if sign == "=" else []
             near = difflib.get_close_matches(str(values[0])[:80], texts) if values else []
             return f"no image has {condition}" + (f"; did you mean {' or '.join(near)}?" if near else "")

@@ -5,19 +5,23 @@ What is worked out for a shard stays in its `cache`, so a new version pays only 
 
 import os
 import threading
-from bisect import bisect_right
-from collections.abc import Callable, Mapping
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Collection, Mapping
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from regionmatch.index.io import TEXTS, Cells, Kind, Value, find_name, kind_of
 from regionmatch.index.store.schema import ATTRIBUTE, BUILT_IN, attribute_dtypes, free_name
-from regionmatch.index.store.shard import ATTRIBUTES, Shard, map_arrays
+from regionmatch.index.store.shard import ATTRIBUTES, Shard, Texts, map_arrays
 from regionmatch.index.store.snapshot import Snapshot
 
 _FEW_TEXTS = 1024  # A shard's distinct values are all decoded for its first hit, unless there are more than this.
+_MANY_TEXTS = 2_000_000  # In all the shards. A vocabulary takes about 150 bytes for each.
+_SOUGHT_TEXTS = 64  # For more than this, decoding a shard's values is quicker than a binary search for each.
 
+Wanted = Collection[str] | Callable[[str], bool]
 _Getter = Callable[[int], Value]
 
 
@@ -115,6 +119,29 @@ def _codes(shard: Shard, column: str, vocabulary: Vocabulary) -> np.ndarray:
     return codes
 
 
+def _coded(shard: Shard, column: str) -> tuple[np.ndarray, Texts]:
+    if (key := ("coded", column)) not in shard.cache:
+        shard.cache[key] = shard.coded(column)
+    return shard.cache[key]
+
+
+def _places(texts: Texts, wanted: Wanted) -> list[int]:
+    """Where the wanted ones are among some texts that are in order."""
+    if callable(wanted) or len(wanted) > _SOUGHT_TEXTS:
+        return list(compress(range(len(texts)), map(wanted if callable(wanted) else wanted.__contains__, texts.all())))
+    return [at for text in wanted if (at := bisect_left(texts, text)) < len(texts) and texts[at] == text]
+
+
+def _wanted_codes(shard: Shard, column: str, vocabulary: Vocabulary, wanted: Wanted) -> np.ndarray:
+    """As `_codes`, but a text that is not wanted may have −1 too."""
+    if not _holds_text(shard, column):
+        return vocabulary.add(_typed(shard, column, TEXTS).values.tolist())
+    own, texts = _coded(shard, column)
+    codes, places = np.full(len(texts), -1, np.int32), _places(texts, wanted)
+    codes[places] = vocabulary.add([texts[at] for at in places])
+    return codes[own]
+
+
 def _getter(shard: Shard, column: str, dtype: np.dtype) -> tuple[_Getter, Callable[[int], bool] | None]:
     """Functions of a row's place: its value, and whether it has one. The second is None if every row has."""
     if (key := ("getter", column, dtype)) not in shard.cache:
@@ -156,6 +183,22 @@ class Attributes:
         if (name := self.named(name)) not in self._columns:
             self._columns[name] = self._whole(*self._stored[name])
         return self._columns[name]
+
+    def has_many_texts(self, name: str) -> bool:
+        """Whether an attribute has so many values that `column` would take much memory, as a product's name may."""
+        column = self._stored[name := self.named(name)][0]
+        if name in self._columns or len(self._live) <= _MANY_TEXTS:
+            return False
+        map_arrays(shards := [shard for shard in self._shards if _holds_text(shard, column)], [column])
+        return sum(len(_coded(shard, column)[1]) for shard in shards) > _MANY_TEXTS
+
+    def column_for(self, name: str, wanted: Wanted) -> Attribute:
+        """A text attribute's `column`. If it `has_many_texts`, those that are not `wanted` may have no code."""
+        if not self.has_many_texts(name):
+            return self.column(name)
+        column, vocabulary = self._stored[self.named(name)][0], Vocabulary()
+        codes = np.concatenate([_wanted_codes(shard, column, vocabulary, wanted) for shard in self._shards])
+        return Attribute("text", codes, ~np.concatenate([it.missing(column) for it in self._shards]), vocabulary)
 
     def _whole(self, column: str, dtype: np.dtype) -> Attribute:
         map_arrays(self._shards, [column, "files"] if column in BUILT_IN else [column])

@@ -14,6 +14,7 @@ from hypothesis import given, strategies as st
 import regionmatch as rm
 from regionmatch.cli import run
 from regionmatch.index.query import attribute_filters
+from regionmatch.index.store import attributes
 from tests.support.crowds import smooth
 from tests.support.shop import PRODUCTS, shared_shop
 from tests.support.world import album, in_this_thread
@@ -36,7 +37,7 @@ def allowed(collection, where):
 
 
 def those(shop, test):
-    return {id for id, attributes in shop.products.items() if test(attributes.get)}
+    return {id for id, product in shop.products.items() if test(product.get)}
 
 
 @pytest.mark.parametrize(
@@ -52,6 +53,7 @@ def those(shop, test):
         ("size<==s", lambda it: it("size<=") == "s"),
         ("size<= = m", lambda it: it("size<=") == "M"),
         ({"SIZE<=": "M", "in-stock": True}, lambda it: it("size<=") == "M" and it("in stock")),
+        ({"type": ["tops", None]}, lambda it: it("type") == "Tops"),
         ("sku=0007", lambda it: it("sku") == "0007"),
         ({"sku": [f"{n:04}" for n in range(50)]}, lambda it: it("rank") < 50),
         ({"year": np.arange(2011, 2017)}, lambda it: it("year", 0) > 2010),
@@ -72,8 +74,11 @@ def those(shop, test):
         ({}, lambda it: True),
     ],
 )
-def test_a_condition_allows_just_the_images_that_meet_it(shop, collection, where, test):
+def test_a_condition_allows_just_the_images_that_meet_it(shop, collection, where, test, monkeypatch):
     assert allowed(collection, where) == those(shop, test) != set()
+    monkeypatch.setattr(attributes, "_MANY_TEXTS", 0)  # As when a store has too many texts to hold.
+    monkeypatch.setattr(attributes, "_SOUGHT_TEXTS", 8)
+    assert allowed(rm.open(shop.store, threads=1), where) == those(shop, test)
 
 
 @given(st.lists(st.tuples(st.sampled_from(["year", "price"]), st.sampled_from([*ORDERS]), st.integers(0, 6))))
