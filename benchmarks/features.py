@@ -1,28 +1,22 @@
 """Every feature through Python, HTTP and the command, on each kind of source and store."""
 
-import http.client
 import os
 import shutil
 import tarfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode
-
-from PIL import Image
 
 import regionmatch as rm
+from benchmarks.catalogue import catalogue, fashion
 from benchmarks.derived import FOLDER, derived, split
-from benchmarks.measure import bare_decode, data_folder, print_table
-from benchmarks.timing import MIB, best, command, seconds_each, show
+from benchmarks.measure import bare_decode, data_folder
+from benchmarks.queries import queries
+from benchmarks.timing import command, seconds_each, show
 from regionmatch.index.io import s3
 from tests.support import minio
-from tests.support.serving import serving
-
-PALETTE = "#c0392b:0.5,gold:0.2"
 
 
 def camera_folder(scratch: Path) -> Path:
@@ -70,43 +64,6 @@ def index(what: str, source: Path | str, store: Path | str, sample: list[Path]) 
     show(f"index, {run.json['encoded']:,} {what}", run.seconds, run.peak, remark)
 
 
-def _request(connection: http.client.HTTPConnection, path: str, body: bytes | None, options: dict[str, Any]) -> None:
-    connection.request("POST" if body else "GET", f"/api/{path}?{urlencode(options)}", body)
-    response = connection.getresponse()
-    answer = response.read()
-    assert response.status == 200, answer
-
-
-def queries(what: str, store: Path | str, image: Path) -> None:
-    """Print each kind of query's milliseconds. The command's are those of its whole process."""
-    data, (width, height) = image.read_bytes(), Image.open(image).size
-    box = f"{min(width, height) // 4},{min(width, height) // 4},{min(width, height) // 2},{min(width, height) // 2}"
-    with rm.open(store) as collection, serving(store) as server:
-        key = collection.search(image)[0].key
-        ask = partial(_request, http.client.HTTPConnection(server.base_url.host, server.base_url.port))
-        rows = []
-
-        def row(name: str, python: Any, request: Any, *words: object) -> None:
-            [run] = best([lambda: command("query", *words, "--store", store)], 2)
-            times = [seconds_each(lambda call: call(), [call] * 2) for call in (python, request)] + [run.seconds]
-            rows.append([name, *(f"{seconds * 1e3:,.1f}" for seconds in times), f"{run.peak / MIB:.0f}"])
-
-        within = os.path.dirname(key)
-        for options in ({}, {"exhaustive": True}, {"expand": True}, {"box": box}, {"within": within}):
-            flags = [f"--{name}" + ("" if value is True else f"={value}") for name, value in options.items()]
-            python, request = partial(collection.search, image, **options), partial(ask, "search", data, options)
-            row(next(iter(options), "image"), python, request, image, *flags)
-        row("similar", partial(collection.similar, key), partial(ask, "similar", None, {"key": key}), "--key", key)
-        python, request = (
-            partial(collection.search_palette, PALETTE),
-            partial(ask, "search", None, {"palette": PALETTE}),
-        )
-        row("palette", python, request, "--palette", PALETTE)
-        python, request = partial(collection.explain, image, key), partial(ask, "explain", data, {"hit": key})
-        row("explain", python, request, image, "--explain")
-    print_table([what, "Python, ms", "HTTP, ms", "command, ms", "command, MiB"], rows)
-
-
 def jobs(what: str, store: Path | str, small: bool) -> None:
     labels = "folder" if what.endswith("photos") else r"regex:s(\d)"
     for words in [["status"], ["verify"], *([["evaluate", "--labels", labels], ["duplicates"]] * small), ["compact"]]:
@@ -134,3 +91,5 @@ def main(scratch: Path, large: list[Path]) -> None:
         for what, store, image in stores + [(f"{rm.status(store).images:,} derived", store, small) for store in large]:
             queries(what, store, image)
             jobs(what, store, store not in large)
+    for what, store in [("the shop", fashion()), ("a mixed catalogue", catalogue(10 ** (4 + len(large))))]:
+        queries(what, store, small)
