@@ -87,11 +87,11 @@ def ranking(options: argparse.Namespace) -> None:
 def speed(options: argparse.Namespace) -> None:
     """From a file's bytes to its signature or vector, on one core; and how far the 8-bit products move a vector."""
     profile, files = get_profile("neural", {"size": options.size}), photos("wang").files
-    batches = [files[start : start + 4] for start in range(0, 8, 4)]
+    batches = [files[start : start + 4] for start in range(0, 20, 4)]
     rivals = embed, lambda batch: profile.encode([profile.decode(file) for file in batch])
     plain, ours = core_seconds(rivals, batches, rounds=2) / 4
     print_ratio(f"images a second: {1 / ours:.1f}, and the plain network {1 / plain:.1f}", plain / ours, at_least=4)
-    pictures = [profile.decode(file) for name in ALL_SETS for file in photos(name).files[:100:10]]
+    pictures = [profile.decode(file) for name in ALL_SETS for file in photos(name).files[:100:4]]
     rounded, exact = (LoadedModel(profile._model, exact).vectors(pictures) for exact in (False, True))
     cosines = (rounded * exact).sum(axis=1) / np.linalg.norm(rounded, axis=1) / np.linalg.norm(exact, axis=1)
     print_ratio(f"least cosine with the exact vector, of {len(cosines)}", cosines.min(), at_least=0.99, form=SHARE)
@@ -134,9 +134,9 @@ def large(options: argparse.Namespace) -> None:
 
 
 def _boxed(kind: str) -> tuple[list[Image.Image], np.ndarray, list[tuple[float, ...]]]:
-    """Six pictures of each of 25 unseen classes, their classes, and a box around each one's subject."""
+    """Twelve pictures of each of 49 unseen classes, their classes, and a box around each one's subject."""
     random, (paths, labels) = np.random.default_rng(0), labelled("caltech" if kind == "real" else "coil")
-    chosen = np.concatenate([random.choice(np.flatnonzero(labels == label), 6, False) for label in range(1, 99, 4)])
+    chosen = np.concatenate([random.choice(np.flatnonzero(labels == label), 12, False) for label in range(1, 99, 2)])
     images = [Image.open(paths[at]).convert("RGB") for at in chosen]
     if kind == "real":  # Caltech's subjects fill the middle of their photos.
         return images, labels[chosen], [tuple(np.multiply(it.size * 2, (0.15, 0.15, 0.85, 0.85))) for it in images]

@@ -15,9 +15,11 @@ from PIL import Image
 
 from benchmarks.measure import SETS, data_folder, labelled
 from regionmatch.index.runtime.cache import cache_folder
+from tests.support.making import saved
 
-ALL_SETS = (*SETS, "fashion")
+ALL_SETS = (*SETS, "fashion", "shots")
 FASHION_SAMPLE = 1500
+SCENES, SHOTS = 200, 3
 CHUNK = 100
 
 
@@ -28,13 +30,27 @@ class Photos(NamedTuple):
     labels: np.ndarray
 
 
+def _shot(file: bytes, random: np.random.Generator) -> bytes:
+    """A simulated shot of a photo's scene: a window of 45 to 75% of each side, seen askew, and in another light."""
+    image, share = Image.open(io.BytesIO(file)).convert("RGB"), random.uniform(0.45, 0.75)
+    corners = share * (np.array([(0, 0), (0, 1), (1, 1), (1, 0)]) + random.uniform(-0.12, 0.12, (4, 2)))
+    corners += random.uniform(-corners.min(axis=0), 1 - corners.max(axis=0))
+    window = image.transform(image.size, Image.Transform.QUAD, (corners * image.size).ravel(), Image.Resampling.BICUBIC)
+    light = 2 ** random.uniform(-0.7, 0.7) * 2 ** random.uniform(-0.2, 0.2, 3)  # Exposure and white balance, in stops.
+    pixels = (np.asarray(window) * light ** (1 / 2.2)).clip(0, 255).astype(np.uint8)
+    return saved(Image.fromarray(pixels), "JPEG", quality=85)
+
+
 @functools.cache
 def photos(name: str) -> Photos:
     """A labelled set, in an order that makes its first images a fair subset.
 
     COIL goes object by object. In Wang and Caltech the classes take turns. `tiny` is shuffled. `fashion` starts with a
-    seeded sample, and its classes are the pairs of type and colour.
+    seeded sample, and its classes are the pairs of type and colour. Each class of `shots` is made from one Wang photo.
     """
+    if name == "shots":
+        random, labels = np.random.default_rng(0), np.arange(SCENES).repeat(SHOTS)
+        return Photos([_shot(photos("wang").files[scene], random) for scene in labels], labels)
     if name in SETS:
         paths, labels = labelled(name)
         turns = np.array([np.count_nonzero(labels[:at] == label) for at, label in enumerate(labels)])

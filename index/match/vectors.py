@@ -34,13 +34,15 @@ def directions(vectors: np.ndarray) -> np.ndarray:
 
 
 def _vector_share(apart: np.ndarray, weight: float) -> np.ndarray:
-    return np.float32(1 - weight) * apart * (np.float32(1 / 6) + apart * apart)
+    sixth = np.square(apart * apart * apart)
+    return np.float32(1 - weight) * (apart / 4 + sixth / (sixth + np.float32(0.1)))
 
 
 def joined(apart: np.ndarray, regions: np.ndarray, weight: float) -> np.ndarray:
-    """(1 − weight) · (g/6 + g³) + weight · d, from the vectors' cosine distances g and the regions' distances d.
+    """(1 − weight) · (g/4 + g⁶/(g⁶ + 0.1)) + weight · d, from cosine distances g and the regions' distances d.
 
-    The cube lets colour decide among things of one kind, such as shirts, but seldom between two kinds.
+    The first term is steep only from 0.5 to 0.8, where one kind of thing ends. So colour decides among things of one
+    kind, such as shirts, and among unrelated things, but seldom between the two.
     """
     return _vector_share(apart, weight) + np.float32(weight) * regions
 

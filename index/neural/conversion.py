@@ -17,11 +17,14 @@ def _weights(path: Path, kind: str) -> dict[str, np.ndarray]:
     return {name.removeprefix(f"{kind}."): array.astype(np.float32) for name, array in load_file(path).items()}
 
 
-def converted(config: Mapping[str, Any], files: Sequence[Path], side: int, quantised: bool) -> bytes:
-    """One ONNX file, weights and all. A model that is ONNX already stays as it is."""
+def converted(config: Mapping[str, Any], files: Sequence[Path], side: int, quantised: bool, digest: str = "") -> bytes:
+    """One ONNX file, weights and all. A model that is ONNX already stays as it is. `digest` is the files' SHA-256."""
     if files[0].suffix != ".onnx":
-        build = resnet if config["model_type"] == "resnet" else transformer
-        return build(config, _weights(files[0], config["model_type"]), side, quantised).SerializeToString()
+        weights = _weights(files[0], kind := config["model_type"])
+        graph = (
+            resnet(config, weights, side) if kind == "resnet" else transformer(config, weights, side, quantised, digest)
+        )
+        return graph.SerializeToString()
     model, beside = onnx.load(files[0], load_external_data=False), {path.name: path for path in files[1:]}
     for tensor in filter(onnx.external_data_helper.uses_external_data, model.graph.initializer):
         place = onnx.external_data_helper.ExternalDataInfo(tensor)

@@ -33,7 +33,7 @@ _KINDS = ("dinov2", "vit", "resnet")  # The networks that can be built from safe
 _GPUS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider", "ROCMExecutionProvider")
 _CPU = "CPUExecutionProvider"
 _OUTPUTS = ("image_embeds", "pooler_output")  # The best of an ONNX file's outputs, if it has one of them.
-_GRAPHS = 1  # Raise this when the graphs change, so that those in the cache are not used.
+_GRAPHS = 3  # Raise this when the graphs change, so that those in the cache are not used.
 
 _SIDES, _USUAL_SIDE = {"dinov2": 126}, 224
 _IMAGENET = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
@@ -89,7 +89,7 @@ def _convert(model: Checkpoint, quantised: bool, folder: Path) -> None:
     """Write the model's graph into a new folder. Of several processes that do so at once, the first one's stays."""
     from regionmatch.index.neural.conversion import converted
 
-    graph = converted(*_checked_files(model), model.side, quantised)
+    graph = converted(*_checked_files(model), model.side, quantised, model.weights)
     folder.parent.mkdir(parents=True, exist_ok=True)
     draft = Path(tempfile.mkdtemp(dir=folder.parent))
     try:

@@ -9,7 +9,7 @@ from onnx import ModelProto
 from regionmatch.index.neural.graph import Graph, Value
 
 
-def resnet(config: Mapping[str, Any], weights: Mapping[str, np.ndarray], side: int, quantised: bool) -> ModelProto:
+def resnet(config: Mapping[str, Any], weights: Mapping[str, np.ndarray], side: int) -> ModelProto:
     """The network for pictures of `side` pixels. Its convolutions are never quantised."""
     op = Graph(side, False)
 

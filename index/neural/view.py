@@ -5,8 +5,8 @@ from PIL import Image
 
 from regionmatch.index.images import Picture
 
-_MIDDLE = 0.875  # Of each side. Networks are trained and tested on such a crop.
-_SQUEEZE = 1.2  # How much longer than wide the crop may be.
+_MIDDLE = 0.95  # Of each side.
+_SQUEEZE = 1.3  # How much longer than wide the crop may be.
 
 
 def view(picture: Picture, side: int) -> np.ndarray:

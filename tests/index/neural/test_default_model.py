@@ -55,9 +55,19 @@ def test_the_store_pins_the_model_and_keeps_the_default_regions(collection, file
     assert all(np.array_equal(collection.signature(key).regions, rm.segment(key).signature.regions) for key in files)
 
 
-def test_8_bit_vectors_agree_with_those_of_the_graph_for_a_gpu(collection, files):
-    profile = collection.profile
-    exact = LoadedModel(profile._model, exact=True).vectors([profile.decode(Path(key).read_bytes()) for key in files])
+@pytest.fixture(scope="module")
+def float32(collection):
+    return LoadedModel(collection.profile._model, exact=True)
+
+
+def test_the_tuned_graph_gives_what_pytorch_gives(float32):
+    expected = [0.948, 0.384, 4.910, -4.395, -0.639, 3.780, 4.241, -1.578]  # From `benchmarks.neural_tuning.network`.
+    noise = np.random.RandomState(1).normal(size=(1, 3, 126, 126)).astype(np.float32)
+    assert float32._run(noise)[0, :8] == pytest.approx(expected, abs=0.002)
+
+
+def test_8_bit_vectors_agree_with_those_of_the_graph_for_a_gpu(collection, files, float32):
+    exact = float32.vectors([collection.profile.decode(Path(key).read_bytes()) for key in files])
     stored = np.array([collection.signature(key).extras["vector"] for key in files], float)
     assert min((exact * stored).sum(axis=1) / np.linalg.norm(exact, axis=1) / np.linalg.norm(stored, axis=1)) > 0.99
 
