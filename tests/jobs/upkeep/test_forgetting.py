@@ -10,6 +10,13 @@ from tests.support.world import album, contents, counts, ids, names, put
 pytestmark = pytest.mark.usefixtures("inline")
 
 
+@pytest.fixture(autouse=True)
+def _as_a_large_store(monkeypatch):
+    """Each shard is a task of its own. The tests of the frozen stores take the other way."""
+    monkeypatch.setattr("regionmatch.jobs.core.job.FEW_IMAGES", 0)
+    monkeypatch.setattr("regionmatch.jobs.upkeep.renaming.SHARD_ROWS", 1)
+
+
 def test_a_root_keeps_the_keys_and_decodes_only_what_is_new(photos, store, tmp_path):
     rm.build(photos, store)
     here = photos.rename(tmp_path / "here")
