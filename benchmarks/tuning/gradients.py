@@ -6,7 +6,7 @@ An image has `LANES` rows of float32 values, in units of the knee, and as many w
 import numpy as np
 
 from regionmatch.index.match.distances.euclidean import fill_euclidean
-from regionmatch.index.match.irm import match_block
+from regionmatch.index.match.irm import ALONE, match_block
 from regionmatch.index.profiles.profile import UNLIMITED
 from regionmatch.index.runtime.kernels import kernel
 from regionmatch.index.runtime.simd import LANES
@@ -24,7 +24,7 @@ def match(values: np.ndarray, weights: np.ndarray, pairs: np.ndarray, one_way: b
         fill_euclidean(queries[a], columns, values[b], np.float32(1), costs)
         offsets, supply, flows = np.array([0, np.count_nonzero(weights[b])]), weights[b], np.zeros_like(costs)
         out = distances[pair : pair + 1]
-        match_block(costs.copy(), offsets, supply.reshape(-1, 1), weights[a], 0, capacity, unpruned, flows, out)
+        match_block(costs.copy(), offsets, supply.reshape(-1, 1), weights[a], 0, capacity, unpruned, flows, out, *ALONE)
         found = 0
         for j in range(LANES):
             for i in range(LANES):

@@ -14,5 +14,6 @@ from .vectors import (
     VectorScorer as VectorScorer,
     directions as directions,
     joined as joined,
+    joined_matcher as joined_matcher,
     quantised as quantised,
 )

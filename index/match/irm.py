@@ -28,6 +28,9 @@ _NEVER = np.float32(np.inf)
 _FAR = np.float32(1e30)  # Keeps the padding out of a minimum, and still gives 0 when multiplied by its weight.
 SLACK = 1.0001  # More than float32 rounding can lift a bound above the distance that it bounds.
 
+ALONE = np.empty(0, np.float32), np.float32(1)
+"""The `added` and `weight` of a distance that is IRM and nothing else."""
+
 _BATCH = 32  # Images matched in turns. While one image's step waits on its last, the processor works on another's.
 
 _NEAREST, _PADDING = range(2)  # Rows of the bounds' scratch array, each with a value for every query region.
@@ -37,6 +40,7 @@ class _Batch(NamedTuple):
     """The matches in progress, each in a slot.
 
     images, starts, counts:  (slots,): each image's place in the block, its first row of costs, and its number of rows.
+    ceilings:                (slots,): the sum beyond which each image is given up.
     supply:                  (slots, most regions): the weight that each stored region has left.
     left, partners, nearest: flat (slots, query regions): the weight that each query region has left, the nearest stored
                              region that has weight left too, and the cost between the two.
@@ -45,6 +49,7 @@ class _Batch(NamedTuple):
     images: np.ndarray
     starts: np.ndarray
     counts: np.ndarray
+    ceilings: np.ndarray
     supply: np.ndarray
     left: np.ndarray
     partners: np.ndarray
@@ -103,15 +108,14 @@ def _greedy(
     batch: _Batch,
     slots: int,
     demand: np.ndarray,
-    ceiling: float,
     flows: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """Σ flow · cost. Each step takes the closest pair of regions that both have weight left, and moves all it can.
 
     Sets `out` for the images in the first `slots` of the batch, and uses up their supply and their rows of `costs`. An
-    image is given up once its sum must pass `ceiling`. `flows`, unless it is empty, is shaped like `costs` and receives
-    each pair's weight.
+    image is given up once its sum must pass its ceiling. `flows`, unless it is empty, is shaped like `costs` and
+    receives each pair's weight.
     """
     whole = 0.0
     for lane in range(0, width, LANES):
@@ -135,7 +139,7 @@ def _greedy(
             if not cost < _NEVER:
                 out[batch.images[slot]] = distance
                 continue
-            if distance + (unmet - 1e-5) * cost > ceiling:  # Costs only rise from here.
+            if distance + (unmet - 1e-5) * cost > batch.ceilings[slot]:  # Costs only rise from here.
                 continue
             at = np.uint64(first + region)
             partner = np.uint32(batch.partners[at])
@@ -221,25 +225,30 @@ def match_block(
     best: np.ndarray,
     flows: np.ndarray,
     out: np.ndarray,
+    added: np.ndarray,
+    weight: np.float32,
 ) -> None:
     """Set `out` (images,) float32 to the IRM distance between a query and each image of a block. Overwrites `costs`.
 
     An image supplies `column` of its regions, scaled to sum to `capacity`.
     `best` (k,) float32 holds the k smallest distances so far, ascending, and is kept up to date. An image that is
     surely beyond them all gets infinity. When `best` is empty, nothing is pruned.
+    Unless `added` (images,) float32 is empty, an image's distance is its `added` + `weight` · IRM, in `best` too.
     """
     scratch = _scratch(demand)
     most = 0
     for image in range(len(out)):
         most = max(most, offsets[image + 1] - offsets[image])
     places, state = np.empty((3, _BATCH), np.intp), aligned(3 * _BATCH * len(demand)).reshape(3, -1)
-    batch = _Batch(places[0], places[1], places[2], np.empty((_BATCH, most), np.float32), state[0], state[1], state[2])
+    supplies = np.empty((_BATCH, most), np.float32)
+    batch = _Batch(places[0], places[1], places[2], np.empty(_BATCH), supplies, state[0], state[1], state[2])
     image = 0
     while image < len(out):
-        ceiling, slots = best[-1] * SLACK if len(best) else np.inf, 0
+        furthest, slots = best[-1] * SLACK if len(best) else np.inf, 0
         while image < len(out) and slots < _BATCH:
             start, count = offsets[image], offsets[image + 1] - offsets[image]
             batch.images[slots], batch.starts[slots], batch.counts[slots], out[image] = image, start, count, _NEVER
+            batch.ceilings[slots] = ceiling = (furthest - added[image]) / weight if len(added) else furthest
             image += 1
             bound = _one_way_bound(costs, start, count, demand, scratch) if ceiling < _NEVER else 0.0
             if bound > ceiling:
@@ -250,10 +259,12 @@ def match_block(
                 bound += _return_bound(costs, start, count, supply, scratch)
             slots += bound <= ceiling
         if len(demand) == LANES:  # With the width a constant, the compiler drops every loop over it.
-            _greedy(costs, LANES, batch, slots, demand, ceiling, flows, out)
+            _greedy(costs, LANES, batch, slots, demand, flows, out)
         else:
-            _greedy(costs, len(demand), batch, slots, demand, ceiling, flows, out)
+            _greedy(costs, len(demand), batch, slots, demand, flows, out)
         for slot in range(slots):
+            if len(added):
+                out[batch.images[slot]] = added[batch.images[slot]] + weight * out[batch.images[slot]]
             distance, place = out[batch.images[slot]], len(best) - 1
             if place >= 0 and distance < best[place]:
                 while place > 0 and best[place - 1] > distance:

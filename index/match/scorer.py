@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from regionmatch.index.match.costs import BlockFill, Bounds
-from regionmatch.index.match.irm import demand_of, match_block
+from regionmatch.index.match.irm import ALONE, demand_of, match_block
 from regionmatch.index.match.screening import screened
 from regionmatch.index.match.signatures import Signatures
 from regionmatch.index.runtime import aligned
@@ -93,16 +93,17 @@ class RegionScorer:
 
     def distances(self, block: Signatures, best: np.ndarray = UNPRUNED) -> np.ndarray:
         if self._bounds:
-            return screened(block, best, self._bounds, self.demand, self._match)
-        return self._match(block, best)
+            return screened(block, best, self._bounds, self.demand, self.match)
+        return self.match(block, best)
 
-    def _match(self, block: Signatures, best: np.ndarray) -> np.ndarray:
+    def match(self, block: Signatures, best: np.ndarray, joining: tuple[np.ndarray, np.float32] = ALONE) -> np.ndarray:
+        """`distances` without the cheap bound. `joining` has the `added` and `weight` of `match_block`."""
         out = np.empty(block.images, np.float32)
-        match_block(self.costs(block), block.offsets, block.regions, *self._rule, best, _NO_FLOWS, out)
+        match_block(self.costs(block), block.offsets, block.regions, *self._rule, best, _NO_FLOWS, out, *joining)
         return out
 
     def flows(self, image: Signatures) -> Flows:
         costs = self.costs(image)
         flows, out = np.zeros_like(costs), np.empty(1, np.float32)
-        match_block(costs.copy(), image.offsets, image.regions, *self._rule, UNPRUNED, flows, out)
+        match_block(costs.copy(), image.offsets, image.regions, *self._rule, UNPRUNED, flows, out, *ALONE)
         return Flows(float(out[0]), flows.T[: self._regions], costs.T[: self._regions])

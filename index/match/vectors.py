@@ -1,5 +1,8 @@
 """Whole images' vectors: storing them in 8 bits, their cosine distance, and joining that with the regions'."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from regionmatch.index.match.irm import SLACK
@@ -18,7 +21,7 @@ An image's vector says whether the part is its subject. If it is not, the part m
 and only the regions can tell.
 """
 
-_FIRST = 3  # While there is no k-th best distance, this many times k images with the lowest bounds are matched first.
+_FEWEST_SCREENED = 128  # A smaller block is matched sooner than it is screened.
 
 
 def quantised(vectors: np.ndarray) -> np.ndarray:
@@ -63,6 +66,23 @@ def cosine_distances(query: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return out
 
 
+def _apart(queries: Signatures, asking: np.ndarray, block: Signatures, spans: np.ndarray) -> np.ndarray:
+    pairs = zip(queries.extras[VECTOR][asking], spans.tolist(), strict=True)
+    return np.array([cosine_distances(query, block.extras[VECTOR][start:stop]) for query, (start, stop) in pairs])
+
+
+def joined_matcher(regions: Callable[..., np.ndarray], weight: float) -> Callable[..., np.ndarray]:
+    """The `Matcher` for a colour weight under 1, from one for the regions that takes what is `added`."""
+
+    def match(queries: Signatures, asking: np.ndarray, block: Signatures, spans: np.ndarray, best: Any) -> np.ndarray:
+        apart = _apart(queries, asking, block, spans)
+        if not weight:
+            return apart
+        return regions(queries, asking, block, spans, best, _vector_share(np.minimum(apart, 2), weight), weight)
+
+    return match
+
+
 class VectorScorer:
     """A `Scorer` by the vectors' cosine distance alone. It matches no regions."""
 
@@ -95,20 +115,12 @@ class JoinedScorer:
 
     def distances(self, block: Signatures, best: np.ndarray = UNPRUNED) -> np.ndarray:
         added, weight = self.added(block), np.float32(self.weight)
-        if not len(best):
-            return added + weight * self.regions.distances(block)
-        bounds, out = added + weight * self.regions.bounds(block), np.full(block.images, np.inf, np.float32)
-
-        def match(places: np.ndarray) -> None:
-            if len(places):
-                some = Signatures(*take_images(block.offsets, block.regions, places))
-                out[places] = found = added[places] + weight * self.regions.distances(some)
-                best[:] = np.sort(np.concatenate([best, found]))[: len(best)]
-                bounds[places] = np.nan
-
-        if best[-1] == np.inf:
-            match(np.argsort(bounds)[: _FIRST * len(best)])
-        match(np.flatnonzero(bounds <= best[-1] * SLACK))
+        if not len(best) or best[-1] == np.inf or block.images < _FEWEST_SCREENED:
+            return self.regions.match(block, best, (added, weight))
+        out = np.full(block.images, np.inf, np.float32)
+        if len(places := np.flatnonzero(added + weight * self.regions.bounds(block) <= best[-1] * SLACK)):
+            some = Signatures(*take_images(block.offsets, block.regions, places))
+            out[places] = self.regions.match(some, best, (added[places], weight))
         return out
 
     def flows(self, image: Signatures) -> Flows:

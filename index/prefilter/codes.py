@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from regionmatch.index.runtime import inline, kernel
+from regionmatch.index.runtime import absolute, aligned, first_equal, inline, kernel, load, lowest, splat
 
 _BLOCK = 32  # The vectors that faiss interleaves.
 _SPAN = 64  # A vector's width is a multiple of this.
@@ -59,6 +59,29 @@ def _unpack(blocks: np.ndarray, levels: np.ndarray, out: np.ndarray) -> None:
         first, shift = block * 16 * width + place % 8 * 2 + place % 16 // 8, place // 16 * 4
         for number in range(width):
             out[vector, number] = levels[number, blocks[np.uint64(first + 16 * number)] >> shift & 15]
+
+
+@kernel
+def _pack(vectors: np.ndarray, levels: np.ndarray, lists: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out` (vectors, bytes) uint8 with each vector's list, and then the nearest of its `levels` for each number.
+
+    `levels` is (width, 16) float32. The list's low byte comes first, and so does the low half of each later byte.
+    """
+    head = out.shape[1] - len(levels) // 2
+    for vector in range(len(out)):
+        for at in range(out.shape[1]):
+            out[vector, at] = lists[vector] >> 8 * at & 255 if at < head else 0
+        for number in range(len(levels)):
+            gaps = absolute(load(levels, 16 * number) - splat(vectors[vector, number]))
+            out[vector, head + number // 2] |= (first_equal(gaps, splat(lowest(gaps))) & 15) << number % 2 * 4
+
+
+def encoded(index: Any, vectors: np.ndarray) -> np.ndarray:
+    """What `index.sa_encode(vectors)` gives. faiss is slow where each code stands for a single number."""
+    out = np.empty((len(vectors), index.sa_code_size()), np.uint8)
+    levels = faiss.vector_to_array(index.pq.centroids).reshape(index.d, 16)
+    _pack(vectors, levels, index.quantizer.assign(vectors, 1).ravel(), out)
+    return out
 
 
 @intrinsic
@@ -254,7 +277,8 @@ class Quantiser:
 
     def unpacked(self, index: Any, ids: int) -> Codes:
         """The codes in a fast-scan index, whose ids are below `ids`."""
-        codes = Codes(np.empty((index.ntotal, index.d), np.int8), np.zeros(ids, np.int32), np.zeros(ids, np.int32))
+        values = aligned(index.ntotal * index.d // 4).view(np.int8).reshape(-1, index.d)
+        codes = Codes(values, np.zeros(ids, np.int32), np.zeros(ids, np.int32))
         held, first = index.invlists, 0
         for number in range(self.lists):
             if size := held.list_size(number):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import faiss
 import numpy as np
 
+from regionmatch.index.prefilter.codes import encoded
 from regionmatch.index.prefilter.embedding import DIMENSIONS, Embedding
 from regionmatch.index.prefilter.sampling import topped_up, uncrowded
 from regionmatch.index.prefilter.training import train_embedding
@@ -54,6 +55,7 @@ class Model(NamedTuple):
         index.by_residual = False
         index.cp.min_points_per_centroid = index.pq.cp.min_points_per_centroid = 1
         index.cp.niter, index.pq.cp.niter = 6, 8
+        index.pq.cp.max_points_per_centroid = 128
         index.train(embed_rows(embedding, snapshot, sample, cores()))
         return cls(embedding, faiss.serialize_index(index))
 
@@ -74,7 +76,7 @@ class Model(NamedTuple):
     def codes(self, snapshot: Snapshot, rows: np.ndarray) -> np.ndarray:
         """(rows, bytes) uint8: each row's list and its 4-bit values."""
         faiss.omp_set_num_threads(1)
-        return read_index(self.empty).sa_encode(embed_rows(self.embedding, snapshot, rows))
+        return encoded(read_index(self.empty), embed_rows(self.embedding, snapshot, rows))
 
     def part(self, codes: Iterable[np.ndarray], rows: np.ndarray) -> bytes:
         """The file of an index of some rows, with their numbers as ids, laid out for faiss's fast scan.

@@ -19,7 +19,7 @@ _ROUNDING = 0.04  # Of the profile's knee. Rounding can put identical images nea
 _BATCH = 2048
 _MOST_READ = 500_000
 
-_CALIBRATION_QUERIES, _FEWEST_QUERIES = 400, 50
+_IMAGES_PER_QUERY, _CALIBRATION_QUERIES, _FEWEST_QUERIES = 12, (120, 400), 50
 _FEWEST_IN_GROUP = 100
 _ANY_IMAGE = 8  # One of this many queries of a check may be from a crowd.
 
@@ -76,10 +76,11 @@ def _groups(snapshot: Snapshot, added: int) -> list[np.ndarray]:
 def calibration_queries(snapshot: Snapshot, added: int, seed: int) -> list[np.ndarray]:
     """Each group's queries. Those from a crowd would set the cost of every search, so they are left to widen."""
     groups, random = _groups(snapshot, added), np.random.default_rng([1, seed])
-    samples = [uncrowded(snapshot, rows, _CALIBRATION_QUERIES // len(groups), random) for rows in groups]
+    count = int(np.clip(snapshot.images // _IMAGES_PER_QUERY, *_CALIBRATION_QUERIES))
+    samples = [uncrowded(snapshot, rows, count // len(groups), random) for rows in groups]
     if min(map(len, samples)) >= _FEWEST_QUERIES:
         return samples
-    sample = uncrowded(snapshot, snapshot.rows, _CALIBRATION_QUERIES, random)
+    sample = uncrowded(snapshot, snapshot.rows, count, random)
     return [topped_up(sample, snapshot.rows, _FEWEST_QUERIES, random)]
 
 

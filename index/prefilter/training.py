@@ -72,7 +72,8 @@ def _examples(
         if matcher := snapshot.profile.matcher(rule):
             asking, unpruned = np.arange(len(near)), np.empty((len(near), 0), np.float32)
             spans = (asking[:, None] + [0, 1]) * near.shape[1]
-            return near, matcher(signatures, asking, snapshot.signatures(rows[near.ravel()]), spans, unpruned)
+            block = snapshot.signatures(rows[near.ravel()], snapshot.profile.scorer(signatures.only(0), rule).extras)
+            return near, matcher(signatures, asking, block, spans, unpruned)
         scorers = (snapshot.profile.scorer(signatures.only(at), rule) for at in range(len(queries)))
         return near, np.array(
             [it.distances(snapshot.signatures(of, it.extras)) for it, of in zip(scorers, rows[near], strict=True)]

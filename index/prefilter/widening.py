@@ -3,6 +3,7 @@
 import numpy as np
 
 from regionmatch.index.runtime import inline, kernel
+from regionmatch.index.store import least
 
 TOP = 10
 """Recall is that of this many nearest images."""
@@ -47,16 +48,9 @@ def wanted(estimates: np.ndarray, distances: np.ndarray, watched: int) -> int:
     The later the `watched` nearest come, the worse the prefilter's order suits the query. A crowd hides what is behind
     it, so candidates that end in one are never enough.
     """
-    least = np.full(watched, np.float32(np.inf))
-    for distance in distances:
-        if distance < least[watched - 1]:
-            at = watched - 1
-            while at and least[at - 1] > distance:
-                least[at], at = least[at - 1], at - 1
-            least[at] = distance
-    count = total = last = 0
+    limit, count, total, last = distances[least(distances, watched)[-1]], 0, 0, 0
     for place in range(len(distances)):
-        if distances[place] <= least[watched - 1]:
+        if distances[place] <= limit:
             count, total, last = count + 1, total + place + 1, place + 1
     crowd = _TIMES_CROWD * len(distances) if is_crowded(estimates, len(distances)) else 0.0
     return int(max(_TIMES_LAST * last, _TIMES_MEAN * total / count, crowd))

@@ -12,7 +12,18 @@ from numpy.typing import ArrayLike
 
 from regionmatch.index.errors import Keyword, UsageError
 from regionmatch.index.images import Picture, decode
-from regionmatch.index.match import USUAL, VECTOR, JoinedScorer, Rule, Scorer, Signatures, VectorScorer, quantised
+from regionmatch.index.match import (
+    USUAL,
+    VECTOR,
+    JoinedScorer,
+    Rule,
+    Scorer,
+    Signatures,
+    VectorScorer,
+    joined_matcher,
+    quantised,
+)
+from regionmatch.index.match.distances import Matcher
 from regionmatch.index.neural import Checkpoint, located, network_of, pinned
 from regionmatch.index.profiles.default import DefaultProfile
 from regionmatch.index.profiles.parameters import Parameter, Parameters
@@ -113,6 +124,12 @@ class NeuralProfile(DefaultProfile):
 
     def encode(self, pictures: Sequence[Picture], rule: Rule = USUAL) -> tuple[Sequence[np.ndarray], Signatures]:
         return _REGIONS.encode(pictures) if self.weight_of(rule) == 1 else super().encode(pictures)
+
+    def matcher(self, rule: Rule) -> Matcher | None:
+        regions, weight = _REGIONS.matcher(rule._replace(colour_weight=None)), self.weight_of(rule)
+        if regions is None or type(self) is not NeuralProfile:
+            return None
+        return regions if weight == 1 else joined_matcher(regions, weight)
 
     def scorer(self, query: Signatures, rule: Rule = USUAL) -> Scorer:
         if (weight := self.weight_of(rule)) == 1:

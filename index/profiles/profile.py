@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -32,6 +33,11 @@ class Extra(NamedTuple):
 
     dtype: str
     width: int
+
+
+@cache
+def _counted(columns: tuple[str, ...], ignored: tuple[str, ...]) -> np.ndarray:
+    return np.array([at for at, column in enumerate(columns) if column not in ignored])
 
 
 class Profile(ABC):
@@ -178,9 +184,9 @@ class Profile(ABC):
         if callable(rule.distance):
             return RegionScorer(regions, fill_by_pairs(regions, rule.distance), rule.weight_column, capacity=capacity)
         name, _, argument = self.distance_name(rule.distance).partition(":")
-        counted = [at for at, column in enumerate(self.columns) if not (rule.part and column in self.placed)]
+        counted = _counted(tuple(self.columns), tuple(self.placed) if rule.part else ())
         stored = regions.astype(self.dtype, copy=False)  # A box's regions are float32, for the sake of their weights.
-        fill = self.distances[name](stored, CostContext(np.array(counted), argument, rule.spread))
+        fill = self.distances[name](stored, CostContext(counted, argument, rule.spread))
         return RegionScorer(
             regions, lambda block, out: fill(block.regions, out), rule.weight_column, capacity, bounds_of(fill)
         )
@@ -195,7 +201,7 @@ class Profile(ABC):
         """Whether a rule is the default one. The prefilter is trained and calibrated only for that rule."""
         if callable(rule.distance) or rule.weights or rule.part:
             return False
-        return self.distance_name(rule.distance) == self.distance_name(None)
+        return rule.distance is None or self.distance_name(rule.distance) == self.distance_name(None)
 
     def points(self, values: np.ndarray) -> np.ndarray:
         """Regions' values as float32 points, whose Euclidean distances follow the default distance."""

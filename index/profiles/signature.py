@@ -29,7 +29,8 @@ class Signature:
         if self.profile != profile:
             theirs, ours = self.profile.told_from(profile), profile.told_from(self.profile)
             raise UsageError(f"a signature of profile {theirs} cannot be compared with those of {ours}; make it again")
-        return Signatures.of([self.regions], {name: row[None] for name, row in self.extras.items()})
+        extras = {name: row[None] for name, row in self.extras.items()}
+        return Signatures(np.array((0, len(self.regions))), np.array(self.regions, order="C"), extras)
 
     def __len__(self) -> int:
         return len(self.regions)

@@ -84,10 +84,7 @@ def rerank(terms: Terms, query: Query) -> Ranking:
 
 def _nearest_others(terms: Terms, query: Query, scored: Ranking, k: int | None) -> Ranking:
     """The k nearest of some scored rows, without the query's own."""
-    if query.row < 0:
-        return nearest(terms.snapshot, *scored, k)
-    ranking = nearest(terms.snapshot, *scored, k and k + 1)
-    return ranking.take(np.flatnonzero(ranking.rows != query.row)[:k])
+    return nearest(terms.snapshot, *scored, k, query.row)
 
 
 def _within(ranking: Ranking, limit: float | str | None) -> Ranking:

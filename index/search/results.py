@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from itertools import repeat
 from types import MappingProxyType
 from typing import Any, NamedTuple, SupportsIndex, overload
 
@@ -10,7 +11,7 @@ from regionmatch.index.io import Value, json_attributes
 from regionmatch.index.query import Query, Terms
 from regionmatch.index.render import View, notebook_html
 from regionmatch.index.search.explanation import Explanation
-from regionmatch.index.store import Original, Ranking, attributes_of, original_of
+from regionmatch.index.store import Original, Ranking, Snapshot, attributes_of, originals_of
 
 
 class _HitFields(NamedTuple):
@@ -73,14 +74,19 @@ class Hits(list[Hit]):
         return notebook_html(self)
 
 
+def _has_ids(snapshot: Snapshot) -> bool:
+    return any(shard.has_ids for shard in snapshot.shards)
+
+
 def hits_of(terms: Terms, query: Query, ranking: Ranking) -> Hits:
     """A ranking as users get it."""
     snapshot, rows = terms.snapshot, ranking.rows.tolist()
-    originals = [original_of(snapshot, row) for row in rows]
+    attributes, hits = attributes_of(snapshot), Hits()
+    originals = originals_of(snapshot, rows)
     keys = [original.key for original in originals]
-    hits = Hits(map(Hit, keys, ranking.distances.tolist(), map(snapshot.id, rows)))
-    attributes = attributes_of(snapshot)
-    for hit, row in zip(hits, rows, strict=True):
+    ids = map(snapshot.id, rows) if snapshot.once(_has_ids) else repeat(None)
+    for row, fields in zip(rows, zip(keys, ranking.distances.tolist(), ids, strict=False), strict=True):
+        hits.append(hit := tuple.__new__(Hit, fields))
         hit.attributes = attributes.of(row)
     hits.version, hits.query, hits.columns = snapshot.manifest.version, query.name, tuple(attributes.own)
     hits.originals = dict(zip(keys, originals, strict=True))

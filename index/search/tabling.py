@@ -31,6 +31,7 @@ class _Batch:
         self._terms, self._matcher, self._k = terms, matcher, k
         self._own = rows if source is terms.snapshot else np.full(len(rows), -1)
         self._signatures = source.signatures(rows, terms.profile.extras)
+        self._extras = terms.profile.scorer(self._signatures.only(0), terms.rule).extras
         self._vectors: np.ndarray | None = None
         self.found: dict[int, Ranking] = {}
 
@@ -44,7 +45,8 @@ class _Batch:
         step = len(asking) if rows.ndim == 1 else max(1, _GATHERED // count)
         for start in range(0, len(asking), step):
             some = asking[start : start + step]
-            block = self._terms.snapshot.signatures(rows if rows.ndim == 1 else rows[start : start + step].ravel())
+            wanted = rows if rows.ndim == 1 else rows[start : start + step].ravel()
+            block = self._terms.snapshot.signatures(wanted, self._extras)
             firsts = np.arange(len(some)) * count * (rows.ndim - 1)
             parts.append(self._matcher(self._signatures, some, block, firsts[:, None] + [0, count], best))
         return np.where(rows == self._own[asking, None], np.float32(np.inf), np.concatenate(parts))

@@ -28,6 +28,7 @@ from .originals import (
     ChangedError as ChangedError,
     Original as Original,
     original_of as original_of,
+    originals_of as originals_of,
     read_originals as read_originals,
 )
 from .packs import name_for_version as name_for_version, version_named as version_named, write_pack as write_pack
@@ -47,7 +48,7 @@ from .runs import (
     run_ids as run_ids,
     witnessed_version as witnessed_version,
 )
-from .scanning import Ranking as Ranking, nearest as nearest, scan as scan, scan_many as scan_many
+from .scanning import Ranking as Ranking, least as least, nearest as nearest, scan as scan, scan_many as scan_many
 from .schema import attribute_dtypes as attribute_dtypes, free_name as free_name, respelt as respelt
 from .selection import Selection as Selection
 from .shard import FINISHED as FINISHED, Shard as Shard, map_arrays as map_arrays

@@ -142,8 +142,8 @@ def _wanted_codes(shard: Shard, column: str, vocabulary: Vocabulary, wanted: Wan
     return codes[own]
 
 
-def _getter(shard: Shard, column: str, dtype: np.dtype) -> tuple[_Getter, Callable[[int], bool] | None]:
-    """Functions of a row's place: its value, and whether it has one. The second is None if every row has."""
+def _getter(shard: Shard, column: str, dtype: np.dtype) -> tuple[_Getter, Callable[[int], bool] | None] | None:
+    """Functions of a row's place: its value, and whether it has one unless every row has. None if no row has."""
     if (key := ("getter", column, dtype)) not in shard.cache:
         if _holds_text(shard, column):
             (own, texts), present = shard.coded(column), ~shard.missing(column)
@@ -151,7 +151,7 @@ def _getter(shard: Shard, column: str, dtype: np.dtype) -> tuple[_Getter, Callab
             shard.cache[key] = (lambda place: decoded[code(place)]), None if present.all() else present.item
         else:  # A built-in number is read as it is stored, without a wider copy.
             values, present = _cells(shard, column) if column in BUILT_IN else _typed(shard, column, dtype)
-            shard.cache[key] = values.item, None if present.all() else present.item
+            shard.cache[key] = (values.item, None if present.all() else present.item) if present.any() else None
     return shard.cache[key]
 
 
@@ -211,16 +211,21 @@ class Attributes:
         codes = np.concatenate([_codes(shard, column, vocabulary) for shard in self._shards])
         return Attribute("text", codes, codes >= 0, vocabulary)
 
+    def _getters_of(self, number: int) -> list[tuple[str, _Getter, Callable[[int], bool] | None]]:
+        shard = self._shards[number]
+        map_arrays([shard], [ATTRIBUTES])
+        held = ((name, it) for name, it in self._stored.items() if it[0] in BUILT_IN or it[0] in shard.columns)
+        self._getters[number] = [(name, *getter) for name, it in held if (getter := _getter(shard, *it))]
+        return self._getters[number]
+
     def of(self, row: int) -> dict[str, Value]:
         """One image's attributes. The absent ones are left out."""
         number = bisect_right(self._firsts, row) - 1
-        if number not in self._getters:
-            shard = self._shards[number]
-            map_arrays([shard], [ATTRIBUTES])
-            held = ((name, it) for name, it in self._stored.items() if it[0] in BUILT_IN or it[0] in shard.columns)
-            self._getters[number] = [(name, *_getter(shard, *it)) for name, it in held]
-        at = int(row) - self._firsts[number]
-        return {name: value(at) for name, value, has in self._getters[number] if has is None or has(at)}
+        at, found = int(row) - self._firsts[number], {}
+        for name, value, has in self._getters.get(number) or self._getters_of(number):
+            if has is None or has(at):
+                found[name] = value(at)
+        return found
 
     def commonest(self, name: str, count: int = 20) -> list[tuple[Value, int]]:
         """An attribute's commonest values, each with its number of images."""

@@ -65,6 +65,36 @@ def row_checks(offsets: np.ndarray, data: np.ndarray, width: int) -> np.ndarray:
     return checks
 
 
+@inline
+def _shard_of(starts: np.ndarray, row: int) -> int:
+    shard, size = 0, len(starts) - 1
+    while size > 1:  # A binary search with no branch to mispredict.
+        half = size // 2
+        shard += half * (starts[shard + half] <= row)
+        size -= half
+    return shard
+
+
+@kernel
+def copy_values(addresses: np.ndarray, starts: np.ndarray, rows: np.ndarray, out: np.ndarray) -> bool:
+    """Fill `out` (rows, bytes) uint8 from each shard's array of a column. Fails if one's address is still 0."""
+    places, width = np.empty(len(rows), np.int64), out.shape[1]
+    for index in range(len(rows)):
+        shard = _shard_of(starts, rows[index])
+        if not addresses[shard]:
+            return False
+        places[index] = addresses[shard] + (rows[index] - starts[shard]) * width
+    for index in range(-_AHEAD, len(rows)):
+        if index + _AHEAD < len(rows):
+            for step in range(0, min(width, 1024) + 63, 64):
+                _prefetch(places[index + _AHEAD] + step)
+        if index >= 0:
+            source, target = carray(pointer(places[index]), width, np.uint8), out[index]
+            for at in range(width):
+                target[at] = source[at]
+    return True
+
+
 @kernel
 def gather(table: np.ndarray, starts: np.ndarray, rows: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray, int]:
     """The offsets and bytes of some rows' regions, and the first shard found damaged, or −1.
@@ -78,11 +108,7 @@ def gather(table: np.ndarray, starts: np.ndarray, rows: np.ndarray, width: int) 
     shard = 0
     for index in range(count):
         if not starts[shard] <= rows[index] < starts[shard + 1]:
-            shard, size = 0, len(starts) - 1
-            while size > 1:  # A binary search with no branch to mispredict.
-                half = size // 2
-                shard += half * (starts[shard + half] <= rows[index])
-                size -= half
+            shard = _shard_of(starts, rows[index])
         row = rows[index] - starts[shard]
         places[index, 0], places[index, 1] = shard, row
         _prefetch(table[shard, 0] + 4 * row)

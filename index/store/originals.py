@@ -4,7 +4,8 @@ Whatever shows, cuts or compares a stored image reads it here, since its path ma
 """
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from struct import Struct
 from typing import NamedTuple
 
 import xxhash
@@ -24,6 +25,8 @@ from regionmatch.index.sources import (
     whole_urls,
 )
 from regionmatch.index.store.snapshot import Snapshot
+
+_FILE, _HASH = Struct("<3q"), Struct("16s")
 
 
 class ChangedError(ReadError):
@@ -84,17 +87,25 @@ class Original(NamedTuple):
         return next(read_many(Entries.of([row]), self.roots)) if row[1] == self.size else b""
 
 
+def originals_of(snapshot: Snapshot, rows: Iterable[int]) -> list[Original]:
+    """Some rows' files. Every search calls this for its hits, so it makes few calls."""
+    found, roots = [], snapshot.roots
+    for shard, place in map(snapshot.locate, rows):
+        if (arrays := shard.cache.get("files")) is None:
+            arrays = shard.cache["files"] = shard.array("files").data, shard.array("hashes").data
+        key, receipt, source = shard.keys[place], "", ""
+        if shard.has_urls and is_web(key):
+            receipt = shard.receipts[place]
+            source = shard.array("sources")[place] if Receipt.parse(receipt).signed else ""
+        size, stamp, position = _FILE.unpack_from(arrays[0], _FILE.size * place)
+        [digest] = _HASH.unpack_from(arrays[1], _HASH.size * place)
+        found.append(tuple.__new__(Original, (key, size, stamp, position, digest, roots, receipt, source)))
+    return found
+
+
 def original_of(snapshot: Snapshot, row: int) -> Original:
     """A row's file."""
-    shard, place = snapshot.locate(row)
-    size, stamp, position = shard.array("files")[place].tolist()
-    digest = shard.array("hashes")[place].tobytes()
-    original = Original(shard.keys[place], size, stamp, position, digest, snapshot.roots)
-    if not is_web(original.key):
-        return original
-    receipt = shard.receipts[place]
-    source = shard.array("sources")[place] if Receipt.parse(receipt).signed else ""
-    return original._replace(receipt=receipt, source=source)
+    return originals_of(snapshot, (row,))[0]
 
 
 def read_originals(originals: Sequence[Original]) -> Iterator[bytes | ReadError]:

@@ -1,17 +1,18 @@
 """Exact distances between a query and rows of a store."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from regionmatch.index.match import Scorer
-from regionmatch.index.runtime import across
+from regionmatch.index.runtime import across, kernel
 from regionmatch.index.store.snapshot import Snapshot
 
 _BLOCK_COSTS = 1 << 18  # A megabyte. Smaller blocks take the GIL more often, and larger ones leave the cache.
 _ROWS_PER_THREAD = 3000  # Fewer are done before another thread has woken.
+_FEW_HITS = 64  # Picking up to this many by insertion is quicker than NumPy's calls.
 _MOST_PRUNED = 2000  # For more hits than this, keeping the best in order costs more than pruning saves.
 
 
@@ -25,9 +26,15 @@ class Ranking(NamedTuple):
         return Ranking(self.rows[which], self.distances[which])
 
 
-def _blocks(snapshot: Snapshot, count: int, width: int) -> Iterator[slice]:
+def _blocks(snapshot: Snapshot, count: int, width: int) -> list[slice]:
     step = max(1, int(_BLOCK_COSTS / (width * snapshot.mean_regions)))
-    return (slice(start, start + step) for start in range(0, count, step))
+    return [slice(start, start + step) for start in range(0, count, step)]
+
+
+def _first_best(k: int | None, known: np.ndarray | None) -> np.ndarray:
+    best = np.empty(k if k and k <= _MOST_PRUNED else 0, np.float32)
+    best[:] = np.inf if known is None else known[: len(best)]
+    return best
 
 
 def scan(
@@ -42,14 +49,14 @@ def scan(
 
     `known` has the ascending distances to k other rows, which count among the k nearest too.
     """
-    out = np.empty(len(rows), np.float32)
     blocks = _blocks(snapshot, len(rows), scorer.width)
-    shared = iter(list(blocks))  # Each thread takes the next block, so all begin with the most promising rows.
+    if len(blocks) == 1:
+        return np.asarray(scorer.distances(snapshot.signatures(rows, scorer.extras), _first_best(k, known)), np.float32)
+    out = np.empty(len(rows), np.float32)
+    shared = iter(blocks)  # Each thread takes the next block, so all begin with the most promising rows.
 
     def work(_: int) -> None:
-        best = np.full(k if k and k <= _MOST_PRUNED else 0, np.inf, np.float32)
-        if known is not None:
-            best[:] = known[: len(best)]
+        best = _first_best(k, known)
         for block in shared:
             out[block] = scorer.distances(snapshot.signatures(rows[block], scorer.extras), best)
 
@@ -67,8 +74,41 @@ def scan_many(snapshot: Snapshot, scorers: Sequence[Scorer], rows: np.ndarray) -
     return out
 
 
-def nearest(snapshot: Snapshot, rows: np.ndarray, distances: np.ndarray, k: int | None) -> Ranking:
-    """The k nearest of some rows, or all of them, with ties in key order."""
+@kernel
+def least(distances: np.ndarray, count: int) -> np.ndarray:
+    """The places of the `count` least distances, or of all, the least first. It suits a small count."""
+    places, held = np.empty(min(count, len(distances)), np.int64), 0
+    for place in range(len(distances)):
+        if held == len(places) and not distances[place] < distances[places[held - 1]]:
+            continue
+        held = min(held + 1, len(places))
+        at = held - 1
+        while at and distances[places[at - 1]] > distances[place]:
+            places[at], at = places[at - 1], at - 1
+        places[at] = place
+    return places
+
+
+@kernel
+def _untied(rows: np.ndarray, distances: np.ndarray, k: int, without: int) -> tuple[np.ndarray, np.ndarray, bool]:
+    """The k nearest rows other than `without`, their distances, and whether no tie leaves their order open."""
+    found, apart, count, sure = np.empty(k + 2, np.int64), np.empty(k + 2, distances.dtype), 0, True
+    for place in least(distances, k + 2):
+        if rows[place] != without and count <= k:
+            sure &= count == 0 or apart[count - 1] < distances[place]
+            found[count], apart[count], count = rows[place], distances[place], count + 1
+    return found[: min(count, k)], apart[: min(count, k)], sure
+
+
+def nearest(snapshot: Snapshot, rows: np.ndarray, distances: np.ndarray, k: int | None, without: int = -1) -> Ranking:
+    """The k nearest of some rows other than `without`, or all of them, with ties in key order."""
+    if k and k <= _FEW_HITS:
+        found, apart, sure = _untied(rows, distances, k, without)
+        if sure:
+            return Ranking(found, apart)
+    if without >= 0:
+        ranking = nearest(snapshot, rows, distances, k and k + 1)
+        return ranking.take(np.flatnonzero(ranking.rows != without)[:k])
     if k is not None and k < len(rows):
         near = np.flatnonzero(distances <= np.partition(distances, k - 1)[k - 1])
         rows, distances = rows[near], distances[near]

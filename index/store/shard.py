@@ -36,22 +36,22 @@ class Texts:
         self._data, self._prefix = memoryview(data), prefix  # type: ignore[arg-type]
 
     @cached_property
-    def _ends(self) -> np.ndarray:
-        return np.flatnonzero(np.asarray(self._data) == 0).astype(np.uint32)
+    def _ends(self) -> memoryview:
+        return np.flatnonzero(np.asarray(self._data) == 0).astype(np.uint32).data
 
     def __len__(self) -> int:
         return len(self._ends)
 
     def __getitem__(self, row: int) -> str:
-        start = self._ends.item(row - 1) + 1 if row else 0
-        return self._prefix + str(self._data[start : self._ends.item(row)], *ENCODING)
+        ends = self._ends
+        return self._prefix + str(self._data[ends[row - 1] + 1 if row else 0 : ends[row]], "utf-8", "surrogateescape")
 
     def all(self, span: range | None = None) -> list[str]:
         """Every row's, or those of the rows in `span`."""
         if span is None:
             start, stop = 0, -1
         elif span:
-            start, stop = self._ends.item(span.start - 1) + 1 if span.start else 0, self._ends.item(span.stop - 1)
+            start, stop = self._ends[span.start - 1] + 1 if span.start else 0, self._ends[span.stop - 1]
         else:
             return []
         text = str(self._data[start:stop], *ENCODING)
@@ -133,6 +133,11 @@ class Shard:
         self._checked[name] = self._bytes(array).view(column.dtype).reshape(-1, *column.shape)
         return self._checked[name]
 
+    def address(self, name: str) -> int:
+        """Where a column of numbers stays for as long as the shard does, or 0 if the shard has no such array."""
+        self.array(name)
+        return self._checked[name].ctypes.data if name in self._checked else 0
+
     def coded(self, name: str) -> tuple[np.ndarray, Texts]:
         """A text attribute: each row's place among the distinct values, and those values. An absent one is ""."""
         codes = self._bytes(self._arrays[name])
@@ -170,14 +175,19 @@ class Shard:
     def receipts(self) -> Texts:
         return Texts(self._bytes("receipts"))
 
+    @cached_property
+    def _range(self) -> tuple[str, str]:
+        return self.keys[0], self.keys[self.entry.rows - 1]
+
     def span(self, low: str, high: str) -> range:
         """The rows whose keys are at least `low` and below `high`."""
         prefix = self.entry.prefix
-        if high <= prefix or low[: len(prefix)] > prefix:
+        if high <= prefix or low[: len(prefix)] > prefix or high <= self._range[0] or low > self._range[1]:
             return range(0)
-        start = bisect_left(self.keys, low)
-        few = start + 1 >= len(self.keys) or self.keys[start + 1] >= high  # As when one key is looked up.
-        return range(start, bisect_left(self.keys, high, start, min(start + 1, len(self.keys)) if few else None))
+        keys, rows = self.keys, self.entry.rows
+        start = bisect_left(keys, low, 0, rows)
+        few = start + 1 >= rows or keys[start + 1] >= high  # As when one key is looked up.
+        return range(start, bisect_left(keys, high, start, min(start + 1, rows) if few else rows))
 
     def entries(self, span: range | None = None) -> Entries:
         """Every row's file, or those of the rows in `span`."""

@@ -22,7 +22,7 @@ from regionmatch.index.profiles import Profile, recorded_profile
 from regionmatch.index.redaction import without_secrets
 from regionmatch.index.sources import Roots, composed, normalise
 from regionmatch.index.store.checksums import File, damage
-from regionmatch.index.store.gather import gather
+from regionmatch.index.store.gather import copy_values, gather
 from regionmatch.index.store.manifest import Manifest, ShardEntry
 from regionmatch.index.store.shard import ATTRIBUTES, Shard, map_arrays
 from regionmatch.index.store.store import Store
@@ -140,20 +140,36 @@ class Snapshot:
         table = [[*(array.ctypes.data for array in arrays), len(arrays[2]) // self._width] for arrays in mapped]
         return np.array(table, np.int64).reshape(-1, 4)
 
+    @cached_property
+    def _addresses(self) -> dict[str, np.ndarray]:
+        """For each extra: where each shard's array is, or 0 until it has been checked."""
+        return {name: np.zeros(len(self.shards), np.int64) for name in self.profile.extras}
+
+    def _extra(self, name: str, rows: np.ndarray) -> np.ndarray:
+        if (extra := self.profile.extras.get(name)) is None:
+            return self.column(name, rows)
+        out, addresses = np.empty((len(rows), extra.width), extra.dtype), self._addresses[name]
+        if copy_values(addresses, self.starts, rows, out.view(np.uint8)):
+            return out
+        out = self.column(name, rows)
+        for number in np.unique(np.searchsorted(self.starts, rows, "right") - 1).tolist():
+            addresses[number] = self.shards[number].address(name)
+        return out
+
     def signatures(self, rows: np.ndarray, extras: Iterable[str] = ()) -> Signatures:
         """The signatures of some rows, each one checked, with the extras that are named."""
         offsets, data, damaged = gather(self._table, self.starts, rows, self._width)
         if damaged >= 0:
             raise damage(self.shards[damaged].chunk("regions").name, "holds a signature with a wrong checksum")
         regions = data.view(self.profile.dtype).reshape(-1, VALUES + len(self.profile.columns))
-        read = {name: rows if name == ROWS else self.column(name, rows) for name in extras}
+        read = {name: rows if name == ROWS else self._extra(name, rows) for name in extras}
         return Signatures(offsets, regions, read)
 
     def signature(self, row: int) -> Signatures:
         """One row's signature, with every extra."""
         shard, place = self.locate(row)
         extras = {name: shard.array(name)[place : place + 1].copy() for name in self.profile.extras}
-        return self.signatures(np.array([row]))._replace(extras=extras)
+        return Signatures(*self.signatures(np.array([row]))[:2], extras)
 
     def regions(self, row: int) -> np.ndarray:
         return self.signatures(np.array([row])).regions
@@ -227,8 +243,9 @@ class Snapshot:
         """The row of a key, an id, a hit, or a path that is another spelling of a key."""
         name = str(getattr(name, "key", name))
         if name and "\0" not in name:
-            if len(rows := self._between(name, name + "\0")):
-                return int(rows[0])
+            for first, shard in zip(self._firsts, self.shards, strict=False):
+                if (span := shard.span(name, name + "\0")) and self.live[first + span.start]:
+                    return first + span.start
             if len(with_id := self.rows_with_id(name)) > 1:
                 raise UsageError(f"{len(with_id)} images have the id {name!r}; give a key: {self.key(with_id[0])}")
             if with_id:

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from regionmatch.index.match.distances.euclidean import fill_euclidean
+from regionmatch.index.match.distances.euclidean import fill_euclidean, lay_out, layout_of
 from regionmatch.index.match.irm import demand_of, match_block
 from regionmatch.index.match.signatures import VALUES, Signatures
 from regionmatch.index.runtime import aligned, kernel
@@ -34,17 +34,19 @@ def _match_many(
     best: np.ndarray,
     column: int,
     knee: np.float32,
+    values: np.ndarray,
+    sample: np.ndarray,
+    added: np.ndarray,
+    weight: np.float32,
 ) -> np.ndarray:
-    out = np.empty((len(asking), spans[0, 1] - spans[0, 0]), np.float32)
-    columns, ends = np.arange(VALUES, regions.shape[1], 2), np.empty(_IMAGES + 1, np.int64)
+    """`values` are the columns that count. `sample` has the dtype of a query's layout, and its shape for one region."""
+    out, ends = np.empty((len(asking), spans[0, 1] - spans[0, 0]), np.float32), np.empty(_IMAGES + 1, np.int64)
     room, no_flows = aligned(0), np.empty((0, 0), np.float32)
     for at in range(len(asking)):
         query = query_regions[query_offsets[asking[at]] : query_offsets[asking[at] + 1]]
         demand = demand_of(query, column)
-        pairs = np.zeros((len(columns), 2 * len(demand)), np.int16)
-        for index in range(len(columns)):
-            for place in range(2 * len(query)):
-                pairs[index, place] = query[place // 2, columns[index] + place % 2]
+        across = np.empty((len(sample), sample.shape[1] * len(demand)), sample.dtype)
+        columns = lay_out(query, values, across)
         for done in range(0, out.shape[1], _IMAGES):
             first, count = spans[at, 0] + done, min(_IMAGES, out.shape[1] - done)
             for image in range(count + 1):
@@ -53,10 +55,9 @@ def _match_many(
             if size > len(room):
                 room = aligned(2 * size)
             costs = room[:size].reshape(-1, len(demand))
-            fill_euclidean(pairs, columns, some, knee, costs)
-            match_block(
-                costs, ends, some, demand, column, 1.0, best[asking[at]], no_flows, out[at, done : done + count]
-            )
+            fill_euclidean(across, columns, some, knee, costs)
+            found, more = out[at, done : done + count], added[at, done : done + count]
+            match_block(costs, ends, some, demand, column, 1.0, best[asking[at]], no_flows, found, more, weight)
     return out
 
 
@@ -68,10 +69,19 @@ def _match(
     block: Signatures,
     spans: np.ndarray,
     best: np.ndarray,
+    added: np.ndarray | None = None,
+    weight: float = 1,
 ) -> np.ndarray:
-    return _match_many(*queries[:2], asking, *block[:2], spans, best, column, np.float32(knee))
+    values, dtype, each = layout_of(block.regions.dtype, tuple(range(block.regions.shape[1] - VALUES)))
+    sample: np.ndarray = np.empty((len(values) // each, each), dtype)
+    added = np.empty((len(asking), 0), np.float32) if added is None else added
+    pairs = queries.offsets, queries.regions, asking, block.offsets, block.regions, spans
+    return _match_many(*pairs, best, column, np.float32(knee), values, sample, added, np.float32(weight))
 
 
 def saturating_matcher(knee: float, column: int) -> Matcher:
-    """The `Matcher` for `saturating(knee)` on an even number of bytes, with the weights in a column."""
+    """The `Matcher` for `saturating(knee)` on all the values, with the weights in a column.
+
+    It also takes `added` (asking, images) and `weight`, which mean what they do to `match_block`.
+    """
     return partial(_match, knee, column)

@@ -1,7 +1,7 @@
 """Euclidean costs on chosen values. On means and standard deviations, that is Fréchet's for diagonal Gaussians."""
 
 import platform
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -61,25 +61,47 @@ def fill_euclidean(
                     a, b, c = b, c, d
 
 
+@kernel
+def lay_out(query: np.ndarray, columns: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """Fill `out` with some columns of a query's regions, as `fill_euclidean` takes them. Return its `columns`.
+
+    `out` is int16 for pairs, or else has a row for each column.
+    """
+    each = len(columns) // len(out)
+    firsts = np.empty(len(out), np.int64)
+    for index in range(len(out)):
+        firsts[index] = columns[index * each]
+        for place in range(out.shape[1]):
+            region = place >> (each - 1)
+            column = columns[index * each + place - region * each]
+            out[index, place] = query[region, column] if region < len(query) else 0
+    return firsts
+
+
+@cache
+def layout_of(dtype: np.dtype, columns: tuple[int, ...]) -> tuple[np.ndarray, type, int]:
+    """For some values of regions: their columns, the dtype to `lay_out` a query in, and how many go side by side."""
+    paired = _PAIRED and dtype == np.uint8 and tuple(at + 1 for at in columns[::2]) == columns[1::2]
+    return np.array(columns) + VALUES, np.int16 if paired else np.float32, 1 + paired
+
+
 def _fill(query: np.ndarray, columns: np.ndarray, knee: np.float32, regions: np.ndarray, out: np.ndarray) -> None:
     fill_euclidean(query, columns, regions, knee, out)
 
 
+def _bounds(query: np.ndarray, columns: np.ndarray, knee: np.float32, *rest: Any) -> np.ndarray:
+    across = np.empty((len(columns), padded(len(query))), np.uint16)
+    return euclidean_bounds(across, lay_out(query, columns, across), knee, *rest)
+
+
 def saturating(knee: float) -> Distance:
     """The distance d/(d + knee), with d Euclidean on the values that count, in stored units. A knee of 0 gives d."""
+    bend = np.float32(knee)
 
     def distance(query: np.ndarray, context: CostContext) -> Fill:
-        columns, bend = context.columns + VALUES, np.float32(knee)
-        across = np.zeros((len(columns), padded(len(query))), np.uint16 if query.dtype == np.uint8 else np.float32)
-        across[:, : len(query)] = query[:, columns].T
-        if query.dtype != np.uint8:
-            return partial(_fill, across, columns, bend)
-        if _PAIRED and (columns[::2] + 1).tolist() == columns[1::2].tolist():
-            pairs = np.empty((len(columns) // 2, 2 * across.shape[1]), np.int16)
-            pairs[:, ::2], pairs[:, 1::2] = across[::2], across[1::2]
-            fill = partial(_fill, pairs, columns[::2].copy(), bend)
-        else:
-            fill = partial(_fill, across.astype(np.float32), columns, bend)
-        return BoundedFill(fill, partial(euclidean_bounds, across, columns, bend))
+        columns, dtype, each = layout_of(query.dtype, tuple(context.columns.tolist()))
+        across: np.ndarray = np.empty((len(columns) // each, each * padded(len(query))), dtype)
+        fill = partial(_fill, across, lay_out(query, columns, across), bend)
+        return BoundedFill(fill, partial(_bounds, query, columns, bend)) if query.dtype == np.uint8 else fill
 
     return distance

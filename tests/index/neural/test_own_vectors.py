@@ -11,6 +11,7 @@ import pytest
 import regionmatch as rm
 from regionmatch.index.prefilter import prefilter_under
 from regionmatch.index.query import Terms
+from regionmatch.index.search import neighbours_of
 from tests.support.crowds import pictures, smooth
 from tests.support.making import saved
 from tests.support.painting import keys
@@ -121,6 +122,16 @@ def test_jobs_use_the_joined_distance(collection, tmp_path):
         key for row in rows[::3] for key in keys(collection.similar(row["key"], 3))
     ]
     assert reports[0].map > 0.8 > 0.2 > reports[1].map
+
+
+@pytest.mark.parametrize("weight", [0, 0.05, None, 1])
+@pytest.mark.parametrize("prefilter", [False, True])
+def test_neighbours_in_batches_are_those_of_single_searches(collection, weight, prefilter):
+    snapshot, rows = collection.snapshot, np.arange(0, IMAGES, 40)
+    found = neighbours_of(Terms(snapshot, colour_weight=weight, prefilter=prefilter), snapshot, rows)
+    for row, ranking in zip(rows, found, strict=True):
+        hits = collection.similar(snapshot.key(row), colour_weight=weight, exhaustive=True)
+        assert [hit[:2] for hit in hits] == list(zip(map(snapshot.key, ranking.rows), ranking.distances, strict=True))
 
 
 def test_an_upload_is_found_by_its_vector(tmp_path):

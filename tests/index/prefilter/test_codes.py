@@ -4,12 +4,14 @@ import shutil
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from hypothesis import given, strategies as st
 
 import regionmatch as rm
+from regionmatch.index.prefilter import index
 from regionmatch.index.prefilter.codes import NOTHING, Chosen, Quantiser, nearest
 from regionmatch.index.prefilter.index import Prefilter
-from regionmatch.index.prefilter.model import Model, read_index
+from regionmatch.index.prefilter.model import Model, embed_rows, read_index
 from regionmatch.index.store.store import Store
 from tests.support.crowds import archive, pictures, smooth
 from tests.support.shop import shared_shop
@@ -31,10 +33,11 @@ def test_the_nearest_codes_are_those_that_a_sort_finds_even_among_ties(size, cou
         assert len(set(rows) & set(seen)) == len(rows)
 
 
-def test_unpacked_codes_are_the_vectors_that_faiss_decodes(tmp_path_factory):
+def test_codes_are_those_that_faiss_makes_and_unpack_to_the_vectors_that_it_decodes(tmp_path_factory):
     snapshot = rm.open(shared_shop(tmp_path_factory).store).snapshot
     model = Model.load(snapshot.manifest.prefilter.model, snapshot.derived()[0])
     codes, empty, ids = model.codes(snapshot, snapshot.rows), read_index(model.empty), snapshot.rows * 2
+    assert np.mean(codes == empty.sa_encode(embed_rows(model.embedding, snapshot, snapshot.rows))) > 0.9999
     quantiser = Quantiser(empty)
     unpacked = quantiser.unpacked(read_index(model.part([codes], ids)), ids[-1] + 1)
     vectors = unpacked.values[unpacked.places[ids]] * quantiser.step
@@ -42,7 +45,11 @@ def test_unpacked_codes_are_the_vectors_that_faiss_decodes(tmp_path_factory):
     assert np.array_equal(unpacked.lists[ids], codes[:, 0])
 
 
-def test_searches_see_removals_a_second_index_file_and_shards_that_none_holds(tmp_path_factory, tmp_path):
+@pytest.mark.parametrize("most_unpacked", [0, 100, 10**6])
+def test_searches_see_removals_a_second_index_file_and_shards_that_none_holds(
+    tmp_path_factory, tmp_path, monkeypatch, most_unpacked
+):
+    monkeypatch.setattr(index, "_MOST_UNPACKED", most_unpacked)  # faiss scans both files, the larger one, or neither.
     shop = shared_shop(tmp_path_factory)
     store = Store(shutil.copytree(shop.store, tmp_path / "store"))
     with in_this_thread(400):

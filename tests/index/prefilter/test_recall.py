@@ -12,14 +12,17 @@ from regionmatch.index.prefilter.index import Prefilter
 from regionmatch.index.prefilter.model import embed_rows
 from regionmatch.index.prefilter.truth import true_neighbours
 from regionmatch.index.store.store import Store
+from regionmatch.jobs.core import prefilter, publishing
 from tests.support.crowds import archive, drawing, near_blank, pictures, placeholder, recall, smooth
+from tests.support.world import in_this_thread
 
 QUIET = {"workers": 1, "progress": False}
 
 
-def add(store, kind, seeds):
+def add(store, kind, seeds, shard_images=1000):
     source = archive(store.with_name(f"{kind.__name__}-{seeds[0]}.tar"), pictures(kind, seeds))
-    rm.build(source, store, **QUIET)
+    with in_this_thread(shard_images):
+        rm.build(source, store, **QUIET)
     return source
 
 
@@ -89,6 +92,21 @@ def test_a_check_falls_due_by_the_number_of_changes_and_trains_again_if_recall_i
     add(store, smooth, range(2060, 2120))
     assert entry(store).model != before.model
     assert_recall_holds(store, smooth)
+
+
+def test_a_large_store_gets_several_index_files_and_later_runs_leave_the_full_ones_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(prefilter, "_FILE_ROWS", 300)
+    monkeypatch.setattr(prefilter, "_TASK_ROWS", (70, 70))
+    monkeypatch.setattr(publishing, "merged", lambda job, draft, eager: draft)
+    add(store := tmp_path / "store", smooth, range(600), 100)
+    before = entry(store).parts
+    add(store, smooth, range(600, 690), 100)
+    assert [sum(part.shards.values()) for part in entry(store).parts] == [300, 300, 90]
+    assert entry(store).parts[:2] == before
+    snapshot = rm.open(store).snapshot
+    opened = snapshot.once(Prefilter)
+    vectors = embed_rows(opened.model.embedding, snapshot, snapshot.rows)
+    assert np.mean(opened.table_of_candidates(vectors, 1, 1, None).rows[:, 0] == snapshot.rows) > 0.95
 
 
 def test_a_sound_prefilter_is_checked_and_kept(store):
