@@ -11,7 +11,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from subprocess import PIPE, Popen
 from typing import Any
@@ -64,10 +64,18 @@ def beside_release(task: str, paths: Sequence[Path], store: Path | None = None, 
 def searches_beside_release(task: str, queries: Sequence[object], stores: Sequence[Path]) -> tuple[Any, Any]:
     """Each side's processor seconds for the top 10 in its own store, and the distances, (2, queries, 10).
 
-    The task is "signature", for the signatures of some files, or "key".
+    The task is "signature", for the signatures of some files; "key"; or "call", for the JSON that `call_of` reads.
     """
     seconds, results = _in_turns(task, queries, stores, 5)
     return seconds, np.array(results)
+
+
+def call_of(collection: Any, text: str) -> Callable[..., Any]:
+    """The search that is named by a list in JSON: a file with options, or else a palette with options."""
+    what, options = json.loads(text)
+    if "box" in options:
+        return partial(collection.search, Path(what).read_bytes(), **options)
+    return partial(collection.search_palette, what, **options)
 
 
 def _serve(task: str, store: str) -> None:
@@ -83,8 +91,13 @@ def _serve(task: str, store: str) -> None:
         "box": lambda file: distances(file, exhaustive=True, box=(20, 20, 100, 100)),
         "signature": distances,
         "key": lambda key: [hit.distance for hit in collection.similar(key)],
+        "call": lambda search: [hit.distance for hit in search()],
     }
-    untimed = {"signature": cache(lambda path: rm.segment(path).signature), "key": str}
+    untimed = {
+        "signature": cache(lambda path: rm.segment(path).signature),
+        "key": str,
+        "call": partial(call_of, collection),
+    }
     for line in sys.stdin:
         queries = list(map(untimed.get(task, lambda path: Path(path).read_bytes()), json.loads(line)))
         start = time.process_time()

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regionmatch.index.match import USUAL, Rule
+from regionmatch.index.match import USUAL, Rule, Scorer
 from regionmatch.index.prefilter.index import Prefilter, prefilter_under
 from regionmatch.index.prefilter.widening import TOP, stalled
 from regionmatch.index.store import Snapshot, scan
@@ -54,16 +54,22 @@ def _offered(prefilter: Prefilter, vector: np.ndarray, reach: int) -> tuple[np.n
 def true_neighbours(
     snapshot: Snapshot, row: int, vector: np.ndarray, reach: int, sample: np.ndarray, rule: Rule = USUAL
 ) -> Neighbours:
-    """Score the first `reach` candidates for a row's vector, and a random sample of the store's rows.
+    """`neighbours_among` the first `reach` candidates for a row's vector."""
+    scorer = snapshot.profile.scorer(snapshot.signature(row), rule)
+    return neighbours_among(snapshot, row, scorer, *_offered(prefilter_under(snapshot, rule), vector, reach), sample)
+
+
+def neighbours_among(
+    snapshot: Snapshot, row: int, scorer: Scorer, offered: np.ndarray, places: np.ndarray, sample: np.ndarray
+) -> Neighbours:
+    """Score some candidates, which have those `places`, and a random sample of the store's rows.
 
     If the sample is the whole store, the result is exact. If it is one row in n, then a neighbour that only the sample
     holds stands for n, and is listed that often. Near copies are left out: they would make any prefilter look perfect.
     """
-    offered, places = _offered(prefilter_under(snapshot, rule), vector, reach)
     rows = np.append(offered, sample[~np.isin(sample, offered, assume_unique=True)]) if len(sample) else offered
     places = np.append(places, np.full(len(rows) - len(offered), np.inf))
     rows, places = rows[rows != row], places[rows != row]
-    scorer = snapshot.profile.scorer(snapshot.signature(row), rule)
     distances = scan(snapshot, scorer, rows, 4 * _depth(snapshot.images, len(rows)) + 1)
     floor = np.float32(unrelated_from(distances, snapshot.images))
     others = np.flatnonzero((distances >= floor) & (distances < np.inf))

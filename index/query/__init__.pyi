@@ -8,6 +8,7 @@ from .image import (
     image_query as image_query,
     key_query as key_query,
     row_query as row_query,
+    stand_in_part as stand_in_part,
     stored_view as stored_view,
     vector_query as vector_query,
 )

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from regionmatch.index.errors import TransparentError, UsageError
-from regionmatch.index.images import BOX_GAP, Decodable, Picture, decode
+from regionmatch.index.images import BOX_GAP, Decodable, Picture, decode, format_of, read_header
 from regionmatch.index.match import REGIONS_ALONE, UNPRUNED, WEIGHT, Flows, Rule, Scorer, Signatures
 from regionmatch.index.profiles import Profile
 from regionmatch.index.query.options import MatchOptions
@@ -69,7 +69,16 @@ class Part(NamedTuple):
         return Picture(pixels, shown, size)
 
 
+def upright_size(image: Decodable) -> tuple[int, int]:
+    """An image's width and height. A JPEG file states them, with its orientation, before its pixels."""
+    if isinstance(image, bytes) and format_of(image) == "JPEG" and (header := read_header(image, len(image))):
+        return header.width, header.height
+    return decode(image, 128).size
+
+
 def _shrunk(picture: Picture, side: int) -> Picture:
+    if picture.mask.all():
+        return picture if max(picture.mask.shape) <= side else decode(picture.pixels, side)
     return decode(np.dstack([picture.pixels, picture.mask * np.uint8(255)]), side)
 
 
@@ -88,7 +97,7 @@ def _painted_mask(given: AnyImage, roots: Roots) -> tuple[np.ndarray, tuple[int,
     """A picture's marked pixels, and its size. Those are the opaque ones or, if all are opaque, the ones not black."""
     source = source_of(given, roots)
     with named(given):
-        picture = decode(source, _finest_side(decode(source, 128).size))
+        picture = decode(source, _finest_side(upright_size(source)))
     light = picture.pixels.max(axis=2)
     return light > light.max() // 8 if picture.mask.all() else picture.mask, picture.size  # JPEG greys black a little.
 

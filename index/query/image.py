@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from regionmatch.index.errors import Error, Keyword, UnknownKeyError, UsageError
 from regionmatch.index.images import Picture, decode
-from regionmatch.index.match import REGIONS_ALONE, VALUES, VECTOR, Signatures
+from regionmatch.index.match import REGIONS_ALONE, VALUES, VECTOR, WEIGHT, Signatures
 from regionmatch.index.profiles import Signature
-from regionmatch.index.query.box import PartScorer, scaled_parts
+from regionmatch.index.query.box import SCALES, PartScorer, Scaled, scaled_parts, upright_size
 from regionmatch.index.query.query import Query, Terms
 from regionmatch.index.render import VIEW_SIDE, View
 from regionmatch.index.sources import AnyImage, name_of, named, source_of
@@ -45,6 +45,22 @@ def _part_scorer(terms: Terms, cut: Callable[[int], Picture]) -> PartScorer:
     return PartScorer(profile, scaled_parts(profile, picture, extras), rule)
 
 
+def _part(terms: Terms, scorer: PartScorer, view: Callable[[], View], name: str | None, row: int = -1) -> Query:
+    scales = scorer.scales if terms.profile.is_usual(terms.rule) else ()
+    return Query(scorer.signature, scorer, view, name, row=row, scales=scales)
+
+
+def stand_in_part(terms: Terms, row: int) -> Query:
+    """A query that is matched as a box is, from a stored image's regions alone, under uneven weights."""
+    regions, random, parts = terms.snapshot.regions(row), np.random.default_rng(row), []
+    for _, factor in SCALES:
+        weighed = regions.astype(np.float32)
+        weighed[:, WEIGHT] = random.exponential(size=len(regions)) + 1e-3
+        parts.append(Scaled(Signatures.of([weighed]), factor, np.full((1, 1), -1)))
+    no_picture = View(None, None, "The query has no picture.")
+    return _part(terms, PartScorer(terms.profile, parts, REGIONS_ALONE), lambda: no_picture, None, row)
+
+
 def image_query(terms: Terms, image: AnyImage | Signature) -> Query:
     """The query for an image or a signature, or for the part of the image that the terms name."""
     profile, part = terms.profile, terms.part
@@ -55,11 +71,10 @@ def image_query(terms: Terms, image: AnyImage | Signature) -> Query:
         return _whole(terms, image.arrays(profile), lambda: no_picture, None)
     source = source_of(image, terms.snapshot.roots)
     with named(image):
-        picture = decode(source, profile.size) if part else profile.decode(source)
         if part:
-            cut = partial(part.cut, source, picture.size)
-            scorer = _part_scorer(terms, cut)
-            return Query(scorer.signature, scorer, lambda: View(cut(VIEW_SIDE), None), name_of(image))
+            cut = partial(part.cut, source, upright_size(source))
+            return _part(terms, _part_scorer(terms, cut), lambda: View(cut(VIEW_SIDE), None), name_of(image))
+        picture = profile.decode(source)
         [labels], signature = profile.encode([picture], REGIONS_ALONE if "vector" in terms.options else terms.rule)
     return _whole(terms, signature, lambda: View(decode(source, VIEW_SIDE), labels), name_of(image))
 

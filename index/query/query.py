@@ -1,6 +1,6 @@
 """The two things that a search is made of: its terms, and a query."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Unpack
 
 import numpy as np
@@ -26,6 +26,7 @@ class Query(NamedTuple):
     prefiltered: whether the prefilter can pick candidates for it.
     row:         the stored image that is the query, and so is no hit; or −1.
     colours:     a palette's colours in hex, one for each region. An explanation draws the regions in them.
+    scales:      a part's scorer at each scale, with its factor, if the store's words can pick candidates for it.
     """
 
     signature: Signatures
@@ -35,6 +36,7 @@ class Query(NamedTuple):
     prefiltered: bool = False
     row: int = -1
     colours: tuple[str, ...] = ()
+    scales: Sequence[tuple[Scorer, np.float32]] = ()
 
 
 def make_rule(profile: Profile, options: RuleOptions) -> Rule:

@@ -1,4 +1,4 @@
-from .checking import check_searches as check_searches
+from .checking import check_boxes as check_boxes, check_searches as check_searches
 from .collection import Collection as Collection, collection_of as collection_of, open as open
 from .copies import MOST_COPIES as MOST_COPIES, Copies as Copies, Copy as Copy
 from .expand import expanded as expanded

@@ -5,13 +5,23 @@ from typing import NamedTuple
 import numpy as np
 
 from regionmatch.index.match import UNPRUNED, Flows, Rule, Scorer, Signatures
-from regionmatch.index.prefilter import TOP, prefilter_under, reach_under, rules_of, true_neighbours
-from regionmatch.index.query import Terms, row_query
+from regionmatch.index.prefilter import (
+    TOP,
+    Neighbours,
+    neighbours_among,
+    prefilter_under,
+    reach_under,
+    rules_of,
+    true_neighbours,
+)
+from regionmatch.index.query import Query, Terms, row_query, stand_in_part
+from regionmatch.index.search.parts import part_candidates
 from regionmatch.index.search.ranking import rerank
-from regionmatch.index.store import Snapshot
+from regionmatch.index.store import Ranking, Snapshot
 
 _REACH = 4  # Times a search's candidates.
 _LEAST_REACH = 2000
+_BOX_REACH = 2  # Times the candidates that a search asks for, of which it usually scores under half.
 
 
 class Checked(NamedTuple):
@@ -35,6 +45,17 @@ class _WithoutCopies:
         return self._scorer.flows(image)
 
 
+def _compared(terms: Terms, query: Query, true: Neighbours, usual: int) -> Checked:
+    scored = rerank(terms, query._replace(scorer=_WithoutCopies(query.scorer, true.floor)))
+    found = np.count_nonzero(scored.distances[scored.rows != query.row] <= true.distances[-1])
+    missed = np.count_nonzero((true.distances < true.distances[-1]) & ~np.isin(true.rows, scored.rows))
+    return Checked(min(found, TOP - missed) / TOP, len(scored.rows) > usual)
+
+
+def _sample(snapshot: Snapshot, scanned: int, rows: np.ndarray) -> np.ndarray:
+    return np.sort(np.random.default_rng(rows).choice(snapshot.rows, min(scanned, snapshot.images), replace=False))
+
+
 def _check_under(snapshot: Snapshot, sample: np.ndarray, rows: np.ndarray, rule: Rule) -> list[Checked]:
     terms = Terms(snapshot, prefilter=True, colour_weight=rule.colour_weight)
     embedding, (usual, _) = prefilter_under(snapshot, rule).embedding, reach_under(snapshot, rule)
@@ -43,10 +64,7 @@ def _check_under(snapshot: Snapshot, sample: np.ndarray, rows: np.ndarray, rule:
         query = row_query(terms, row)
         vector = embedding.vectors(terms.profile, query.signature)
         true = true_neighbours(snapshot, row, vector, max(_LEAST_REACH, _REACH * usual), sample, rule)
-        scored = rerank(terms, query._replace(scorer=_WithoutCopies(query.scorer, true.floor)))
-        found = np.count_nonzero(scored.distances[scored.rows != row] <= true.distances[-1])
-        missed = np.count_nonzero((true.distances < true.distances[-1]) & ~np.isin(true.rows, scored.rows))
-        return Checked(min(found, TOP - missed) / TOP, len(scored.rows) > usual)
+        return _compared(terms, query, true, usual)
 
     return [check(row) for row in rows.tolist()]
 
@@ -57,7 +75,21 @@ def check_searches(snapshot: Snapshot, scanned: int, rows: np.ndarray) -> list[C
     The true neighbours are sought among `scanned` random images, as well as far down the prefilter's order. With
     several colour weights to check, recall is that of the worst weight, and widening that of the usual one.
     """
-    sample = np.sort(np.random.default_rng(rows).choice(snapshot.rows, min(scanned, snapshot.images), replace=False))
+    sample = _sample(snapshot, scanned, rows)
     checks = [_check_under(snapshot, sample, rows, rule) for rule in rules_of(snapshot.profile)]
     worst = min(checks, key=lambda searches: sum(search.recall for search in searches))
     return [Checked(low.recall, usual.widened) for low, usual in zip(worst, checks[0], strict=True)]
+
+
+def check_boxes(snapshot: Snapshot, scanned: int, rows: np.ndarray) -> list[Checked]:
+    """The same for parts. A job has no pixels, so each part is a stored image's regions under random weights."""
+    terms, sample = Terms(snapshot, prefilter=True), _sample(snapshot, scanned, rows)
+
+    def check(row: int) -> Checked:
+        query = stand_in_part(terms, row)
+        if (offered := part_candidates(terms, query, _BOX_REACH)) is None:
+            offered = Ranking(snapshot.rows, snapshot.rows)
+        true = neighbours_among(snapshot, row, query.scorer, offered.rows, np.arange(len(offered.rows)), sample)
+        return _compared(terms, query, true, len(offered.rows) // _BOX_REACH)
+
+    return [check(row) for row in rows.tolist()]

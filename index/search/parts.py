@@ -6,11 +6,13 @@ A palette has a lower bound, so its hits are exactly those of a scan. A part has
 import numpy as np
 
 from regionmatch.index.colours import PaletteScorer
+from regionmatch.index.errors import Keyword, UsageError
 from regionmatch.index.match import SLACK
+from regionmatch.index.prefilter import box_estimates, has_words, is_estimable
 from regionmatch.index.query import Query, Terms
-from regionmatch.index.store import Ranking, scan
+from regionmatch.index.store import Ranking, is_worth_sketching, scan
 
-_PALETTE_ROWS = 1000  # Scanning this many rows takes as long as bounding them.
+_PALETTE_ROWS, _PART_ROWS = 1000, 2000  # Scanning this many rows takes as long as using their sketches.
 _GROWTH = 8  # Each step of a palette's search scores up to this many times the rows of the one before.
 _SAMPLED, _SURPLUS = 64, 1.3  # The least values are sought from so many in a sample, with this much to spare.
 
@@ -30,6 +32,34 @@ def _least(values: np.ndarray, count: int) -> np.ndarray:
         if len(places := np.flatnonzero(values <= np.partition(sample, place)[place])) >= count:
             break
     return _in_order(values, places)[:count]
+
+
+def _why_not(terms: Terms, query: Query) -> str:
+    """Why the store's words cannot pick a part's candidates, or ""."""
+    if (entry := terms.snapshot.manifest.prefilter) is None:
+        return "the store is too small to have a prefilter"
+    if not has_words(terms.profile):
+        return f"the prefilter serves no box or mask under profile {terms.profile.name}"
+    if not (query.scales and is_estimable(query.scales)):
+        return "the prefilter serves a box or mask only by its regions, under the default distance and weights"
+    return "" if entry.boxes else "the store's prefilter serves no box or mask until the next `index`"
+
+
+def part_candidates(terms: Terms, query: Query, wider: int, threads: int = 1) -> Ranking | None:
+    """`wider` times the usual number of a part's candidates, the best first. None if the search should scan instead."""
+    snapshot, rows, forced = terms.snapshot, terms.rows, terms.options.get("prefilter")
+    if not forced and (len(rows) <= _PART_ROWS or not is_worth_sketching(snapshot, len(rows))):
+        return None
+    entry = snapshot.manifest.prefilter
+    if (why := _why_not(terms, query)) or not (entry and entry.boxes):
+        if forced:
+            raise UsageError(f"{why}; leave out ", Keyword("prefilter"))
+        return None
+    if len(rows) <= (count := entry.boxes.candidates(len(rows), wider)) * (1 if forced else 2):
+        return None
+    estimates = box_estimates(snapshot, query.scales, rows, threads)
+    places = _least(estimates, count)
+    return Ranking(rows[places], estimates[places] - estimates[places[0]])  # A crowd is told by their relative rise.
 
 
 def palette_scored(terms: Terms, query: Query, k: int | None, threads: int) -> Ranking | None:

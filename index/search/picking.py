@@ -9,6 +9,7 @@ from regionmatch.index.errors import Keyword, UsageError
 from regionmatch.index.match import Signatures
 from regionmatch.index.prefilter import reach_under
 from regionmatch.index.query import Query, Terms
+from regionmatch.index.search.parts import part_candidates
 from regionmatch.index.store import READABLE_REVISIONS, Ranking
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def _why_not(terms: Terms, prefiltered: bool) -> str:
         return "the store is too small to have a prefilter"
     if entry.revision not in READABLE_REVISIONS:
         return "another release made the store's prefilter, and the next `index` makes it again"
-    return "" if prefiltered else "the prefilter serves only whole images, under the default distance and weights"
+    return "" if prefiltered else "the prefilter serves only the default distance and weights"
 
 
 def reach_of(terms: Terms, prefiltered: bool, wider: int = 1) -> Reach | None:
@@ -53,8 +54,10 @@ def reach_of(terms: Terms, prefiltered: bool, wider: int = 1) -> Reach | None:
     return Reach(prefilter_under(snapshot, terms.rule), count, probes)
 
 
-def candidates(terms: Terms, query: Query, wider: int = 1) -> Ranking | None:
+def candidates(terms: Terms, query: Query, wider: int = 1, threads: int = 1) -> Ranking | None:
     """The prefilter's choice of `wider` times the usual number of rows, or None if the search should scan them all."""
+    if terms.part or query.scales:
+        return part_candidates(terms, query, wider, threads)
     if (reach := reach_of(terms, query.prefiltered, wider)) is None:
         return None
     prefilter, count, probes = reach
@@ -64,15 +67,18 @@ def candidates(terms: Terms, query: Query, wider: int = 1) -> Ranking | None:
 
 def candidates_of_many(terms: Terms, queries: Sequence[Query]) -> Sequence[Ranking | None]:
     """The usual `candidates` for one or more queries of one kind, with one call to the prefilter."""
-    if (reach := reach_of(terms, queries[0].prefiltered)) is None:
+    if terms.part or (reach := reach_of(terms, queries[0].prefiltered)) is None:
         return [None] * len(queries)
     prefilter, count, probes = reach
     vectors = prefilter.embedding.vectors(terms.profile, _joined([query.signature for query in queries]))
     return prefilter.candidates_of_many(vectors, count, probes, terms.allowed)
 
 
-def unindexed(terms: Terms) -> np.ndarray:
-    """The allowed rows that are too new for the prefilter."""
+def unindexed(terms: Terms, query: Query) -> np.ndarray:
+    """The allowed rows that are too new for the prefilter. A part's sketches cover every row."""
+    if query.scales:
+        return terms.rows[:0]
+
     from regionmatch.index.prefilter import Prefilter
 
     return terms.snapshot.once(Prefilter).unindexed(terms.allowed)

@@ -57,7 +57,7 @@ def _rounds(
     candidates, if they are known.
     """
     length, wider, scored, step, own = head, 1 if head == TOP else _WIDER, None, 0, query.row >= 0
-    while (found := first or candidates(terms, query, wider)) is not None:
+    while (found := first or candidates(terms, query, wider, threads)) is not None:
         first, count, exact = None, len(found.rows), max(min(k, length) + own, WATCHED)
         step = max(step, FEWEST_SCORED, int(count * _FIRST_SHARE)) if length == TOP else count
         if count > max(length + own, FEWEST_SCORED):
@@ -68,7 +68,7 @@ def _rounds(
                     break
                 scored = _extended(terms, query, scored, found.rows[tried:step], exact, threads)
             if tried >= min(needed, len(terms.rows)):
-                yield _extended(terms, query, scored, unindexed(terms), exact, threads), min(k, length)
+                yield _extended(terms, query, scored, unindexed(terms, query), exact, threads), min(k, length)
                 if k <= length:
                     return
                 length, wider, scored = length * _DEEPER, wider * _WIDER, None

@@ -11,6 +11,7 @@ from .derived import (
     FEWEST_IMAGES as FEWEST_IMAGES,
     PREFILTER_REVISION as PREFILTER_REVISION,
     READABLE_REVISIONS as READABLE_REVISIONS,
+    BoxEntry as BoxEntry,
     IndexFile as IndexFile,
     PrefilterEntry as PrefilterEntry,
 )

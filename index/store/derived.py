@@ -22,6 +22,22 @@ class IndexFile(NamedTuple):
     shards: dict[str, int]
 
 
+class BoxEntry(NamedTuple):
+    """The words by which searches for a part pick their candidates, and how well that was found to work.
+
+    breadth:    a search among n images asks for breadth · n^0.6 candidates.
+    checked_at: the prefilter's own `checked_at`, when `recall` was measured.
+    """
+
+    words: File
+    breadth: float = 4.0
+    recall: float = 0.0
+    checked_at: int | None = None
+
+    def candidates(self, images: int, wider: int = 1) -> int:
+        return int(self.breadth * wider * images**0.6) + 1
+
+
 @dataclass(frozen=True)
 class PrefilterEntry:
     """The prefilter's files, how searches should use it, and how well that was found to work.
@@ -33,6 +49,7 @@ class PrefilterEntry:
     revision:   that of the files' layout. A release that has another trains again, and may scan until then.
     calibrated_at, checked_at: `changes` at the last calibration and the last check. Format 1 had no checks.
     widened:    the share of searches that needed more than `candidates`, just after the training.
+    boxes:      None in format 1, and for a profile whose regions have no words.
     """
 
     model: File
@@ -46,6 +63,7 @@ class PrefilterEntry:
     calibrated_at: int = 0
     checked_at: int | None = None
     widened: float = 0.0
+    boxes: BoxEntry | None = None
 
     def changes(self, images: int) -> int:
         """How many images have been added or removed since the training, if the store now has `images`."""
@@ -59,10 +77,12 @@ class PrefilterEntry:
         return int(self.candidates * wider * self.growth(images)) + 1, int(self.probes * wider**0.5)
 
     def files(self) -> list[File]:
-        return [self.model, *(part.file for part in self.parts)]
+        return [self.model, *(part.file for part in self.parts), *([self.boxes.words] if self.boxes else [])]
 
     @classmethod
     def load(cls, fields: dict[str, Any]) -> "PrefilterEntry":
         parts = [IndexFile(File(*file), shards) for file, shards in fields["parts"]]
         fields = fields | {"model": File(*fields["model"]), "parts": parts}
+        if boxes := fields.get("boxes"):
+            fields["boxes"] = BoxEntry(File(*boxes[0]), *boxes[1:])
         return cls(**fields)

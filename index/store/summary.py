@@ -5,6 +5,7 @@ from typing import Any
 
 from regionmatch.index.io import Kind
 from regionmatch.index.sources import AnyRoots
+from regionmatch.index.store.derived import PrefilterEntry
 from regionmatch.index.store.manifest import Manifest
 from regionmatch.index.store.runs import Record, read_runs
 from regionmatch.index.store.schema import attribute_kinds
@@ -44,9 +45,13 @@ def status(store: Location, *, root: AnyRoots = None) -> Status:
     return status_of(opened, opened.newest() or Manifest({"name": None, "parameters": {}}))
 
 
+def _measured(prefilter: PrefilterEntry) -> dict[str, float]:
+    whole = {name: getattr(prefilter, name) for name in ("candidates", "probes", "recall")}
+    return whole | ({"box_recall": prefilter.boxes.recall} if prefilter.boxes else {})
+
+
 def status_of(store: Store, manifest: Manifest, last_run: bool = True) -> Status:
     """Describe one version of a store. Without `last_run`, nothing is read."""
-    prefilter = manifest.prefilter
     return Status(
         store=store.location,
         format=manifest.format,
@@ -59,8 +64,6 @@ def status_of(store: Store, manifest: Manifest, last_run: bool = True) -> Status
         sources=sorted(manifest.sources),
         failed=[{"key": failure.key, "reason": failure.reason} for failure in manifest.failures],
         attributes=attribute_kinds(manifest.shards),
-        prefilter={name: getattr(prefilter, name) for name in ("candidates", "probes", "recall")}
-        if prefilter
-        else None,
+        prefilter=_measured(manifest.prefilter) if manifest.prefilter else None,
         last_run=next(iter(read_runs(store, "index", 1)), None) if last_run else None,
     )

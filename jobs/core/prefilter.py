@@ -128,8 +128,9 @@ def with_prefilter(job: Job, draft: Manifest) -> Manifest:
     if draft.images < FEWEST_IMAGES:
         return replace(draft, prefilter=None)
 
-    from regionmatch.jobs.core.recall import kept_up, tuned  # A small store need not load faiss.
+    from regionmatch.jobs.core.boxes import with_boxes  # A small store need not load faiss.
+    from regionmatch.jobs.core.recall import kept_up, tuned
 
     if entry and not _is_outgrown(entry, draft.images) and (kept := kept_up(job, draft, _covering(job, draft, entry))):
-        return replace(draft, prefilter=kept)
-    return replace(draft, prefilter=tuned(job, draft, _trained(job, draft), entry.added if entry else 0))
+        return with_boxes(job, draft, kept)
+    return with_boxes(job, draft, tuned(job, draft, _trained(job, draft), entry.added if entry else 0))

@@ -25,6 +25,8 @@ _QUERIES_PER_TASK, _MOST_TASKS = 16, 20  # Each worker that takes a task must re
 _MORE_WIDENED = 0.25  # If this share more of the searches widen than after training, the model no longer suits.
 _MOST_CANDIDATES = 250_000  # A prefilter that needs more is not used.
 
+_Searches = Callable[[Snapshot, int, np.ndarray], Iterable[object]]
+
 
 class _Check(NamedTuple):
     """The recall of all of a check's searches, and the worst group's recall and share of widened searches."""
@@ -62,18 +64,26 @@ def _calibrated(job: Job, draft: Manifest, entry: PrefilterEntry, added: int, mo
         reach *= 4
 
 
-def _check(job: Job, snapshot: Snapshot, added: int, queries: int, scanned: int) -> _Check:
+def _check(job: Job, snapshot: Snapshot, added: int, queries: int, scanned: int, searches: _Searches) -> _Check:
     job.stage("checking")
     [(_, samples)] = job.map(partial(check_queries, snapshot, added), [queries], lambda _: 0)
-    results = _for_each(job, "checking", partial(check_searches, snapshot, scanned), [it.rows for it in samples])
+    results = _for_each(job, "checking", partial(searches, snapshot, scanned), [it.rows for it in samples])
     recalls = [group[:, 0] for group in results]
     widened = max(group[: it.ordinary, 1].sum() for group, it in zip(results, samples, strict=True))
     worst = min(group.mean() for group in recalls)
     return _Check(np.concatenate(recalls).mean(), worst, widened * len(samples) / queries)
 
 
+def decided(job: Job, snapshot: Snapshot, added: int, scanned: int, searches: _Searches, target: float) -> _Check:
+    """A check. A few queries can fall short of the target by chance, so more of them then decide."""
+    check = _check(job, snapshot, added, _CHECK_QUERIES, scanned, searches)
+    if check.worst_recall < target:
+        return _check(job, snapshot, added, _SECOND_CHECK_QUERIES, scanned, searches)
+    return check
+
+
 def _checked(job: Job, draft: Manifest, entry: PrefilterEntry, added: int) -> tuple[PrefilterEntry, _Check]:
-    """The entry with its measured recall. A few queries can fall short by chance, so more of them then decide.
+    """The entry with its measured recall.
 
     Each query is scored against as many random images as have changed, so the cost follows that of the run.
     """
@@ -83,9 +93,7 @@ def _checked(job: Job, draft: Manifest, entry: PrefilterEntry, added: int) -> tu
         return scanning, _Check(1.0, 1.0, 0.0)
     snapshot = Snapshot(job.store, replace(draft, prefilter=entry))
     scanned = int(np.clip(images if entry.checked_at is None else abs(changes - entry.checked_at), *_SCANNED))
-    check = _check(job, snapshot, added, _CHECK_QUERIES, scanned)
-    if check.worst_recall < TARGET:
-        check = _check(job, snapshot, added, _SECOND_CHECK_QUERIES, scanned)
+    check = decided(job, snapshot, added, scanned, check_searches, TARGET)
     job.log("recall at 10 is %.4f with %d candidates", check.recall, entry.candidates)
     return replace(entry, recall=round(float(check.recall), 4), checked_at=changes), check
 
