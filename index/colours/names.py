@@ -14,6 +14,9 @@ from PIL import ImageColor
 from regionmatch.index.colours.cells import BLOCK, cell_tones, tones_of
 from regionmatch.index.colours.fitted import fitted
 from regionmatch.index.encode import lab_planes
+from regionmatch.index.runtime import kernel
+
+f32 = np.float32
 
 NAMES = (
     *("black", "white", "grey", "red", "maroon", "pink", "orange", "yellow"),
@@ -58,6 +61,35 @@ def chances() -> np.ndarray:
     return odds / odds.sum(axis=0)
 
 
+@kernel
+def _from_line(tones: np.ndarray, start: np.ndarray, line: np.ndarray, square: np.float32) -> np.ndarray:
+    """(cells,): d²/(d² + 1), where d is in `_WIDTH`s from a line of that `square` length. All are float32."""
+    costs, first, second, third = np.empty(tones.shape[1], np.float32), tones[0], tones[1], tones[2]
+    (x, y, z), (along_x, along_y, along_z), width = start, line, f32(_WIDTH)
+    for at in range(len(costs)):
+        dx, dy, dz = (first[at] - x) / width, (second[at] - y) / width, (third[at] - z) / width
+        share = min(max((dx * along_x + dy * along_y + dz * along_z) / square, f32(0)), f32(1))
+        dx, dy, dz = dx - along_x * share, dy - along_y * share, dz - along_z * share
+        gap = dx * dx + dy * dy + dz * dz
+        costs[at] = gap / (gap + f32(1))
+    return costs
+
+
+@kernel
+def _loosened(costs: np.ndarray, outside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A range's `loose` and `least`. `outside` is each cell's chance of having another name."""
+    loose, least = np.empty_like(costs), np.empty((2, len(costs) // BLOCK), np.float32)
+    for at in range(len(costs)):
+        loose[at] = f32(_TYPICAL) * costs[at] + f32(1 - _TYPICAL) * max(f32(2) * outside[at] - f32(1), f32(0))
+    for kind, values in enumerate((costs, loose)):
+        for block in range(least.shape[1]):
+            lowest = values[np.uint64(block * BLOCK)]
+            for cell in range(1, BLOCK):
+                lowest = min(lowest, values[np.uint64(block * BLOCK + cell)])
+            least[kind, block] = lowest
+    return loose, least
+
+
 def _around(*shades: tuple[int, ...]) -> np.ndarray:
     """Each cell's cost d²/(d² + 1), where d is its distance from the line between the first shade and the last.
 
@@ -67,10 +99,8 @@ def _around(*shades: tuple[int, ...]) -> np.ndarray:
     near, far = tones[:, :1], tones[:, -1:]
     if abs(far[0] - near[0]) > _APART:
         return np.minimum(_around(shades[0]), _TYPICAL + (1 - _TYPICAL) * _around(shades[-1]))
-    line, steps = (far - near) / _WIDTH, (cell_tones()[:3] - near) / _WIDTH
-    steps -= line * ((steps * line).sum(axis=0) / max((line * line).sum(), 1e-9)).clip(0, 1)
-    squares = (steps * steps).sum(axis=0)
-    return squares / (squares + 1)
+    line = (far - near)[:, 0] / _WIDTH
+    return _from_line(cell_tones(), near[:, 0].copy(), line, np.float32(max((line * line).sum(), 1e-9)))
 
 
 @functools.lru_cache(maxsize=32)
@@ -82,9 +112,7 @@ def _range(name: str) -> Range:
         costs = (1 - _TYPICAL) * outside + _TYPICAL * _around(shades[0]) ** 2
     else:
         costs = outside = _around(*shades)
-    loose = _TYPICAL * costs + (1 - _TYPICAL) * np.maximum(2 * outside - 1, 0)
-    least = [functools.reduce(np.minimum, it.reshape(-1, BLOCK).T) for it in (costs, loose)]
-    return Range(name, shades[0], costs, loose, np.array(least))
+    return Range(name, shades[0], costs, *_loosened(costs, outside))
 
 
 def named_range(text: str) -> Range | None:

@@ -72,7 +72,7 @@ def _table(first: np.ndarray, second: np.ndarray, gains: np.ndarray) -> np.ndarr
 
 
 @inline
-def _row(table: np.ndarray, codes: np.ndarray, at: int) -> Any:
+def _row(table: np.ndarray, codes: np.ndarray, at: Any) -> Any:
     return load_bytes(table, np.intp(codes[np.uint64(at)]) * (_ROW // 4))
 
 

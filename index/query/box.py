@@ -23,6 +23,7 @@ A larger picture has smoother regions, which are nearer to everything. The facto
 
 MOST_DECODED = 2**24  # The most pixels of a mask that are held as floats, at 16 bytes each.
 
+_METADATA = b"eXIf", b"tEXt", b"zTXt", b"iTXt"  # The chunks of a PNG file that can hold its orientation.
 _CLEAR = "that part of the image is wholly transparent; choose another"
 
 
@@ -58,6 +59,7 @@ class Part(NamedTuple):
         try:
             window = decode(image, side, tuple(self._within(size) / (size * 2)))
         except TransparentError:
+            decode(image, side)  # If all of it is transparent, the fault is the image's.
             raise UsageError(_CLEAR) from None
         pixels, shown = window.pixels, window.mask
         if self.marks is not None:
@@ -70,9 +72,12 @@ class Part(NamedTuple):
 
 
 def upright_size(image: Decodable) -> tuple[int, int]:
-    """An image's width and height. A JPEG file states them, with its orientation, before its pixels."""
-    if isinstance(image, bytes) and format_of(image) == "JPEG" and (header := read_header(image, len(image))):
-        return header.width, header.height
+    """An image's width and height. It is decoded only if its orientation may be stated after its pixels."""
+    if isinstance(image, bytes):
+        kind = format_of(image)
+        early = kind == "JPEG" or (kind == "PNG" and all(image.rfind(it) < image.find(b"IDAT") for it in _METADATA))
+        if early and (header := read_header(image, len(image))):
+            return header.width, header.height
     return decode(image, 128).size
 
 

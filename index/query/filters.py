@@ -78,7 +78,8 @@ def rows_within(snapshot: Snapshot, within: Any) -> np.ndarray | None:
     names = [os.fspath(within)] if one else [str(getattr(name, "key", name)) for name in within]
     found = _exact(snapshot, set(names))
     places = (_below(snapshot, name, partial=one) for name in set(names) - set(found.values()) if name or one)
-    rows = np.unique(np.concatenate([np.fromiter(found, np.int64), *places]))
+    rows = np.sort(np.concatenate([np.fromiter(found, np.int64), *places]), kind="stable")
+    rows = rows[np.diff(rows, prepend=-1) > 0]  # `np.unique` hashes, which takes longer than the search.
     if names and not one and not len(rows):
         raise UnknownKeyError(f"the store has none of the keys, ids or folders in within, such as {names[0]!r}")
     return rows

@@ -5,9 +5,9 @@ import pytest
 from PIL import Image, ImageOps
 
 import regionmatch as rm
-from regionmatch.index.images.picture import decode
-from regionmatch.index.query.box import Part
+from regionmatch.index.query.box import Part, upright_size
 from tests.support.flags import FLAGS
+from tests.support.making import photo, saved, with_chunks
 from tests.support.painting import indexed, landscape, names, with_flag
 
 
@@ -31,7 +31,7 @@ def test_a_loose_box_finds_what_is_inside_and_not_its_background(flags, collecti
 def test_a_small_box_in_a_large_photo_keeps_its_detail(collection):
     box = 2000, 1000, 2036, 1036
     photo = with_flag(landscape(np.random.default_rng(1), (3000, 2000)), FLAGS["pink"], box)
-    assert np.array_equal(Part(box).cut(photo, decode(photo, 128).size, 128).pixels, photo[1000:1036, 2000:2036])
+    assert np.array_equal(Part(box).cut(photo, upright_size(photo), 128).pixels, photo[1000:1036, 2000:2036])
     assert {name[:4] for name in names(collection.search(photo, 6, box=box))} == {"pink"}
 
 
@@ -40,7 +40,7 @@ def test_a_huge_transparent_image_is_cut_at_full_size_and_its_mask_at_a_smaller_
     box, shape = (600, 300, 900, 540), (900, 1200)
     photo = with_flag(landscape(np.random.default_rng(1), shape[::-1]), FLAGS["pink"], box)
     photo = np.dstack([photo, mask_of((0, 0, 1000, 900), shape) * np.uint8(255)])
-    assert Part(box).cut(photo, decode(photo, 128).size, 128).mask.shape == (102, 128)
+    assert Part(box).cut(photo, upright_size(photo), 128).mask.shape == (102, 128)
     hits = collection.search(photo, 6, mask=Image.fromarray(mask_of(box, shape)))
     assert {name[:4] for name in names(hits)} == {"pink"}
 
@@ -53,7 +53,13 @@ def test_a_part_is_the_crop_of_the_upright_picture(kind, turn):
     noise = np.random.default_rng(turn).integers(256, size=(200, 300, 3), dtype=np.uint8)
     Image.fromarray(noise).save(file := io.BytesIO(), kind, exif=exif)
     data, expected = file.getvalue(), ImageOps.exif_transpose(Image.open(file)).crop(box)
-    assert np.array_equal(Part(box).cut(data, decode(data, 128).size, 128).pixels, expected)
+    assert np.array_equal(Part(box).cut(data, upright_size(data), 128).pixels, expected)
+
+
+def test_an_orientation_that_follows_the_pixels_counts_too():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    assert upright_size(with_chunks(saved(photo(96, 64)), (b"eXIf", exif.tobytes()[6:]), late=True)) == (64, 96)
 
 
 def test_a_box_is_in_the_upright_pictures_pixels(flags, collection):
