@@ -37,14 +37,14 @@ def directions(vectors: np.ndarray) -> np.ndarray:
 
 
 def _vector_share(apart: np.ndarray, weight: float) -> np.ndarray:
-    sixth = np.square(apart * apart * apart)
-    return np.float32(1 - weight) * (apart / 4 + sixth / (sixth + np.float32(0.1)))
+    eighth = np.square(np.square(np.square(apart)))
+    return np.float32(1 - weight) * (apart / 4 + np.float32(0.8) * eighth / (eighth + np.float32(0.02)))
 
 
 def joined(apart: np.ndarray, regions: np.ndarray, weight: float) -> np.ndarray:
-    """(1 − weight) · (g/4 + g⁶/(g⁶ + 0.1)) + weight · d, from cosine distances g and the regions' distances d.
+    """(1 − weight) · (g/4 + 0.8 g⁸/(g⁸ + 0.02)) + weight · d, from cosine distances g and the regions' distances d.
 
-    The first term is steep only from 0.5 to 0.8, where one kind of thing ends. So colour decides among things of one
+    The first term is steep only from 0.5 to 0.75, where one kind of thing ends. So colour decides among things of one
     kind, such as shirts, and among unrelated things, but seldom between the two.
     """
     return _vector_share(apart, weight) + np.float32(weight) * regions

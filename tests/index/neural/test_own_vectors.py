@@ -66,7 +66,7 @@ def test_the_distance_joins_both_and_its_shares_add_up(collection, weight):
     share = collection.profile.colour_weight if weight is None else weight
     for hit, why in zip(hits, hits.explanations, strict=True):
         g, d = 1 - UNITS[7] @ UNITS[number(hit.key)], rm.distance(smooth(1000), hit.key)
-        meaning = g / 4 + g**6 / (g**6 + 0.1)
+        meaning = g / 4 + 0.8 * g**8 / (g**8 + 0.02)
         assert hit.distance == pytest.approx((1 - share) * meaning + share * d if share else g, abs=0.01)
         assert sum(pair.share for pair in why.pairs) + sum(why.extras.values()) == pytest.approx(hit.distance, abs=1e-5)
         assert why.distance == hit.distance
