@@ -5,15 +5,15 @@ cluster's threads use one core each. A child serves one job. It starts as `pytho
 again.
 """
 
-import io
+import mmap
 import os
 import pickle
 import resource
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -24,7 +24,7 @@ from regionmatch.index.io import ALLOWANCE, WAITING
 
 ATTEMPTS = 2
 _IDLE_SECONDS = 900  # A child that its job forgot, or that cannot get ready, ends by itself.
-_PIPE_BYTES, _NAP_SECONDS = 65536, 0.005
+_BUNCH = 64  # results
 _SINGLE_THREADED = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 Work = Callable[[int, int], Iterator[Any]]
@@ -46,9 +46,19 @@ class Died(NamedTuple):
         return f"{signal.strsignal(-self.status)}".partition(":")[0].lower()  # macOS adds the number.
 
 
+class _Child(NamedTuple):
+    """A process, and memory that it shares, in which it counts the items of a request as it finishes them.
+
+    Results come in bunches, since waking for each would slow encoding by 5%. So only the count tells where it died.
+    """
+
+    process: subprocess.Popen[bytes]
+    finished: memoryview
+
+
 _lock = threading.Lock()
-_children: dict[str, list[subprocess.Popen[bytes]]] = defaultdict(list)
-_idle: dict[str, list[subprocess.Popen[bytes]]] = defaultdict(list)
+_children: dict[str, list[_Child]] = defaultdict(list)
+_idle: dict[str, list[_Child]] = defaultdict(list)
 _ended: set[str] = set()
 
 
@@ -63,58 +73,47 @@ def _after_fork() -> None:
 os.register_at_fork(after_in_child=_after_fork)
 
 
-class _Unhurried(io.RawIOBase):
-    """A pipe that is read in batches, with a short sleep between. Waking for each result would slow encoding by 5%."""
-
-    def __init__(self, pipe: Any) -> None:
-        self._pipe, self._drained = pipe, False
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        time.sleep(_NAP_SECONDS * self._drained)
-        count: int = self._pipe.raw.readinto(buffer)
-        self._drained = count < _PIPE_BYTES // 2
-        return count
-
-    def close(self) -> None:
-        self._pipe.close()
+def _counter(descriptor: int) -> memoryview:
+    return memoryview(mmap.mmap(descriptor, 8)).cast("q")
 
 
-def _start(job: str) -> subprocess.Popen[bytes]:
-    command = [sys.executable, "-P", "-m", __name__]
+def _start(job: str) -> _Child:
     environment = os.environ | _SINGLE_THREADED | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-    # Its own process group keeps Ctrl-C from the child. The job handles that, and ends its children.
-    child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, process_group=0)
-    child.stdout = io.BufferedReader(_Unhurried(child.stdout), _PIPE_BYTES)
-    _children[job].append(child)
+    with open(os.memfd_create("regionmatch"), "r+b") if sys.platform == "linux" else tempfile.TemporaryFile() as file:
+        file.truncate(8)
+        command, shared, pipe = [sys.executable, "-P", "-m", __name__], file.fileno(), subprocess.PIPE
+        # Its own process group keeps Ctrl-C from the child. The job handles that, and ends its children.
+        process = subprocess.Popen(
+            [*command, str(shared)], stdin=pipe, stdout=pipe, env=environment, process_group=0, pass_fds=[shared]
+        )
+        _children[job].append(child := _Child(process, _counter(shared)))
     return child
 
 
-def _take(job: str) -> subprocess.Popen[bytes]:
+def _take(job: str) -> _Child:
     with _lock:
         if job in _ended:
             raise ClusterError("the job has ended")
         while _idle[job]:
-            if (child := _idle[job].pop()).poll() is None:
+            if (child := _idle[job].pop()).process.poll() is None:
                 return child
         return _start(job)
 
 
-def _send(child: subprocess.Popen[bytes], request: tuple[Work, int, int, float]) -> None:
-    assert child.stdin
+def _send(child: _Child, request: tuple[Work, int, int, float]) -> None:
+    assert child.process.stdin
+    child.finished[0] = 0
     with suppress(BrokenPipeError):  # The next read finds that the child has died.
-        pickle.dump((*request, ALLOWANCE.get()), child.stdin)
-        child.stdin.flush()
+        pickle.dump((*request, ALLOWANCE.get()), child.process.stdin)
+        child.process.stdin.flush()
 
 
-def _stop(child: subprocess.Popen[bytes]) -> int:
-    child.kill()
-    for pipe in (child.stdin, child.stdout):
+def _stop(process: subprocess.Popen[bytes]) -> int:
+    process.kill()
+    for pipe in (process.stdin, process.stdout):
         with suppress(OSError):
             pipe.close()  # type: ignore[union-attr]
-    return child.wait()
+    return process.wait()
 
 
 def start_children(job: str, count: int, work: Work) -> None:
@@ -131,49 +130,56 @@ def end_children(job: str) -> None:
         _idle.pop(job, None)
         children = _children.pop(job, [])
     for child in children:
-        child.kill()
+        child.process.kill()
     for child in children:
-        _stop(child)
+        _stop(child.process)
 
 
-def _ask(job: str, request: tuple[Work, int, int, float]) -> tuple[list[Any] | None, Died | None]:
-    """Send a request to one child. Return its results (None if it never got ready), and its death if it died."""
+def _ask(job: str, request: tuple[Work, int, int, float]) -> tuple[list[Any] | None, Died | None, int]:
+    """Send a request to one child. Return its results (None if it never got ready), and its death and last item."""
     results: list[Any] | None = None
-    child = _take(job)
-    assert child.stdout
+    child, (_, start, stop, _) = _take(job), request
+    answers = child.process.stdout
+    assert answers
     try:
         _send(child, request)
-        if not (refusal := pickle.load(child.stdout)):
+        if not (refusal := pickle.load(answers)):
             results = []
-            while len(results) < request[2] - request[1]:
-                results.append(pickle.load(child.stdout))
+            while len(results) < stop - start:
+                results += pickle.load(answers)
     except (EOFError, ValueError, pickle.UnpicklingError):
         with suppress(subprocess.TimeoutExpired):
-            child.wait(5)
-        return results, Died(_stop(child))
+            child.process.wait(5)
+        return results, Died(_stop(child.process)), min(start + child.finished[0], stop - 1)
     with _lock:
         _idle[job].append(child)
     if refusal:
         raise refusal
-    return results, None
+    return results, None, stop - 1
 
 
 def guarded(job: str, work: Work, count: int, seconds: float) -> list[Any]:
-    """The results of items 0 to `count`, with `Died` for each that crashes its process or takes over `seconds`."""
+    """The results of items 0 to `count`, with `Died` for each that crashes its process or takes over `seconds`.
+
+    With 0 `seconds` there is no limit.
+    """
     results: list[Any] = []
-    deaths = false_starts = 0
-    while len(results) < count:
+    deaths: dict[int, list[Died]] = defaultdict(list)
+    false_starts = 0
+    while (start := len(results)) < count:
+        if len(deaths.get(start, ())) == ATTEMPTS:
+            results.append(deaths.pop(start)[-1])
+            continue
         # After a death the item is tried alone, so that a file that was read ahead cannot be the cause.
-        given, death = _ask(job, (work, len(results), len(results) + 1 if deaths else count, seconds))
+        stop = start + 1 if start in deaths else min((item for item in deaths if item > start), default=count)
+        given, death, item = _ask(job, (work, start, stop, seconds))
         if given is None:
             if (false_starts := false_starts + 1) > ATTEMPTS:
                 raise ClusterError(f"a worker cannot start its encoding process ({death}); see its log")
             continue
-        results += given
-        deaths, false_starts = (0 if given else deaths) + (death is not None), 0
-        if deaths == ATTEMPTS:
-            results.append(death)
-            deaths = 0
+        results, false_starts = results + given, 0
+        if death:
+            deaths[item].append(death)
     return results
 
 
@@ -194,6 +200,7 @@ def _serve() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a library prints must not get among the answers.
     WAITING.set(_alarm_paused)
+    finished = _counter(int(sys.argv[1]))
 
     def answer(value: Any) -> None:
         pickle.dump(value, answers)
@@ -211,8 +218,12 @@ def _serve() -> None:
             if stop > start:
                 answer(refusal)
                 signal.setitimer(signal.ITIMER_REAL, seconds)
-                for result in results:
-                    answer(result)
+                bunch = []
+                for finished[0], result in enumerate(results, 1):
+                    bunch.append(result)
+                    if len(bunch) == _BUNCH or finished[0] == stop - start:
+                        answer(bunch)
+                        bunch = []
                     signal.setitimer(signal.ITIMER_REAL, seconds)
     os._exit(0)
 

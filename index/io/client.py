@@ -117,9 +117,10 @@ class S3Client:
             paginator = self.boto.get_paginator("list_objects_v2")
             yield from paginator.paginate(Bucket=self.name, Prefix=folder and folder.removesuffix("/") + "/", **more)
 
-    def objects(self, folder: str) -> Iterator[tuple[str, int, str, str]]:
-        """The key, size, ETag and ISO time of each object below a folder."""
-        return chain.from_iterable(page["Objects"] for page in self._pages(folder))
+    def objects(self, folder: str, after: str = "") -> Iterator[tuple[str, int, str, str]]:
+        """The key, size, ETag and ISO time of each object below a folder that sorts after `after`."""
+        pages = self._pages(folder, **({"StartAfter": after} if after else {}))
+        return chain.from_iterable(page["Objects"] for page in pages)
 
     def children(self, folder: str, after: str = "") -> Iterator[str]:
         """The keys directly in a folder, and those of its folders, which end in a slash. All sort after `after`."""

@@ -1,3 +1,12 @@
+from .blocks import (
+    END as END,
+    Extent as Extent,
+    Held as Held,
+    Keep as Keep,
+    Parcel as Parcel,
+    SplitListing as SplitListing,
+    folder_range as folder_range,
+)
 from .disk import cause as cause
 from .downloads import Download as Download, revalidate as revalidate
 from .entries import Downloaded as Downloaded, Entries as Entries, Listing as Listing, same_identity as same_identity
@@ -9,7 +18,7 @@ from .inputs import (
     named as named,
     source_of as source_of,
 )
-from .listing import list_source as list_source
+from .listing import list_source as list_source, list_sources as list_sources
 from .lists import list_keys as list_keys
 from .locations import (
     AnyRoots as AnyRoots,
@@ -40,5 +49,4 @@ from .uploads import (
     record_name as record_name,
     removal_note as removal_note,
     uploads_in as uploads_in,
-    with_uploads as with_uploads,
 )

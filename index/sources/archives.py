@@ -6,18 +6,19 @@ import io
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import xxhash
 
 from regionmatch.index.errors import Keyword, SourceError
-from regionmatch.index.runtime import cache_folder
-from regionmatch.index.sources import objects, tar, zips
+from regionmatch.index.runtime import across, cache_folder
+from regionmatch.index.sources import objects, steps, tar, zips
 from regionmatch.index.sources.disk import cause, identity_of, open_file
 from regionmatch.index.sources.entries import Entries, ListedFile, ListedImage, text_stamp
 from regionmatch.index.sources.locations import Roots, is_s3, locate
 from regionmatch.index.sources.rules import ARCHIVE_EXTENSIONS, ZIP_EXTENSIONS, Rules
+from regionmatch.index.sources.steps import Finds, Step
 from regionmatch.index.sources.tar import Members
 
 ARCHIVES_AT_ONCE = 8  # on S3
@@ -46,27 +47,41 @@ def member_entry(key: str, member: Sequence[int], stamp: int, identity: Sequence
     return key, size, own[0] if own else stamp, position, identity[0], identity[1], identity[2], time
 
 
-def list_archives(archives: Sequence[ListedImage], rules: Rules, needed: Callable[[str], bool]) -> Iterator[Entries]:
-    """The images in each archive.
+class Archives(NamedTuple):
+    """Lists the images in a few archives. They share its identity, so that replacing an archive is noticed.
 
-    Folders hold all kinds of zips, such as unfinished downloads. So a zip that cannot be listed raises `SourceError`
-    only if `needed(key)`. Otherwise it is listed as one unreadable image, which makes it a failure of the run.
+    Folders hold all kinds of zips, such as unfinished downloads. So a zip that cannot be listed is listed as one
+    unreadable image, which makes it a failure of the run. `Finds.unlisted` has the reason.
     """
 
-    def attempt(archive: ListedImage) -> Members | None:
-        try:
-            return members(archive, rules.roots)
-        except SourceError:
-            if not is_zip(archive[0]) or needed(archive[0]):
-                raise
-            return None
+    rows: Sequence[ListedFile]
 
-    at_once = ARCHIVES_AT_ONCE if is_s3(locate(rules.location, rules.roots)) else 1
-    with ThreadPoolExecutor(at_once) as pool:
-        for start in range(0, len(archives), at_once):
-            group = archives[start : start + at_once]
-            for archive, found in zip(group, pool.map(attempt, group), strict=True):
-                yield Entries.of([(archive[0], -1, 0, -1)] if found is None else _images(archive, found, rules))
+    def take(self, finds: Finds) -> list[Step]:
+        def attempt(archive: ListedFile) -> Members | SourceError:
+            try:
+                return members(archive[:4], finds.rules.roots)
+            except SourceError as error:
+                if not is_zip(archive[0]):
+                    raise
+                return error
+
+        # A size says little about the number of members, so a large archive counts as no more than a task.
+        finds.require_room(min(sum(row[1] for row in self.rows) // 1024, steps.TASK_NAMES))
+        for row, found in zip(self.rows, across(len(self.rows), attempt, self.rows), strict=True):
+            if isinstance(found, SourceError):
+                finds.unlisted[row[0]] = found
+                entries = Entries.of([(row[0], -1, 0, -1)])
+            else:
+                finds.examined += len(found)
+                entries = Entries.of(_images(row[:4], found, finds.rules))
+            entries.identities[:] = row[4:7]
+            finds.entries.append(entries)
+        return []
+
+
+def archive_steps(rows: list[ListedFile], rules: Rules) -> list[Step]:
+    rows, at_once = sorted(rows), ARCHIVES_AT_ONCE if is_s3(locate(rules.location, rules.roots)) else 1
+    return [Archives(rows[start : start + at_once]) for start in range(0, len(rows), at_once)]
 
 
 def _images(archive: ListedImage, found: Members, rules: Rules) -> Iterator[ListedFile]:

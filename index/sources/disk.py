@@ -3,7 +3,9 @@
 import errno
 import io
 import os
+import re
 import stat
+from collections.abc import Iterator
 from contextlib import suppress
 
 from regionmatch.index.errors import ImageError
@@ -38,6 +40,13 @@ def read_soon(path: str, size: int) -> None:
                 os.posix_fadvise(descriptor, 0, size, os.POSIX_FADV_WILLNEED)
             finally:
                 os.close(descriptor)
+
+
+def mount_points() -> Iterator[str]:
+    """The mount points in Linux's table. Device numbers alone would miss a bind mount from the same disk."""
+    with suppress(OSError), open("/proc/self/mounts", "rb") as table:
+        for line in table:
+            yield os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), line.split(b" ")[1]))
 
 
 def too_large(limit: int, name: str = "the file") -> ImageError:

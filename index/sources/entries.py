@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,6 +87,12 @@ class Entries(NamedTuple):
         numbers = self.sizes[rows], self.stamps[rows], self.positions[rows], self.identities[rows], self.times[rows]
         return Entries(keys, ids, *numbers, _only(self.signed, keys), _only(self.receipts, keys))
 
+    def span(self, start: int, stop: int) -> Entries:
+        if not start and stop >= len(self.keys):
+            return self
+        keys, others = self.keys[start:stop], (column[start:stop] for column in self[1:7])
+        return Entries._make([keys, *others, _only(self.signed, keys), _only(self.receipts, keys)])
+
     def downloaded(self, found: Mapping[str, Downloaded]) -> Entries:
         """The entries, with what downloading has shown of some of their URLs."""
         rows = [row for row, key in enumerate(self.keys) if key in found] if found else []
@@ -98,6 +105,8 @@ class Entries(NamedTuple):
         return self._replace(sizes=sizes, stamps=stamps, times=times, receipts=receipts)
 
     def in_key_order(self) -> Entries:
+        if all(map(operator.lt, self.keys, islice(self.keys, 1, None))):
+            return self
         return self.take(sorted(range(len(self.keys)), key=self.keys.__getitem__))
 
 
@@ -108,6 +117,10 @@ def _merged(parts: Sequence[Mapping[str, str]]) -> dict[str, str]:
 
 def _only(values: Mapping[str, str], keys: list[str]) -> dict[str, str]:
     return {key: values[key] for key in keys if key in values} if values else {}
+
+
+def _nothing(key: str) -> bool:
+    return False
 
 
 class Listing(NamedTuple):
@@ -128,7 +141,7 @@ class Listing(NamedTuple):
     ignored: Counter[str]
     passed: list[str]
     mounts: list[str]
-    excludes: Callable[[str], bool] = lambda key: False
+    excludes: Callable[[str], bool] = _nothing
     attributes: Mapping[str, Mapping[str, Any]] = {}
     vectors: Mapping[str, Sequence[float]] = {}
 

@@ -8,14 +8,18 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from regionmatch.index.errors import ReadError, SourceError, UsageError
-from regionmatch.index.io import is_web
+from regionmatch.index.io import is_web, parse_table
 from regionmatch.index.redaction import one_file, redact, without_secrets
+from regionmatch.index.sources import steps
 from regionmatch.index.sources.archives import archives_of
+from regionmatch.index.sources.blocks import Parcel
 from regionmatch.index.sources.entries import Entries
 from regionmatch.index.sources.locations import Roots, as_on_disk, is_s3, locate, normalise, not_utf8
 from regionmatch.index.sources.lookup import look_up
+from regionmatch.index.sources.reading import read_location
 from regionmatch.index.sources.rules import Rules
-from regionmatch.index.sources.tables import read_table
+from regionmatch.index.sources.steps import Finds, Step
+from regionmatch.index.sources.tables import MAX_TABLE_BYTES
 
 LIST_EXTENSIONS = (".csv", ".tsv", ".parquet")
 COLUMNS = {
@@ -26,6 +30,7 @@ COLUMNS = {
     "id": ("id", "image id"),
     "product": ("item group id",),  # In a product feed, this joins the rows of a product's sizes and colours.
 }
+_ROW_BYTES = 64  # for guessing a list's length
 
 
 class Named(NamedTuple):
@@ -35,11 +40,46 @@ class Named(NamedTuple):
     signed: dict[str, str]
 
 
-def list_named(rules: Rules) -> Entries:
-    """The images that a list names. A URL has size −1, and so has a file that is not there."""
-    ids, signed = read_list(rules)
-    rows = look_up((key for key in ids if not is_web(key)), rules.roots)
-    return Entries.of(rows.get(key, (key, -1, 0, -1)) for key in ids)._replace(ids=list(ids.values()), signed=signed)
+class ListFile(NamedTuple):
+    """Parses a list. The job has read its bytes, so a worker need not be able to."""
+
+    data: bytes
+
+    def take(self, finds: Finds) -> list[Step]:
+        finds.require_room(len(self.data) // _ROW_BYTES)
+        ids, signed = read_list(finds.rules, data=self.data)
+        keys, later = sorted(ids), list[Step]()
+        for start in range(0, len(keys), steps.TASK_NAMES):
+            some = keys[start : start + steps.TASK_NAMES]
+            entries = Entries.of((key, -1, 0, -1) for key in some)._replace(ids=[ids[key] for key in some])
+            later.append(Rows(finds.keep(entries._replace(signed={key: signed[key] for key in signed.keys() & some}))))
+        return later
+
+
+class Rows(NamedTuple):
+    """Looks up some of the images that a list names. A URL keeps the size −1, and so does a file that is not there."""
+
+    named: Parcel[Entries]
+
+    def take(self, finds: Finds) -> list[Step]:
+        named = self.named()
+        if rows := look_up((key for key in named.keys if not is_web(key)), finds.rules.roots):
+            found = Entries.of(rows.get(key, (key, -1, 0, -1)) for key in named.keys)
+            named = found._replace(ids=named.ids, signed=named.signed)
+        finds.entries.append(named)
+        finds.examined += len(named.keys)
+        return []
+
+
+def _bytes_of(rules: Rules) -> bytes:
+    return read_location(rules.location, rules.roots, MAX_TABLE_BYTES)
+
+
+def list_step(rules: Rules) -> ListFile:
+    try:
+        return ListFile(_bytes_of(rules))
+    except (UsageError, ReadError) as error:
+        raise SourceError(error) from error
 
 
 def list_keys(location: str, roots: Roots) -> Callable[[str], str]:
@@ -67,11 +107,11 @@ def list_keys(location: str, roots: Roots) -> Callable[[str], str]:
     return key_of
 
 
-def read_list(rules: Rules, strict: bool = True) -> Named:
+def read_list(rules: Rules, strict: bool = True, data: bytes | None = None) -> Named:
     """A row may be repeated, but an image has one id and an id one image. Raises `SourceError`.
 
     The variants of one product may share an image, which then has the first one's id. Unless `strict`, a row that
-    breaks a rule is passed over.
+    breaks a rule is passed over. `data` is the list's bytes, if they have been read.
     """
     home, key_of = posixpath.dirname(rules.location), list_keys(rules.location, rules.roots)
     ids: dict[str, str] = {}
@@ -103,7 +143,8 @@ def read_list(rules: Rules, strict: bool = True) -> Named:
             products[key] = product
 
     try:
-        for line, row in read_table(rules.location, COLUMNS, ["id", "product"], paths=["url"], roots=rules.roots):
+        data = _bytes_of(rules) if data is None else data
+        for line, row in parse_table(rules.location, data, COLUMNS, ["id", "product"], paths=["url"]):
             try:
                 add(row["url"], without_secrets(row["id"]), row["product"])
             except UsageError as error:

@@ -60,11 +60,11 @@ def look_up(keys: Iterable[str], roots: Roots) -> dict[str, ListedFile]:
 
 
 def _listed(folder: str, keys: list[str], roots: Roots) -> dict[str, ListedFile] | None:
-    """The keys' entries, from a listing of their folder. None if listing is forbidden, or the folder is too large."""
+    """The keys' entries, from a listing of their range. None if listing is forbidden, or the range is too large."""
     wanted = {locate(key, roots): key for key in keys}
     most = 50 * len(keys)
     try:
-        found = objects.list_objects(folder, most)
+        found = objects.list_objects(folder, most, min(wanted)[:-1], max(wanted))
     except PermissionError:
         return None
     rows = {wanted[row[0]]: (wanted[row[0]], *row[1:]) for row in found if row[0] in wanted}

@@ -1,27 +1,24 @@
 """Noticing an unmounted disk, so that its images are not taken for deleted ones."""
 
 import os
-from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 
 from regionmatch.index.errors import Keyword, SourceError
+from regionmatch.index.sources.blocks import SplitListing
 from regionmatch.index.sources.locations import locate, under
 from regionmatch.index.sources.rules import Rules
 
-
-def _below(folder: str, keys: list[str]) -> list[str]:
-    folder = folder.rstrip("/")
-    return keys[bisect_left(keys, folder + "/") : bisect_left(keys, folder + "0")]  # "0" follows "/"
+Known = Callable[[str], Iterable[list[str]]]
+"""Gives the keys that the store holds below a folder, as sorted lists. No list is empty."""
 
 
-def checked_mounts(
-    before: Sequence[str], now: Sequence[str], keys: list[str], known: Callable[[], Iterable[str]] | None, rules: Rules
-) -> list[str]:
-    """Raise `SourceError` if a mount in `before` is gone. Otherwise return the mounts in `now` that hold images.
+def checked_mounts(before: Sequence[str], listing: SplitListing, known: Known | None, rules: Rules) -> list[str]:
+    """Raise `SourceError` if a mount in `before` is gone. Otherwise return the listing's mounts that hold images.
 
     A folder that is no longer a mount point is accepted if more than half of its stored images are still in it. That is
     so in a copy of the source, or inside a container. It is not so if a few files were written to the bare mount point.
     """
+    now = set(listing.head.mounts)
     for mount in before:
         folder = mount.rstrip("/") or "/"
         place, link = locate(folder, rules.roots), mount.endswith("/") and mount != "/"
@@ -29,13 +26,12 @@ def checked_mounts(
             continue
         if (_link_is_whole(place) if link else mount in now) or any(under(folder, other) for other in rules.passed):
             continue
-        present = set(_below(mount, keys))
         if known is None:
-            if present:
+            if listing.holding([folder]):
                 continue
         else:
-            had = [key for key in known() if under(key, folder)]
-            if not had or 2 * len(present.intersection(had)) > len(had):
+            counts = [(len(keys), len(list(listing.among(keys)))) for keys in known(folder)]
+            if not counts or 2 * sum(still for _, still in counts) > sum(had for had, _ in counts):
                 continue
         fault = "is a link to a folder that is gone or empty; restore it" if link else "is no longer mounted; mount it"
         way_out: tuple[str | Keyword, ...]
@@ -46,7 +42,7 @@ def checked_mounts(
         else:
             way_out = "run once with ", Keyword("exclude", folder[len(rules.location.rstrip("/")) :] + "/")
         raise SourceError(f"{place} {fault}, or, to drop its images, ", *way_out)
-    return sorted(mount for mount in now if _below(mount, keys))
+    return sorted(listing.holding(now))
 
 
 def _link_is_whole(path: str) -> bool:

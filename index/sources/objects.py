@@ -2,8 +2,9 @@
 
 import errno
 import io
+from collections.abc import Iterable
 from datetime import datetime
-from itertools import islice
+from itertools import islice, takewhile
 from typing import TYPE_CHECKING, Any
 
 from regionmatch.index.errors import UsageError
@@ -24,10 +25,12 @@ def _client(name: str) -> "S3Client":
         raise OSError(errno.EIO, str(error)) from None
 
 
-def list_objects(url: str, most: int | None = None) -> list[ListedFile]:
-    """The objects below a prefix: all, or the first `most`."""
+def list_objects(url: str, most: int | None = None, after: str = "", upto: str = "") -> list[ListedFile]:
+    """The objects below a prefix: all, or the first `most`. `after` and `upto` are URLs that limit their range."""
     name, path = s3.split(url)
-    found = islice(_client(name).objects(path), most)
+    skip = len(f"s3://{name}/")
+    found: Iterable[tuple[str, int, str, str]] = islice(_client(name).objects(path, after[skip:]), most)
+    found = takewhile(lambda it: it[0] <= upto[skip:], found) if upto else found
     return [_entry(f"s3://{name}/{key}", size, tag, time) for key, size, tag, time in found]
 
 

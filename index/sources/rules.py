@@ -1,5 +1,6 @@
 """Which names in a source are images, and which are passed over."""
 
+import copy
 import os
 import re
 from collections import Counter
@@ -50,6 +51,12 @@ class Rules:
         patterns = [pattern for glob in globs if glob for pattern in self._patterns(glob)]
         self._excluded = re.compile("|".join(patterns), re.DOTALL).search if patterns else None
         self._folders: dict[str, bool] = {}
+
+    def anew(self) -> "Rules":
+        """The same rules, with nothing noted."""
+        rules = copy.copy(self)
+        rules.stores, rules.ignored, rules.passed, rules._folders = {self.store}, Counter(), set(), {}
+        return rules
 
     def _patterns(self, glob: str) -> list[str]:
         """Expressions that find a glob in a path such as "/a/b.jpg", which is taken from the source."""

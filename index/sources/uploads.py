@@ -14,7 +14,7 @@ import os
 import re
 import secrets
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -144,11 +144,3 @@ def list_uploads(location: str, roots: Roots = ()) -> Listing:
 def uploads_inside(listing: Listing, roots: Roots) -> list[str]:
     """The folders of uploads that a listing passed over. Each is a source of its own."""
     return [normalise(folder, roots) for folder in listing.passed if is_uploads(folder) and not archives_of(folder)]
-
-
-def with_uploads(lister: Callable[[str], Listing], location: str, roots: Roots) -> list[Listing]:
-    """A source's listing, and one for each folder of uploads inside it."""
-    if is_uploads(location):
-        return [list_uploads(location, roots)]
-    listing = lister(location)
-    return [listing, *(list_uploads(folder, roots) for folder in uploads_inside(listing, roots))]

@@ -8,5 +8,5 @@ from .job import (
 from .links import move_sources as move_sources
 from .plan import Inventory as Inventory, hand_over as hand_over
 from .scope import Scope as Scope
-from .survey import stored_images as stored_images
+from .sections import stored_images as stored_images
 from .writing import image_seconds as image_seconds

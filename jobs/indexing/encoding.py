@@ -1,4 +1,4 @@
-"""The tasks that read images: hashing them, and encoding them into a shard."""
+"""The task that encodes images into a shard."""
 
 import signal
 from collections.abc import Callable, Iterator, Sequence
@@ -21,7 +21,6 @@ from regionmatch.index.store import (
     Store,
     columns_of,
     computed_values,
-    file_hash,
     listed_columns,
     write_shard,
 )
@@ -33,12 +32,6 @@ class Encoded(NamedTuple):
 
     shard: ShardEntry | None
     errors: dict[int, Error]
-
-
-def hash_files(roots: Roots, task: tuple[np.ndarray, Entries]) -> np.ndarray:
-    """(files, 16) uint8: each file's hash, or zeros where it cannot be read."""
-    digests = [bytes(16) if isinstance(data, Error) else file_hash(data) for data in read_many(task[1], roots)]
-    return np.frombuffer(b"".join(digests), np.uint8).reshape(-1, 16)
 
 
 Values = dict[str, Any]

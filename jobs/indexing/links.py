@@ -4,7 +4,6 @@ A hard link is a name in its own right, as a copy is. So it stays an image of it
 """
 
 import os
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import cache
@@ -13,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regionmatch.index.io import is_web
-from regionmatch.index.sources import Entries, Listing, Roots, is_s3, locate, normalise
+from regionmatch.index.sources import Entries, Listing, Roots, SplitListing, is_s3, locate, normalise
 from regionmatch.index.store import SourceEntry
 from regionmatch.jobs.indexing.plan import Inventory
 from regionmatch.jobs.indexing.scope import Scope, ancestors
@@ -24,19 +23,15 @@ def moved_sources(sources: Iterable[str], roots: Roots) -> Roots:
     return tuple((old, new) for old in sources if not is_s3(old) and (new := normalise(old, roots)) != old)
 
 
-def moves_concerning(listings: Sequence[Listing], moves: Roots) -> Roots:
+def moves_concerning(listings: Sequence[SplitListing], moves: Roots) -> Roots:
     """The moves to a place that lies in a listed source, or that holds such a source or one of its images."""
     if not moves:
         return moves
-    given = {listing.location for listing in listings}
-    keys = sorted([*given, *(key for listing in listings for key in listing.entries.keys)])
-
-    def is_listed(place: str) -> bool:
-        folder = place.rstrip("/") + "/"
-        at, below = bisect_left(keys, place), bisect_left(keys, folder)
-        return place in keys[at : at + 1] or any(key.startswith(folder) for key in keys[below : below + 1])
-
-    return tuple((old, new) for old, new in moves if is_listed(new) or not given.isdisjoint(ancestors(new)))
+    given, places = {it.head.location for it in listings}, sorted({new for _, new in moves})
+    reached = {place for location in given for place in ancestors(location)}
+    for listing in (it for it in listings if it.head.kind == "list"):  # Only a list has images outside itself.
+        reached |= listing.holding(places) | set(listing.among(places))
+    return tuple((old, new) for old, new in moves if new in reached or not given.isdisjoint(ancestors(new)))
 
 
 def mover(moves: Roots) -> Callable[[str], str]:
@@ -100,49 +95,57 @@ def _resolver(roots: Roots) -> Callable[[str], str]:
     return resolve
 
 
-def _alike(entries: Sequence[Entries]) -> np.ndarray:
-    """Which files agree with another in size, stamp and position, and in inode if every inode is known."""
-    marks = np.concatenate([(it.sizes * 0x9E3779B1 + it.positions) * 0x85EBCA6B + it.stamps for it in entries])
-    inodes = np.concatenate([it.identities[:, 1][it.sizes >= 0] for it in entries])
-    if inodes.all():
-        marks = marks * 0xC2B2AE35 + np.concatenate([it.identities[:, 1] for it in entries]).astype(np.int64)
-    ordered = np.sort(marks)
-    return np.isin(marks, ordered[1:][ordered[1:] == ordered[:-1]])
+def links_among(keys: Iterable[str], roots: Roots) -> dict[str, str]:
+    """The real path of each key that leads through a link."""
+    resolve = _resolver(roots)
+    return {key: real for key in keys if (real := resolve(key)) != key}
 
 
-def second_names(listings: Sequence[Listing], stored: Inventory, scope: Scope, roots: Roots) -> dict[str, str]:
+def marks_of(files: Entries) -> np.ndarray:
+    """(2, files) int64: a mark of each one's size, stamp and position, and its inode."""
+    marks = (files.sizes * 0x9E3779B1 + files.positions) * 0x85EBCA6B + files.stamps
+    return np.stack([marks, files.identities[:, 1].astype(np.int64)])
+
+
+class Name(NamedTuple):
+    """How a key stands: whether a source lists it, the store holds it, and it has an id.
+
+    stays: whether it is listed, or stored for a source that this run does not find it gone from.
+    """
+
+    listed: bool
+    held: bool
+    has_id: bool
+    stays: bool
+
+
+def names_of(keys: set[str], listings: Sequence[Listing], stored: Inventory, scope: Scope) -> dict[str, Name]:
+    listed: dict[str, str] = {}
+    for listing in listings:
+        listed |= {key: id or listed.get(key, "") for key, id in zip(*listing.entries[:2], strict=True) if key in keys}
+    names = {key: Name(key in listed, False, bool(listed.get(key)), key in listed) for key in keys}
+    for key, id, owner in zip(*stored.entries[:2], stored.sources, strict=True):
+        if name := names.get(key):
+            has_id = name.has_id or bool(id and not (name.listed and owner in scope.given))
+            names[key] = Name(name.listed, True, has_id, name.listed or not scope.covers(key, owner))
+    return names
+
+
+def second_names(links: Mapping[str, str], names: Mapping[str, Name]) -> dict[str, str]:
     """The listed or stored keys to leave out, each with a key that stays and that links make the same file.
 
     Every key with an id stays. If a file has none, its real path stays, or else a stored key, or else the first.
     """
-    if len(scope.kinds) == 1 and listings[0].kind != "list":  # A walk lists each file once.
-        return {}
-    listed, held = Entries.join([listing.entries for listing in listings]), set(stored.entries.keys)
-    in_listing = set(listed.keys)
-    elsewhere = stored.take(np.array([key not in in_listing for key in stored.entries.keys], bool))
-    both = Entries.join([listed, elsewhere.entries])
-    # Resolving every key on every run would be slow, so take only those that are new or look like another's file.
-    suspects = _alike([listed, elsewhere.entries]) | np.array([key not in held for key in both.keys], bool)
-    resolve, names = _resolver(roots), defaultdict(set)
-    for key in {both.keys[at] for at in np.flatnonzero(suspects).tolist()}:
-        if (real := resolve(key)) != key:
-            names[real].add(key)
-    if not names:
-        return {}
-
-    owners = dict(zip(elsewhere.entries.keys, elsewhere.sources, strict=True))
-    named = {key for key, name in zip(both.keys, both.ids, strict=True) if name}
-    for key, name, owner in zip(stored.entries.keys, stored.entries.ids, stored.sources, strict=True):
-        if name and owner not in scope.given:
-            named.add(key)
+    files = defaultdict(set)
+    for key, real in links.items():
+        files[real].add(key)
     seconds: dict[str, str] = {}
-    for real, links in names.items():
-        keys = {
-            key for key in (real, *links) if key in in_listing or (key in owners and not scope.covers(key, owners[key]))
-        }
-        if keys & in_listing:
-            staying = keys & named or {min(keys, key=lambda key: (key != real, key not in held, key))}
-            seconds |= dict.fromkeys(keys - staying, min(staying, key=lambda key: (key not in held, key)))
+    for real, others in files.items():
+        keys = {key for key in (real, *others) if names[key].stays}
+        if any(names[key].listed for key in keys):
+            staying = {key for key in keys if names[key].has_id}
+            staying = staying or {min(keys, key=lambda key: (key != real, not names[key].held, key))}
+            seconds |= dict.fromkeys(keys - staying, min(staying, key=lambda key: (not names[key].held, key)))
     return seconds
 
 

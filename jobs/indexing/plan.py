@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regionmatch.index.errors import Keyword, SourceError
-from regionmatch.index.sources import Entries, Listing, is_uploads, same_identity
+from regionmatch.index.sources import Entries, Listing, SplitListing, is_uploads, same_identity
 from regionmatch.index.store import FailureEntry, SourceEntry
 from regionmatch.jobs.core import Supplied
 from regionmatch.jobs.indexing.scope import Scope
@@ -164,25 +164,22 @@ def hand_over(dropped: Inventory, scope: Scope) -> tuple[Inventory, Inventory]:
     return dropped.take(~stays), handed.take(stays)
 
 
-def check_removals(lost: Inventory, stored: Inventory, scope: Scope, most: float) -> None:
+def by_source(images: Inventory, scope: Scope) -> Counter[str]:
+    """Count the images that each given source owns or holds. For speed, a folder's images are looked up as one."""
+    groups = Counter(
+        (key if key in scope.kinds else key.rpartition("/")[0] + "/", source)
+        for key, source in zip(images.entries.keys, images.sources, strict=True)
+    )
+    counts: Counter[str] = Counter()
+    for (place, source), count in groups.items():
+        holders = [] if is_uploads(source) else scope.holders(place)
+        counts.update(dict.fromkeys(scope.given.keys() & {source, *holders}, count))
+    return counts
+
+
+def check_removals(lost: Mapping[str, int], totals: Mapping[str, int], most: float) -> None:
     """Refuse to remove more than the share `most` of any source's images. `lost` leaves out those that only moved."""
-    if not lost.number or most >= 1:
-        return
-
-    def by_source(images: Inventory) -> Counter[str]:
-        """Count the images that each listed source owns or holds. For speed, a folder's images are looked up as one."""
-        groups = Counter(
-            (key if key in scope.kinds else key.rpartition("/")[0] + "/", source)
-            for key, source in zip(images.entries.keys, images.sources, strict=True)
-        )
-        counts: Counter[str] = Counter()
-        for (place, source), count in groups.items():
-            holders = [] if is_uploads(source) else scope.holders(place)
-            counts.update(dict.fromkeys(scope.given.keys() & {source, *holders}, count))
-        return counts
-
-    totals = by_source(stored)
-    for source, count in sorted(by_source(lost).items()):
+    for source, count in sorted(lost.items()):
         if count > most * totals[source]:
             raise SourceError(
                 f"{count:,} of the {totals[source]:,} images of {source} are gone, so nothing was changed; "
@@ -192,36 +189,20 @@ def check_removals(lost: Inventory, stored: Inventory, scope: Scope, most: float
 
 
 def sources_to_record(
-    listings: Sequence[Listing], known: Mapping[str, SourceEntry]
+    listings: Sequence[SplitListing], known: Mapping[str, SourceEntry]
 ) -> tuple[dict[str, SourceEntry], bool]:
     """Return the store's sources after a run, and whether there is a new source or a new mount inside one.
 
     A new source with no image is refused. The exceptions are a file such as `notes.txt` that a shell's `*` matched, a
     folder of uploads, and a folder that holds one.
     """
-    some = any(listing.entries.keys for listing in listings)
+    some = any(listing.blocks for listing in listings)
     sources, news = dict(known), False
-    for listing in listings:
+    for listing, blocks in listings:
         earlier = known.get(listing.location)
-        if earlier or listing.entries.keys or listing.kind == "uploads":
+        if earlier or blocks or listing.kind == "uploads":
             sources[listing.location] = SourceEntry(listing.kind, listing.mounts)
             news |= not (earlier and {listing.location, *earlier.mounts}.issuperset(listing.mounts))
         elif not (some and listing.kind == "file") and not any(map(is_uploads, listing.passed)):
             raise SourceError(f"there are no images in {listing.location}; check the path, and that it is mounted")
     return sources, news
-
-
-def batches(sizes: np.ndarray, threads: int, most_images: int, most_bytes: int, fewest: int) -> list[np.ndarray]:
-    """Cut files into batches of about equal work, and return each batch's places.
-
-    A batch stays near or under `most_images` and `most_bytes`. There are up to eight for each thread, if each then has
-    `fewest` images.
-    """
-    if not len(sizes):
-        return []
-    work = np.maximum(sizes / most_bytes, 1 / most_images).clip(max=1).cumsum()
-    count = max(int(np.ceil(work[-1] - 1e-9)), min(8 * threads, int(np.ceil(work[-1] * most_images / fewest))))
-    if count > threads:
-        count += -count % threads  # So that no thread idles through the last round.
-    cuts = np.searchsorted(work, np.arange(1, count) * (work[-1] / count) + 1e-12, "right")
-    return [batch for batch in np.split(np.arange(len(sizes)), cuts) if len(batch)]

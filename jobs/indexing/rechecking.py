@@ -5,42 +5,47 @@ backup also change those. Then the hash is the row's, and the row stays. The fil
 `rechecked.bin`, so that later runs need not hash it again. That file belongs to no version, and may be lost or damaged.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
 import xxhash
 
 from regionmatch.index.errors import StoreError
-from regionmatch.index.sources import Entries
-from regionmatch.index.store import Snapshot
-from regionmatch.jobs.core import Job
+from regionmatch.index.sources import Parcel
+from regionmatch.index.store import Store
+from regionmatch.jobs.indexing.batches import Desk
+from regionmatch.jobs.indexing.hashing import as_digests
 from regionmatch.jobs.indexing.plan import Inventory
-from regionmatch.jobs.indexing.reuse import as_digests, hash_all
+from regionmatch.jobs.indexing.repeats import Sieve
+from regionmatch.jobs.indexing.shelves import Shelf
 
 NOTES = "rechecked.bin"
 
 
-def _notes_for(entries: Entries, hashes: np.ndarray) -> np.ndarray:
-    """(files,) uint64: for each file, a digest of the fact that with this identity it has this hash."""
+def notes_for(shelf: Shelf, doubted: Inventory) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's hash, and a uint64 digest of the fact that its file has this hash with its new identity."""
+    entries, hashes = doubted.entries, shelf.open().column("hashes", shelf.local(doubted.rows))
     numbers = np.column_stack([entries.files.astype("<u8"), entries.identities[:, 1:]]).astype("<u8", order="C")
     facts = np.column_stack([numbers.view(np.uint8), hashes])
-    return np.array([xxhash.xxh3_64_intdigest(fact.tobytes()) for fact in facts], "<u8")
+    return as_digests(hashes), np.array([xxhash.xxh3_64_intdigest(fact.tobytes()) for fact in facts], "<u8")
 
 
-def replaced_files(job: Job, snapshot: Snapshot, doubted: Inventory) -> Inventory:
-    """Of some stored images whose files have another identity, return those that have other bytes or cannot be read."""
-    if not doubted.number:
-        return doubted
-    noted, hashes = np.zeros(0, "<u8"), snapshot.column("hashes", doubted.rows)
+def _read(store: Store) -> np.ndarray:
     with suppress(StoreError, ValueError):
-        noted = np.frombuffer(job.store.files.read(NOTES), "<u8")
-    notes = _notes_for(doubted.entries, hashes)
-    same = np.isin(notes, noted)
-    if len(unknown := np.flatnonzero(~same)):
-        same[unknown] = hash_all(job, doubted.entries.take(unknown)) == as_digests(hashes[unknown])
-    if job.run.begun and same[unknown].any():
-        # The older notes may serve other sources or other machines, so they stay while there is room.
-        kept = np.concatenate([notes[same], noted[~np.isin(noted, notes)]])[: 3 * snapshot.images]
-        with suppress(StoreError):
-            job.store.files.replace(NOTES, kept.tobytes())
-    return doubted.take(~same)
+        return np.frombuffer(store.files.read(NOTES), "<u8")
+    return np.zeros(0, "<u8")
+
+
+def noted(shelf: Shelf, doubted: Inventory) -> np.ndarray:
+    """(doubted,) bool: those whose files an earlier run has found to have the bytes of their rows."""
+    if not doubted.number:
+        return np.zeros(0, bool)
+    notes, earlier = notes_for(shelf, doubted)[1], _read(shelf.store)
+    return np.isin(notes, earlier[Sieve(notes).places(earlier)])
+
+
+def add_notes(store: Store, most: int, _: Desk, notes: Sequence[Parcel[np.ndarray]]) -> None:
+    """The older notes may serve other sources or other machines, so they stay while there is room."""
+    with suppress(StoreError):
+        store.files.replace(NOTES, np.concatenate([*(parcel() for parcel in notes), _read(store)])[:most].tobytes())

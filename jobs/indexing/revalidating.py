@@ -4,23 +4,31 @@ Listing a URL makes no request. A new one is downloaded once, by the task that e
 here, with the receipt of its last download, and then has a size and a stamp as a file does.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from regionmatch.cluster import Died, end_children, guarded
 from regionmatch.index.errors import Error
 from regionmatch.index.io import is_web
-from regionmatch.index.sources import Downloaded, Entries, Listing, revalidate
-from regionmatch.index.store import FailureEntry, Snapshot
-from regionmatch.jobs.core import Job
-from regionmatch.jobs.indexing.plan import Inventory, batches
-from regionmatch.jobs.indexing.reuse import donor_shards
+from regionmatch.index.sources import Downloaded, Entries, Keep, Listing, Parcel, revalidate
+from regionmatch.index.store import FailureEntry
+from regionmatch.jobs.indexing.batches import Batch, Desk, Limits, images_in, packed, urls_in
+from regionmatch.jobs.indexing.crew import Crew
+from regionmatch.jobs.indexing.plan import Inventory
+from regionmatch.jobs.indexing.reuse import Donors
+from regionmatch.jobs.indexing.sections import Section
+from regionmatch.jobs.indexing.shelves import Shelf
 from regionmatch.jobs.indexing.writing import image_seconds
 
-_BATCH = (4096, 2 << 30, 128)  # The most URLs and bytes of a task, and the fewest URLs.
+Value = TypeVar("Value")
+
+_LIMITS = Limits(4096, 2 << 30, 128)
+
+Answers = Parcel[dict[str, Downloaded | Error | Died]]
+"""What is known of some URLs, by key."""
 
 
 class Checked(NamedTuple):
@@ -42,52 +50,81 @@ def _ask(entries: Entries, start: int, stop: int) -> Iterator[Downloaded | Error
     return revalidate(entries.take(np.arange(start, stop)))
 
 
-def _revalidate(run: str, seconds: float, entries: Entries) -> list[Downloaded | Error | Died]:
-    return guarded(run, partial(_ask, entries), len(entries.keys), seconds)
+def _revalidate(run: str, seconds: float, keep: Keep, task: list[Batch]) -> Answers:
+    entries = Entries.join([batch.open() for batch in task])
+    return keep(dict(zip(entries.keys, guarded(run, partial(_ask, entries), len(entries.keys), seconds), strict=True)))
+
+
+def _owners(listings: Sequence[Listing]) -> dict[str, str]:
+    lists = [it for it in listings if it.kind == "list"]
+    return {key: it.location for it in reversed(lists) for key in filter(is_web, it.entries.keys)}
+
+
+def _questions(
+    desk: Desk, task: tuple[Section, Shelf, list[Parcel[list[str]]]]
+) -> tuple[list[Batch], Answers, Parcel[list[str]]]:
+    """A section's URLs to ask about, the last downloads of the others, and all that it lists.
+
+    A URL that an `earlier` attempt listed is not asked about.
+    """
+    section, donors, earlier = task
+    owners, held, known = _owners(section.distinct), _urls(section.stored.images.entries), dict[str, Downloaded]()
+    if not held.keys() >= owners.keys():  # An interrupted run may have left rows for the others.
+        for shard, _ in donors.opened():
+            known |= _urls(shard.entries(shard.span(section.low, section.high)))
+    known = {key: it for key, it in (known | held).items() if key in owners}
+    asked = known.keys() - {key for parcel in earlier for key in parcel()}
+    listed = Entries.join([it.entries for it in section.distinct if it.kind == "list"])
+    entries = listed.take(list({key: at for at, key in enumerate(listed.keys) if key in asked}.values()))
+    entries, others = entries.downloaded(known), {key: known[key] for key in known.keys() - asked}
+    return desk.batches(entries, _LIMITS, entries.take, section.number), desk.keep(others), desk.keep(list(owners))
 
 
 class Revalidation:
     """One run's questions to web servers. If the run loses a race and starts again, it asks nothing twice."""
 
     def __init__(self) -> None:
-        self._answers: dict[str, Downloaded | Error | Died] = {}
-        self._listed: set[str] = set()
+        self._answers: list[tuple[str, str, Answers]] = []  # Each with the range of its keys.
+        self._listed: list[tuple[str, str, Parcel[list[str]]]] = []
 
-    def checked(self, job: Job, snapshot: Snapshot, listings: list[Listing], stored: Inventory) -> Checked:
-        lists = [it for it in listings if it.kind == "list" and any(map(is_web, it.entries.keys))]
-        if not lists:
-            return Checked(listings, [])
-        owners = {key: it.location for it in reversed(lists) for key in it.entries.keys if is_web(key)}
-        held, known = _urls(stored.entries), dict[str, Downloaded]()
-        if not held.keys() >= owners.keys():  # An interrupted run may have left rows for the others.
-            for shard in donor_shards(snapshot):
-                known |= _urls(shard.entries())
-        known |= held
-        self._ask_about(job, lists, {key: known[key] for key in owners if key in known and key not in self._listed})
-        self._listed.update(owners)
+    def answers(
+        self, crew: Crew, sections: Sequence[Section], donors: Callable[[], Donors]
+    ) -> Callable[[Section], list[Answers]]:
+        """Ask about the known URLs, and return what gives each section's answers. The later ones count."""
+        job = crew.job
+        asking = {it.number: it for it in sections if any(block.has_urls for at in it.listings for block in at.blocks)}
+        tasks = [(it, donors().between(it.low, it.high), _meeting(self._listed, it)) for it in asking.values()]
+        results = dict(zip(asking, crew.map(_questions, tasks), strict=True))
+        self._listed += [(asking[at].low, asking[at].high, listed) for at, (_, _, listed) in results.items()]
+        if questions := [batch for some, _, _ in results.values() for batch in some]:
+            job.cluster.at_exit(end_children, job.run.id)
+            work = partial(_revalidate, job.run.id, image_seconds(), crew.keep)
+            job.stage("revalidating", images_in(questions), "URLs")
+            for task, answers in job.map(
+                work, packed(questions, job.cluster.threads, _LIMITS), images_in, reads=urls_in
+            ):
+                self._answers.append((asking[task[0].section].low, asking[task[-1].section].high, answers))
+            job.stage("planning")
+        return lambda it: [results[it.number][1], *_meeting(self._answers, it)] if it.number in results else []
 
-        found, failures = {}, []
-        for key, source in owners.items():
-            if isinstance(answer := self._answers.get(key, known.get(key)), Downloaded):
-                found[key] = answer
-            elif answer is not None and key in held:
-                found[key] = held[key]
-                reason = f"the process that downloaded it ended ({answer})" if isinstance(answer, Died) else str(answer)
-                failures.append(FailureEntry(key, reason, source, held[key].size, held[key].stamp, ""))
-        return Checked([it._replace(entries=it.entries.downloaded(found)) for it in listings], failures)
 
-    def _ask_about(self, job: Job, lists: Sequence[Listing], known: dict[str, Downloaded]) -> None:
-        if not known:
-            return
-        listed = Entries.join([it.entries for it in lists])
-        entries = listed.take(list({key: at for at, key in enumerate(listed.keys) if key in known}.values()))
-        entries = entries.downloaded(known)
-        job.cluster.at_exit(end_children, job.run.id)
-        job.stage("revalidating", len(known), "URLs")
-        tasks = map(entries.take, batches(entries.sizes, job.cluster.threads, *_BATCH))
-        work = partial(_revalidate, job.run.id, image_seconds())
-        for task, answers in job.map(work, tasks, lambda task: len(task.keys), reads=lambda task: task.keys):
-            self._answers.update(zip(task.keys, answers, strict=True))
+def _meeting(parcels: Sequence[tuple[str, str, Parcel[Value]]], section: Section) -> list[Parcel[Value]]:
+    return [parcel for low, high, parcel in parcels if low < section.high and high > section.low]
+
+
+def checked(listings: list[Listing], stored: Inventory, parcels: Sequence[Answers]) -> Checked:
+    if not parcels:
+        return Checked(listings, [])
+    answers, held = {key: it for parcel in parcels for key, it in parcel().items()}, _urls(stored.entries)
+    found, failures = {}, []
+    for key, source in _owners(listings).items():
+        if isinstance(answer := answers.get(key), Downloaded):
+            found[key] = answer
+        elif answer is not None and key in held:
+            found[key] = held[key]
+            reason = f"the process that downloaded it ended ({answer})" if isinstance(answer, Died) else str(answer)
+            failures.append(FailureEntry(key, reason, source, held[key].size, held[key].stamp, ""))
+    return Checked([it._replace(entries=it.entries.downloaded(found)) for it in listings], failures)
 
 
 def outdated_receipts(listings: Sequence[Listing], stored: Inventory) -> np.ndarray:

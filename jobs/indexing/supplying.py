@@ -4,9 +4,9 @@ A table sets these for the images of the run's sources, and an upload brings its
 stored for it, even if its file has changed or moved.
 """
 
-import posixpath
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +14,10 @@ import numpy as np
 from regionmatch.index.errors import Keyword, SourceError
 from regionmatch.index.io import TEXTS, Cells, kind_of
 from regionmatch.index.profiles import Profile
-from regionmatch.index.sources import Listing, Roots
+from regionmatch.index.sources import Listing, Roots, is_uploads
 from regionmatch.index.store import (
     FailureEntry,
+    ShardEntry,
     Snapshot,
     attribute_dtypes,
     attributes_of,
@@ -29,22 +30,35 @@ from regionmatch.jobs.core import Supplied
 from regionmatch.jobs.evaluate import NamedImages
 from regionmatch.jobs.indexing.catalogue import Catalogue, UserTable, read_catalogue
 from regionmatch.jobs.indexing.plan import Inventory, places_among
-from regionmatch.jobs.indexing.reuse import as_digests
 from regionmatch.jobs.indexing.vectors import Offer, find_offers
 
 
 class Inputs(NamedTuple):
-    """What a run is given. `keys` are those of the listed images, in the order of the catalogue."""
+    """What a run is given.
+
+    keys:        those of the listed images, in the order of the catalogue.
+    concern_all: whether it may change any stored image, and not only the uploads.
+    """
 
     keys: list[str]
     catalogue: Catalogue | None
     uploads: list[Listing]
     offers: list[Offer]
+    concern_all: bool
 
-    @property
-    def concern_all(self) -> bool:
-        """Whether they may change an image whose file has not changed."""
-        return bool(self.catalogue or self.uploads or self.offers)
+
+def uploads_reshape(listings: Sequence[Listing], shards: Sequence[ShardEntry]) -> bool:
+    """Whether the listed uploads may drop an attribute from the store, or give it another kind, in all its rows."""
+    if not (uploads := [listing for listing in listings if listing.kind == "uploads"]):
+        return False
+    kinds = {name: kind_of(dtype) for name, dtype in attribute_dtypes(shards).items()}
+    given = columns_from([record for listing in uploads for record in listing.attributes.values()], kinds)
+    found = [(name, cells.kind) for name, cells in given.items() if cells.present.any()]
+    kept = {name for name, _ in found}
+    for shard in shards:
+        found += [(name, kind_of(dtype)) for name, dtype in attribute_dtypes([shard]).items()]
+    kept |= attribute_dtypes(shard for shard in shards if not any(map(is_uploads, shard.sources))).keys()
+    return not kept >= kinds.keys() or any(kinds.get(name, kind) != kind for name, kind in found)
 
 
 def _spelt_like(columns: Mapping[str, Cells], known: Collection[str]) -> dict[str, Cells]:
@@ -65,7 +79,7 @@ def read_inputs(
 ) -> Inputs:
     uploads, profile = [listing for listing in listings if listing.kind == "uploads"], snapshot.profile
     if not table and not profile.given:
-        return Inputs([], None, uploads, [])
+        return Inputs([], None, uploads, [], bool(uploads))
     ids: dict[str, str] = {}
     for listing in (it for it in listings if it.kind != "uploads"):
         ids |= {key: name for key, name in zip(*listing.entries[:2], strict=True) if name or key not in ids}
@@ -82,24 +96,20 @@ def read_inputs(
         if table.chosen is None:  # `columns` may rename an attribute. A header may not, since programs read it by name.
             catalogue = _with_stored_names(catalogue, attributes_of(snapshot).own)
     offers = find_offers(profile, listings, images, (table, catalogue) if table and catalogue else None)
-    return Inputs(images.keys, catalogue, uploads, offers)
+    return Inputs(images.keys, catalogue, uploads, offers, bool(catalogue or uploads or offers))
 
 
-def origins(snapshot: Snapshot, images: Inventory, hashes: np.ndarray, gone: Inventory) -> np.ndarray:
-    """(images,): each one's old row, or that of a gone file with its bytes, or −1. Files of one name pair first."""
-    rows, news = images.rows.copy(), np.flatnonzero((images.rows < 0) & (hashes != b"")).tolist()
-    if gone.number and news:
-        digests = as_digests(snapshot.column("hashes", gone.rows)).tolist()
-        left = dict(zip(gone.rows.tolist(), zip(digests, gone.entries.keys, strict=True), strict=True))
-        for part in posixpath.basename, lambda _: "":
-            waiting = defaultdict(list)
-            for row, (digest, key) in reversed(left.items()):
-                waiting[digest, part(key)].append(row)
-            for at in news:
-                if rows[at] < 0 and (found := waiting.get((bytes(hashes[at]), part(images.entries.keys[at])))):
-                    rows[at] = found.pop()
-                    del left[rows[at]]
-    return rows
+def _held(snapshot: Snapshot, dtypes: Mapping[str, np.dtype], rows: np.ndarray) -> dict[str, Cells]:
+    """Some rows' attributes, as the whole store's `dtypes`. The row −1 has none."""
+    held = {name: Cells.absent(len(rows), dtype) for name, dtype in dtypes.items()}
+    numbers = snapshot.starts.searchsorted(rows, "right") - 1
+    for number in np.unique(numbers[numbers >= 0]).tolist() if held else ():
+        one = Snapshot(snapshot.store, replace(snapshot.manifest, shards=[snapshot.manifest.shards[number]]))
+        stored, places = attributes_of(one), np.flatnonzero(numbers == number)
+        for name in stored.own:
+            cells = stored.column(name).cells(rows[places] - snapshot.starts[number]).astype(dtypes[name])
+            held[name].values[places], held[name].present[places] = cells
+    return held
 
 
 def _column(snapshot: Snapshot, name: str, rows: np.ndarray) -> np.ndarray:
@@ -121,7 +131,7 @@ def _overlaid(held: Mapping[str, Cells], given: Mapping[str, Cells], places: np.
 
 
 def _attributes(inputs: Inputs, keys: list[str], held: dict[str, Cells], listed: np.ndarray) -> dict[str, Cells]:
-    records = {key: it.attributes.get(key, {}) for it in inputs.uploads for key in it.entries.keys}
+    records = {key: record for it in inputs.uploads for key, record in it.attributes.items()}
     uploaded = places_among(keys, list(records)) if records else np.full(len(keys), -1)
     held = _spelt_like(held, inputs.catalogue.attributes) if inputs.catalogue else held
     kinds = {name: cells.kind for name, cells in held.items()}
@@ -192,10 +202,17 @@ class Decision(NamedTuple):
         return [FailureEntry(key, reason, source, size, stamp, "") for key, source, size, stamp in files]
 
 
-def decide(inputs: Inputs, snapshot: Snapshot, images: Inventory, rows: np.ndarray, max_removed: float) -> Decision:
-    """Decide for some images, whose `origins` are `rows`. If the inputs `concern_all`, these must be all that stay."""
-    keys, stored, catalogue = images.entries.keys, attributes_of(snapshot), inputs.catalogue
-    held = {name: stored.column(name).cells(rows) for name in (stored.own if keys else ())}
+def decide(
+    inputs: Inputs,
+    snapshot: Snapshot,
+    dtypes: Mapping[str, np.dtype],
+    images: Inventory,
+    rows: np.ndarray,
+    max_removed: float,
+) -> Decision:
+    """Decide for some images, whose origins are `rows`. If the inputs `concern_all`, these must be all that stay."""
+    keys, catalogue = images.entries.keys, inputs.catalogue
+    held = _held(snapshot, dtypes, rows) if keys else {}
     listed = places_among(keys, inputs.keys)
     attributes = _attributes(inputs, keys, held, listed)
     old_ids = _column(snapshot, "table_ids", rows)

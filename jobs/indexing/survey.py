@@ -1,118 +1,167 @@
-"""What a version and its sources hold, in the form that planning takes."""
+"""Listing a run's sources, cutting it into sections, and finding the keys that are only links."""
 
-from collections.abc import Mapping, Sequence
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
-from regionmatch.index.sources import Listing, Roots, list_source, with_uploads
-from regionmatch.index.store import FailureEntry, Manifest, Snapshot, SourceEntry, map_arrays
-from regionmatch.jobs.core import Job
+from regionmatch.index.sources import END, Entries, Extent, Parcel, Roots, SplitListing, folder_range, list_sources
+from regionmatch.index.store import Snapshot, SourceEntry, map_arrays
+from regionmatch.jobs.indexing import sections as cutting
+from regionmatch.jobs.indexing.batches import Desk
+from regionmatch.jobs.indexing.crew import Crew
 from regionmatch.jobs.indexing.links import (
-    follow_moves,
+    Name,
+    links_among,
+    marks_of,
     move_sources,
     moved_sources,
     mover,
     moves_concerning,
+    names_of,
     second_names,
-    without,
 )
-from regionmatch.jobs.indexing.plan import Inventory
-from regionmatch.jobs.indexing.scope import Scope
-
-
-def stored_images(snapshot: Snapshot) -> Inventory:
-    """The live images, without their signatures."""
-    map_arrays(snapshot.shards, ("keys", "ids", "files", "identities", "modified", "sources"))
-    parts = []
-    for shard, first in zip(snapshot.shards, snapshot.starts, strict=False):
-        images = Inventory(shard.entries(), shard.array("sources").tolist(), np.arange(first, first + shard.entry.rows))
-        parts.append(images.take(shard.entry.live()) if shard.entry.removed else images)
-    return Inventory.join(parts)
-
-
-def listed_ids(snapshot: Snapshot, rows: np.ndarray, ids: list[str]) -> list[str]:
-    """Some rows' ids as their sources gave them, which leaves out those that came from an attributes table."""
-    if not len(rows) or not any("table_ids" in shard.columns for shard in snapshot.manifest.shards):
-        return ids
-    return np.where(snapshot.column("table_ids", rows) == "", np.array(ids, object), "").tolist()
-
-
-def _unfilled(snapshot: Snapshot) -> np.ndarray:
-    """(rows,) bool: the rows that lack a column, or have not been checked against this decoder."""
-    map_arrays(snapshot.shards, ["revision"])
-    return np.concatenate([np.zeros(0, bool), *(shard.unfilled() for shard in snapshot.shards)])
+from regionmatch.jobs.indexing.plan import places_among
+from regionmatch.jobs.indexing.repeats import among, repeated
+from regionmatch.jobs.indexing.sections import Section, cut_up, cuts_of, stored_images
+from regionmatch.jobs.indexing.shelves import Shelf
+from regionmatch.jobs.indexing.supplying import uploads_reshape
 
 
 class Survey(NamedTuple):
-    """The store's side is shown as if each source in `moves` had been relocated.
+    """All that each given source holds, and the sections that may change.
 
-    listings: all that each given source holds.
-    distinct: the same, without the keys that are only links to another image's file.
-    stored:   the store's images, without `doubles`, and with only the ids that their sources gave.
-    rewrite:  (stored,) bool: those to write again even if their files have not changed.
-    doubles:  the rows to remove because another key stands for the same file.
-    heirs:    for a double whose file has no other row yet, the key that is to replace it.
-    moves:    pairs (old, new) for the sources that have moved and left a link behind.
+    whole:   whether what is supplied concerns every stored image. There is then one section, in the job's process.
+    sources: those that the store knows, as if each in `moves` had been relocated.
+    moves:   pairs (old, new) for the sources that have moved and left a link behind.
     """
 
-    listings: list[Listing]
-    distinct: list[Listing]
-    stored: Inventory
-    rewrite: np.ndarray
-    doubles: Inventory
-    heirs: dict[str, str]
+    listings: list[SplitListing]
+    sections: list[Section]
+    whole: bool
     sources: dict[str, SourceEntry]
-    failures: list[FailureEntry]
     moves: Roots
 
 
+def _known(snapshot: Snapshot, moves: Roots, folder: str) -> Iterator[list[str]]:
+    """The stored keys below a folder, shard by shard, at their old places and their new ones."""
+    (low, high), move = folder_range(folder), mover(moves)
+    for shard in snapshot.shards:
+        span = shard.span("", END) if moves else shard.span(low, high)
+        keys = list(compress(shard.keys.all(span), shard.entry.live()[span.start : span.stop])) if span else []
+        if keys := sorted(key for key in {*keys, *map(move, keys)} if low <= key < high) if moves else keys:
+            yield keys
+
+
 def _list(
-    job: Job, locations: Sequence[str], exclude: Sequence[str], base: Manifest, stored: Inventory, moves: Roots
-) -> list[Listing]:
+    crew: Crew, locations: Sequence[str], exclude: Sequence[str], snapshot: Snapshot, moves: Roots
+) -> list[SplitListing]:
     """List each source. Every recorded mount inside it is checked, whichever source recorded it."""
-    recorded = [*base.sources.values(), *move_sources(base.sources, moves).values()]
-    lister = partial(
-        list_source,
+    job, sources = crew.job, snapshot.manifest.sources
+    recorded = [*sources.values(), *move_sources(sources, moves).values()]
+    job.stage("listing")
+    return list_sources(
+        locations,
         exclude=exclude,
         roots=job.roots,
         store=job.store.location,
         mounts=sorted({mount for source in recorded for mount in source.mounts}),
-        known=lambda: {*stored.entries.keys, *map(mover(moves), stored.entries.keys)},
+        known=partial(_known, snapshot, moves),
+        room=crew.room,
+        spread=crew.spread,
     )
-    job.stage("listing", len(locations), "sources")
-    listings: dict[str, Listing] = {}
-    for location in locations:
-        listings |= {listing.location: listing for listing in with_uploads(lister, location, job.roots)}
-        job.advance(1)
-    job.progress.close()
-    return list(listings.values())
 
 
-def take_survey(job: Job, snapshot: Snapshot, locations: Sequence[str], exclude: Sequence[str]) -> Survey:
-    base, stored = snapshot.manifest, stored_images(snapshot)
-    stored = stored._replace(entries=stored.entries._replace(ids=listed_ids(snapshot, stored.rows, stored.entries.ids)))
+def _extents(_: Desk, shelf: Shelf) -> list[Extent]:
+    map_arrays(shards := shelf.open().shards, ["keys"])
+    return [Extent.of(shard.keys) for shard in shards]
+
+
+def _cut(crew: Crew, whole: Section, keys: int) -> list[Section]:
+    fewest, most = cutting.SECTION_KEYS
+    most = most if crew.here else int(np.clip(keys // (2 * crew.job.cluster.threads), fewest, most))
+    if keys <= most:
+        return [whole]
+    stored = [extent for group in crew.map(_extents, whole.shelf.groups()) for extent in group]
+    listed = [block.extent for listing in whole.listings for block in listing.blocks]
+    return cut_up(whole, stored, cuts_of(listed + stored, most))
+
+
+def _files(section: Section) -> tuple[Entries, np.ndarray]:
+    """The listed files and then the other stored ones, and the places of those that the store lacks."""
+    listed, stored = Entries.join([it.entries for it in section.listed]), section.followed.images.entries
+    at, elsewhere = places_among(listed.keys, stored.keys), np.ones(len(stored.keys), bool)
+    elsewhere[at[at >= 0]] = False
+    return Entries.join([listed, stored.take(elsewhere)]) if elsewhere.any() else listed, np.flatnonzero(at < 0)
+
+
+def _new_links(roots: Roots, desk: Desk, section: Section) -> tuple[dict[str, str], Parcel[np.ndarray]]:
+    files, new = _files(section)
+    return links_among([files.keys[at] for at in new.tolist()], roots), desk.keep(marks_of(files))
+
+
+def _alike_links(roots: Roots, marks: list[Parcel[np.ndarray]], _: Desk, section: Section) -> dict[str, str]:
+    files, new = _files(section)
+    alike = among(marks_of(files)[0], marks)
+    alike[new] = False
+    return links_among(compress(files.keys, alike), roots)
+
+
+def _names(_: Desk, task: tuple[Section, set[str]]) -> dict[str, Name]:
+    section, keys = task
+    return names_of(keys, section.listed, section.followed.images, section.scope)
+
+
+def _by_section(sections: list[Section], keys: Iterable[str]) -> dict[Section, set[str]]:
+    lows, found = [section.low for section in sections], defaultdict(set)
+    for key in keys:
+        found[sections[bisect_right(lows, key) - 1]].add(key)
+    return found
+
+
+def _mark_seconds(crew: Crew, sections: list[Section], keys: int) -> None:
+    """Resolving every key on every run would be slow, so take only those that are new or look like another's file."""
+    found = crew.map(partial(_new_links, crew.job.roots), sections)
+    resolved = [links for links, _ in found]
+    if marks := repeated(crew, [marks for _, marks in found], keys):
+        resolved += crew.map(partial(_alike_links, crew.job.roots, marks), sections)
+    links = {key: real for some in resolved for key, real in some.items()}
+    answers = crew.map(_names, list(_by_section(sections, [*links, *links.values()]).items()))
+    names = {key: name for some in answers for key, name in some.items()}
+    seconds = second_names(links, names)
+    for section, own in _by_section(sections, seconds).items():
+        section.seconds = own
+        section.heirs = {key: seconds[key] for key in own if names[key].held and not names[seconds[key]].held}
+        section.failures = [failure for failure in section.failures if failure.key not in own]
+
+
+def take_survey(
+    crew: Crew, snapshot: Snapshot, locations: Sequence[str], exclude: Sequence[str], has_table: bool
+) -> Survey:
+    base, job = snapshot.manifest, crew.job
     moves = moved_sources(base.sources, job.roots)
-    distinct = listings = _list(job, locations, exclude, base, stored, moves)
+    listings = _list(crew, locations, exclude, snapshot, moves)
+    job.stage("planning")
     # A link on this machine to a source that the run has nothing to do with is left alone.
     moves = moves_concerning(listings, moves)
     sources, move = move_sources(base.sources, moves), mover(moves)
     failures = {move(it.key): it._replace(key=move(it.key), source=move(it.source)) for it in base.failures}
-    images, renamed, doubles = follow_moves(stored, moves)
-    rewrite = renamed | _unfilled(snapshot)[images.rows]
-    heirs = {}
-    if seconds := second_names(listings, images, Scope(listings, sources), job.roots):
-        distinct = [it._replace(entries=it.entries.take(without(it.entries, seconds))) for it in listings]
-        stays, held = without(images.entries, seconds), set(images.entries.keys)
-        heirs = {key: heir for key, heir in seconds.items() if key in held and heir not in held}
-        images, rewrite, doubles = images.take(stays), rewrite[stays], Inventory.join([doubles, images.take(~stays)])
-    standing = [failure for key, failure in failures.items() if key not in seconds]
-    return Survey(listings, distinct, images, rewrite, doubles, heirs, sources, standing, moves)
+    everything = Section(0, "", END, listings, Shelf.of(job.store, base), sorted(failures.values()), sources, moves)
+
+    whole = has_table or bool(snapshot.profile.given) or uploads_reshape([it.head for it in listings], base.shards)
+    listed = sum(listing.number for listing in listings)
+    crew.here, keys = whole or max(listed, base.images) <= crew.room, listed + int(snapshot.starts[-1])
+    sections = [everything] if whole or moves else _cut(crew, everything, keys)  # A move takes keys out of a section.
+    if len(everything.scope.kinds) > 1 or listings[0].head.kind == "list":  # One walk lists each file once.
+        _mark_seconds(crew, sections, keys)
+    return Survey(listings, [section for section in sections if section.may_change], whole, sources, moves)
 
 
 def sources_left_behind(draft: Snapshot, sources: Mapping[str, SourceEntry], moves: Roots) -> dict[str, SourceEntry]:
     """The moved sources that must stay on record at their old places, because some rows still name those."""
-    stored = stored_images(draft)
-    owners = set(stored.sources)
+    owners = set(stored_images(draft).sources)
     return {old: sources[old] for old, _ in moves if old in owners or len(draft.under(old))}

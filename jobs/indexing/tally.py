@@ -1,14 +1,13 @@
 """Counting what a run changes. Nothing here does I/O."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from regionmatch.index.sources import Listing
 from regionmatch.index.store import FailureEntry
-from regionmatch.jobs.indexing.plan import Plan
 
 
 class Counts(NamedTuple):
@@ -17,6 +16,15 @@ class Counts(NamedTuple):
     removed: int
     moved: int
     unchanged: int
+
+
+class Share(NamedTuple):
+    """One section's part of the tally. `failed` has, by source, the failures of its listed images in order."""
+
+    added: int
+    changed: int
+    removed: int
+    failed: dict[str, list[FailureEntry]]
 
 
 class Tally(NamedTuple):
@@ -28,32 +36,36 @@ class Tally(NamedTuple):
     unreadable: dict[str, FailureEntry]
 
 
-def moves(gone: np.ndarray, arrived: np.ndarray) -> np.ndarray:
-    """Which gone images have only moved, given their hashes and those of the new images. Each new one matches one."""
-    left, moved = Counter(arrived.tolist()), np.zeros(len(gone), bool)
-    for at, digest in enumerate(gone.tolist()):
-        if left.get(digest):
-            moved[at] = True
-            left[digest] -= 1
-    return moved
-
-
 def count(
-    listings: Sequence[Listing], plan: Plan, failures: Sequence[FailureEntry], touched: np.ndarray, moved: int
-) -> Tally:
-    """Count a plan's outcome. `failures` are all that the store then has. `touched` marks unchanged bytes."""
+    listings: Sequence[Listing], failures: Sequence[FailureEntry], keys: list[str], rows: np.ndarray, removed: int
+) -> Share:
+    """Count a section's outcome. `keys` and `rows` are those of its pending images that were more than touched."""
     reasons = {failure.key: failure for failure in failures}
-    bad = {key for listing in listings for key in listing.entries.keys if key in reasons} if reasons else set()
-    news = ~touched & np.array([key not in bad for key in plan.pending.entries.keys], bool)
-    added, changed = int((news & (plan.pending.rows < 0)).sum()), int((news & (plan.pending.rows >= 0)).sum())
+    failed = {it.location: [reasons[key] for key in it.entries.keys if key in reasons] for it in listings}
+    written = rows[[key not in reasons for key in keys]] if reasons else rows
+    return Share(
+        int((written < 0).sum()), int((written >= 0).sum()), removed, {at: it for at, it in failed.items() if it}
+    )
+
+
+def add_up(
+    listings: Sequence[Listing], shares: Sequence[Share], sizes: Mapping[str, int], listed: int, moved: int
+) -> Tally:
+    """The shares are in the order of their keys. `sizes` has each source's number of images, and `listed` the run's."""
+    failed: dict[str, list[FailureEntry]] = {it.location: [] for it in listings}
+    for share in shares:
+        for location, failures in share.failed.items():
+            failed[location] += failures
+    bad = sorted({failure for failures in failed.values() for failure in failures})
+    added, changed, removed = (sum(share[at] for share in shares) for at in range(3))  # type: ignore[misc]
     ignored: Counter[str] = Counter()
     for listing in listings:
         ignored.update(listing.ignored)
     # One bad file among good ones is no more serious when a shell's `*` names each than when a folder holds them.
-    held = ((it.location, it.entries.keys) for it in listings if it.kind != "file" or len(bad) == plan.listed)
+    held = (it.location for it in listings if it.kind != "file" or len(bad) == listed)
     return Tally(
-        Counts(added, changed, plan.gone.number, moved, plan.listed - len(bad) - added - changed),
-        [failure for failure in failures if failure.key in bad],
+        Counts(added, changed, removed, moved, listed - len(bad) - added - changed),
+        bad,
         dict(ignored.most_common()),
-        {location: reasons[keys[0]] for location, keys in held if keys and bad.issuperset(keys)},
+        {location: failed[location][0] for location in held if 0 < len(failed[location]) == sizes[location]},
     )

@@ -1,71 +1,111 @@
-"""One attempt to make a version agree with its sources: survey, plan, find donors, write."""
+"""One attempt to make a version agree with its sources: survey, compare, trace, settle, write and conclude.
 
-from collections.abc import Mapping, Sequence
+Each step is a task for each section. This file passes on their parcels, and adds up their counts.
+"""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 
 import numpy as np
 
 from regionmatch.index.images import decoder_versions
-from regionmatch.index.store import PREFILTER_REVISION, FailureEntry, Manifest, Snapshot
-from regionmatch.jobs.core import Job, copy_rows
+from regionmatch.index.store import PREFILTER_REVISION, FailureEntry, Manifest, ShardEntry, Snapshot, attribute_dtypes
+from regionmatch.jobs.core import Job
 from regionmatch.jobs.indexing.catalogue import TableReport, UserTable
-from regionmatch.jobs.indexing.plan import Inventory, Plan, check_removals, make_plan, sources_to_record
-from regionmatch.jobs.indexing.rechecking import replaced_files
-from regionmatch.jobs.indexing.reuse import Donors, as_digests, find_donors
-from regionmatch.jobs.indexing.revalidating import Revalidation, outdated_receipts
-from regionmatch.jobs.indexing.scope import Scope
-from regionmatch.jobs.indexing.supplying import Decision, decide, origins, read_inputs
-from regionmatch.jobs.indexing.survey import listed_ids, sources_left_behind, take_survey
-from regionmatch.jobs.indexing.tally import Tally, count, moves
-from regionmatch.jobs.indexing.uploads import still_uploaded, withdrawn
+from regionmatch.jobs.indexing.comparing import Compared, compare, recheck
+from regionmatch.jobs.indexing.crew import Crew
+from regionmatch.jobs.indexing.hashing import hash_all
+from regionmatch.jobs.indexing.plan import check_removals, sources_to_record
+from regionmatch.jobs.indexing.rechecking import add_notes
+from regionmatch.jobs.indexing.reuse import Donors, find_donors
+from regionmatch.jobs.indexing.revalidating import Revalidation
+from regionmatch.jobs.indexing.sections import Section
+from regionmatch.jobs.indexing.settling import (
+    Concluded,
+    Concluding,
+    Settled,
+    Settling,
+    Terms,
+    conclude,
+    count_stored,
+    settle,
+)
+from regionmatch.jobs.indexing.shelves import Shelf
+from regionmatch.jobs.indexing.supplying import Inputs, read_inputs
+from regionmatch.jobs.indexing.survey import Survey, sources_left_behind, take_survey
+from regionmatch.jobs.indexing.tally import Tally, add_up
+from regionmatch.jobs.indexing.tracing import Traced, trace
+from regionmatch.jobs.indexing.uploads import still_uploaded
 from regionmatch.jobs.indexing.vectors import settled_by
-from regionmatch.jobs.indexing.writing import Written, prepare_encoders, require_sources, warm_up, write_images
+from regionmatch.jobs.indexing.writing import (
+    Sizes,
+    Written,
+    copy_stale,
+    prepare_encoders,
+    require_sources,
+    warm_up,
+    write_images,
+)
+
+Plans = dict[Section, Compared]
 
 
-def _same_bytes(snapshot: Snapshot, plan: Plan, donors: Donors) -> tuple[np.ndarray, np.ndarray]:
-    """Which gone images have only moved, and which pending ones still have the bytes and the id of their row."""
-    pending = plan.pending
-    found, hashes = donors.rows[: pending.number] >= 0, donors.hashes[: pending.number]
-    touched = found & (pending.rows >= 0)
-    if touched.any():
-        rows = pending.rows[touched]
-        ids = np.array(listed_ids(snapshot, rows, snapshot.column("ids", rows).tolist()), object)
-        same_id = ids == np.array(pending.entries.ids, object)[touched]
-        touched[touched] = same_id & (as_digests(snapshot.column("hashes", rows)) == hashes[touched])
-    if not plan.gone.number:
-        return np.zeros(0, bool), touched
-    return moves(as_digests(snapshot.column("hashes", plan.gone.rows)), hashes[found & ~touched]), touched
+def _within(section: Section, failures: list[FailureEntry]) -> list[FailureEntry]:
+    """Those of some sorted failures that lie in a section."""
+    low, high = (bisect_left(failures, key, key=lambda it: it.key) for key in (section.low, section.high))
+    return failures[low:high]
 
 
-def _superseded(doubles: Inventory, heirs: Mapping[str, str], failures: list[FailureEntry]) -> Inventory:
-    """The doubles to remove. One stays while the key that is to replace it fails, since it is the file's only row."""
-    failed = {failure.key for failure in failures}
-    return doubles.take(np.array([heirs.get(key) not in failed for key in doubles.entries.keys], bool))
+def _total(counts: Sequence[Counter[str]]) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for some in counts:
+        total.update(some)
+    return total
 
 
-def _write(job: Job, snapshot: Snapshot, donors: Donors, decision: Decision) -> tuple[Written, np.ndarray]:
-    """Write the images that the donors are for, and copy the other stale rows. Also return the rows that are replaced.
-
-    An image that fails keeps its old row, though with the attributes that it now has.
-    """
-    images, pending = decision.images, np.arange(len(donors.rows))
-    ready = pending[~decision.lacking[pending]]
-    written = write_images(job, snapshot.profile, images.take(ready), donors.take(ready))
-    failed, done = {failure.key for failure in written.failures}, np.zeros(images.number, bool)
-    done[ready] = [images.entries.keys[at] not in failed for at in ready.tolist()]
-    stale = images.take(decision.stale & ~done & (images.rows >= 0))
-    copies, _ = copy_rows(job, snapshot.manifest, stale.rows, supplied=stale.supplied)
-    replaced = np.concatenate([images.rows[done & (images.rows >= 0)], stale.rows])
-    return written._replace(shards=written.shards + copies), replaced
+def _rechecked(crew: Crew, plans: Plans, images: int) -> Plans:
+    doubted = {section: it for section, it in plans.items() if it.doubts}
+    hashed = hash_all(crew, [batch for it in doubted.values() for batch in it.doubts])
+    results = crew.map(recheck, [(section, it, hashed[section.number]) for section, it in doubted.items()])
+    if crew.job.run.begun and (notes := [notes for _, notes in results if notes]):
+        crew.map(partial(add_notes, crew.job.store, 3 * images), [notes])
+    return plans | {section: compared for section, (compared, _) in zip(doubted, results, strict=True)}
 
 
-def _applied(base: Manifest, removed: np.ndarray, written: Written, news: int) -> Manifest:
-    """Add the new shards to the base, and remove some rows."""
+def _guard(crew: Crew, plans: Plans, lost: Counter[str], most: float) -> None:
+    """A source holds at least the images that it owns, so only a large loss needs all of them counted."""
+    owned = _total([it.owned for it in plans.values()])
+    if most < 1 and any(count > most * owned[source] for source, count in lost.items()):
+        check_removals(lost, _total(crew.map(count_stored, list(plans))), most)
+
+
+def _conclude(
+    crew: Crew,
+    terms: Terms,
+    plans: Plans,
+    settled: dict[Section, Settled],
+    failures: list[FailureEntry],
+    written: Written,
+) -> list[Concluded]:
+    tasks, failed, unwritten = [], {failure.key for failure in failures}, sorted(written.failures)
+    for section in plans:
+        own, outlook = _within(section, failures), settled[section].outlook if section in settled else None
+        heirless = {key for key, heir in section.heirs.items() if heir in failed}
+        if outlook or own:
+            tasks.append(Concluding(section, outlook, own, {it.key for it in _within(section, unwritten)}, heirless))
+    return crew.map(partial(conclude, terms), tasks)
+
+
+def _applied(base: Manifest, removed: np.ndarray, shards: list[ShardEntry], news: int) -> Manifest:
+    """Add new shards to the base, and remove some rows."""
     draft = base.without(removed)
     prefilter = None  # One of another revision is dropped here, so that publishing builds it again.
     if base.prefilter and base.prefilter.revision == PREFILTER_REVISION:
         prefilter = replace(base.prefilter, added=base.prefilter.added + news)
-    return replace(draft, shards=draft.shards + written.shards, prefilter=prefilter)
+    return replace(draft, shards=draft.shards + shards, prefilter=prefilter)
 
 
 @dataclass
@@ -90,64 +130,95 @@ class Update:
     revalidation: Revalidation = field(default_factory=Revalidation)
 
     def draft(self, base: Manifest) -> Manifest:
-        job, snapshot = self.job, Snapshot(self.job.store, base)
-        if not base.shards and not self.dry_run and not snapshot.profile.given:  # A first run is sure to encode.
-            warm_up(job, snapshot.profile, 2)
-        survey = take_survey(job, snapshot, self.locations, self.exclude)
-        sources, worth_a_version = sources_to_record(survey.listings, survey.sources)
+        job, snapshot, crew = self.job, Snapshot(self.job.store, base), Crew(self.job, base.images, self.dry_run)
         if self.dry_run:
             job.cluster.checks.clear()  # The store need not exist yet.
-        listings, unreached = self.revalidation.checked(job, snapshot, survey.distinct, survey.stored)
-        inputs = read_inputs(self.table, snapshot, listings, survey.stored, job.roots)
-        self.table_report = inputs.catalogue.report if inputs.catalogue else None
+        elif not base.shards and not snapshot.profile.given:  # A first run is sure to encode.
+            warm_up(job, snapshot.profile, 2)
+        survey = take_survey(crew, snapshot, self.locations, self.exclude, self.table is not None)
+        sources, worth_a_version = sources_to_record(survey.listings, survey.sources)
+        inputs = self._inputs(snapshot, survey)
         if snapshot.profile.given and not base.version:
             base = replace(base, profile=settled_by(snapshot.profile, inputs.offers).record())
             snapshot = Snapshot(job.store, base)
-        rewrite = survey.rewrite | outdated_receipts(listings, survey.stored)
-        settled = self._settled(survey.failures)
-        plan = make_plan(listings, survey.stored, survey.sources, survey.failures, settled, rewrite)
+        donors, stored = cache(partial(find_donors, crew, snapshot)), Shelf.of(job.store, base)
+        plans = self._compare(crew, survey, donors)
+        plans = _rechecked(crew, plans, base.images)
 
-        if not self.dry_run:
-            job.write()
-            if plan.pending.number or plan.handed.number or plan.doubted.number:
-                require_sources(job, listings)
-        plan = plan._replace(pending=Inventory.join([plan.pending, replaced_files(job, snapshot, plan.doubted)]))
-        images = Inventory.join([plan.pending, plan.handed])
-        if images.number and not self.dry_run:
-            prepare_encoders(job, snapshot.profile, images)
-        donors = find_donors(job, snapshot, images.entries)
-        moved, touched = _same_bytes(snapshot, plan, donors)
-        lost = plan.gone.take(~moved & ~withdrawn(job, plan.gone))
-        check_removals(lost, survey.stored, Scope(listings, survey.sources), self.max_removed)
-        doubles, heirs, relocations = survey.doubles, survey.heirs, survey.moves
-        rows = origins(snapshot, images, donors.hashes, Inventory.join([plan.gone, doubles]))
-        if inputs.concern_all:
-            others = survey.stored.take(~np.isin(survey.stored.rows, np.concatenate([images.rows, plan.gone.rows])))
-            images, rows = Inventory.join([images, others]), np.concatenate([rows, others.rows])
-        decision = decide(inputs, snapshot, images, rows, self.max_removed)
-        del survey, inputs
+        traced: dict[int, list[Traced]] = {}
+        givers = stored.only([])
+        if any(it.writes for it in plans.values()):
+            if not self.dry_run:
+                prepare_encoders(job, snapshot.profile, sum(it.work for it in plans.values()))
+            if (givers := donors().shelf).shards:
+                traced.update(trace(crew, stored, donors(), plans))
+        sizes, dtypes = Sizes.of(snapshot.profile), attribute_dtypes(base.shards)
+        terms = Terms(job.roots, dtypes, givers.firsts, sizes, self.max_removed, self.dry_run)
+        settled = self._settle(crew, terms, stored, plans, traced, inputs)
+        _guard(crew, plans, _total([it.lost for it in settled.values()]), self.max_removed)
+        del inputs
 
-        written, replaced = (Written([], 0, []), rows[:0]) if self.dry_run else _write(job, snapshot, donors, decision)
-        written = written._replace(failures=still_uploaded(job, written.failures + decision.failures()))
+        written = write_images(crew, snapshot.profile, sizes, givers, [it.orders for it in settled.values()])
+        news = still_uploaded(job, written.failures + [one for it in settled.values() for one in it.failures])
         self.encoded += written.encoded
-        self.refused += [failure for failure in written.failures if failure.decoders]
-        failures = sorted({it.key: it for it in plan.failures + unreached + written.failures}.values())
-        plan = plan._replace(gone=Inventory.join([plan.gone, _superseded(doubles, heirs, failures)]))
-        self.tally = count(listings, plan, failures, touched, int(moved.sum()))
+        self.refused += [failure for failure in news if failure.decoders]
+        failures = sorted({it.key: it for it in [one for it in plans.values() for one in it.failures] + news}.values())
+        concluded = _conclude(crew, terms, plans, settled, failures, written)
+        self.tally = add_up(
+            [it.head for it in survey.listings],
+            [it.share for it in concluded],
+            _total([it.sizes for it in plans.values()]),
+            sum(it.listed for it in plans.values()),
+            sum(it.moved for it in settled.values()),
+        )
         if self.dry_run:
             return base
-        counts = self.tally.counts
-        news = max(0, counts.added + counts.changed - counts.moved) + int(decision.revectored.sum())
-        draft = _applied(base, np.concatenate([plan.gone.rows, replaced]), written, news)
+
+        shards = written.shards + copy_stale(crew, sizes, stored, [batch for it in concluded for batch in it.copies])
+        counts, revectored = self.tally.counts, sum(it.revectored for it in settled.values())
+        removed = np.concatenate([np.arange(0), *(it.removed for it in concluded)])
+        draft = _applied(base, removed, shards, max(0, counts.added + counts.changed - counts.moved) + revectored)
         draft = replace(draft, failures=failures)
-        if relocations:
-            sources |= sources_left_behind(Snapshot(job.store, draft), base.sources, relocations)
+        if survey.moves:
+            sources |= sources_left_behind(Snapshot(job.store, draft), base.sources, survey.moves)
             worth_a_version |= sources.keys() != base.sources.keys()
         return replace(draft, sources=sources) if worth_a_version or draft != base else base
+
+    def _inputs(self, snapshot: Snapshot, survey: Survey) -> Inputs:
+        if not survey.whole:
+            return Inputs([], None, [it.head for it in survey.listings if it.head.kind == "uploads"], [], False)
+        [section] = survey.sections
+        inputs = read_inputs(self.table, snapshot, section.distinct, section.stored.images, self.job.roots)
+        self.table_report = inputs.catalogue.report if inputs.catalogue else None
+        return inputs
+
+    def _compare(self, crew: Crew, survey: Survey, donors: Callable[[], Donors]) -> Plans:
+        sections, refused = survey.sections, sorted(self.refused)
+        answers = self.revalidation.answers(crew, sections, donors)
+        tasks = [(it, answers(it), _within(it, refused) + self._settled(it.failures)) for it in sections]
+        plans = dict(zip(sections, crew.map(compare, tasks), strict=True))
+        if not self.dry_run:
+            self.job.write()
+            if any(it.writes or it.doubts for it in plans.values()):
+                require_sources(self.job, survey.listings)
+        return plans
 
     def _settled(self, failures: list[FailureEntry]) -> list[FailureEntry]:
         """The failures that another try would only repeat."""
         if self.retry_failed or not failures:
-            return self.refused
+            return []
         decoders = decoder_versions()
-        return self.refused + [failure for failure in failures if failure.decoders == decoders]
+        return [failure for failure in failures if failure.decoders == decoders]
+
+    def _settle(
+        self, crew: Crew, terms: Terms, stored: Shelf, plans: Plans, traced: dict[int, list[Traced]], inputs: Inputs
+    ) -> dict[Section, Settled]:
+        tasks = []
+        for section, compared in plans.items():
+            has_uploads = any(it.blocks and it.head.kind == "uploads" for it in section.listings)
+            if compared.writes or compared.leaves or has_uploads or inputs.concern_all:
+                own = traced.get(section.number, [])
+                shelf = stored.holding([*section.shelf.firsts, *(first for it in own for first in it.shards)])
+                given = inputs if has_uploads else inputs._replace(uploads=[])
+                tasks.append(Settling(section, compared.changes, own, shelf, given))
+        return {task.section: it for task, it in zip(tasks, crew.map(partial(settle, terms), tasks), strict=True)}

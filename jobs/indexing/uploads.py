@@ -3,13 +3,13 @@
 import numpy as np
 
 from regionmatch.index.errors import SourceError
-from regionmatch.index.sources import cause, is_uploads, look_up, read_records, record_key, removal_note
-from regionmatch.index.store import FailureEntry, Snapshot
+from regionmatch.index.sources import Roots, cause, is_uploads, look_up, read_records, record_key, removal_note
+from regionmatch.index.store import FailureEntry, Snapshot, Store
 from regionmatch.jobs.core import Job
 from regionmatch.jobs.indexing.plan import Inventory
 
 
-def withdrawn(job: Job, gone: Inventory) -> np.ndarray:
+def withdrawn(store: Store, roots: Roots, gone: Inventory) -> np.ndarray:
     """(gone,) bool: the uploads that a writer has removed or replaced, or had begun to.
 
     Until a writer has published the change, the id has a new record or a note of its removal. After that, the image is
@@ -20,10 +20,10 @@ def withdrawn(job: Job, gone: Inventory) -> np.ndarray:
         keys = gone.take(found).entries.keys
         records = list(map(record_key, keys))
         try:
-            present = look_up([*records, *map(removal_note, records)], job.roots)
+            present = look_up([*records, *map(removal_note, records)], roots)
         except OSError as error:
             raise SourceError(f"cannot look for the uploads: {cause(error)}") from error
-        newest = Snapshot(job.store, job.store.latest())
+        newest = Snapshot(store, store.latest())
         found[found] = [
             record in present or removal_note(record) in present or not len(newest.between(key, key + "\0"))
             for key, record in zip(keys, records, strict=True)

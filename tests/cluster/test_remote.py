@@ -1,6 +1,7 @@
 """Separately started schedulers and workers."""
 
 import os
+import random
 import signal
 import subprocess
 import time
@@ -17,7 +18,9 @@ from regionmatch.index.store.store import Store
 from regionmatch.index.version import __version__
 from tests.support.contents import contents
 from tests.support.hosts import ROOT, Hosts, pause_worker, tls_settings, until
+from tests.support.making import write
 from tests.support.minio import closed_port
+from tests.support.world import counts, in_sections, in_this_thread
 
 JOINED = "Registered to"
 OLDER = "import regionmatch.index.version as version; version.__version__ = '0.0.1'"
@@ -275,3 +278,30 @@ def test_a_worker_with_another_dask_is_refused_with_both_versions(hosts, schedul
     both = f"has Dask 2020.1.0, and the job has {metadata.version('distributed')};"
     with pytest.raises(ClusterError, match=both), Cluster(scheduler=scheduler.address) as cluster:
         list(cluster.map(abs, [1]))
+
+
+def test_workers_list_and_plan_a_run_and_pass_its_images_on_through_the_store(hosts, scheduler, photos, tmp_path):
+    chance, store, top = random.Random(0), tmp_path / "store", tmp_path / "top"
+    pictures = [path.read_bytes() for path in sorted(photos.rglob("*.jpg"))]
+    # Names that do not compress make each folder's listing too large to travel with a task's result.
+    write(top, {f"{at // 150}/{chance.randbytes(120).hex()}.jpg": data for at, data in enumerate(pictures)})
+    hosts.worker(scheduler, options=["--nthreads", 2]).says(JOINED)
+
+    def index(**options):
+        with in_sections(150):
+            return counts(
+                rm.build([top / "0", top / "1"], store, scheduler=scheduler.address, progress=False, **options)
+            )
+
+    assert index() == {"added": 300, "encoded": 300}
+    assert list((store / "parts").iterdir()) == []
+    moved, gone, changed = sorted((top / "0").iterdir())[:3]
+    moved.rename(top / "1/moved.jpg")
+    gone.unlink()
+    changed.write_bytes(changed.read_bytes() + b"\0")
+    expected = {"added": 1, "changed": 1, "removed": 2, "moved": 1, "unchanged": 297}
+    assert index(dry_run=True) == expected
+    assert index() == expected | {"encoded": 1}
+    with in_this_thread(300):
+        rm.build(top, tmp_path / "fresh", progress=False)
+    assert contents(store, top) == contents(tmp_path / "fresh", top)

@@ -4,14 +4,16 @@ import contextlib
 import functools
 import itertools
 import os
+import pickle
 from pathlib import Path
 from unittest import mock
 
 import regionmatch as rm
 from regionmatch.cluster.tasks import Cluster
+from regionmatch.index.sources import blocks, steps
 from regionmatch.index.store.snapshot import Snapshot
 from regionmatch.index.store.store import Store
-from regionmatch.jobs.indexing import encoding, filling, writing
+from regionmatch.jobs.indexing import crew, encoding, filling, repeats, sections, shelves, tracing, writing
 from tests.support.making import photo, saved
 
 _ticks = itertools.count(10**18, 10**9)
@@ -81,6 +83,25 @@ def _unguarded(job, work, count, seconds):
     return list(work(0, count))
 
 
+def _sent(value):
+    return pickle.loads(pickle.dumps(value))
+
+
+@contextlib.contextmanager
+def in_sections(keys, own=0):
+    """Cut runs as if so many keys were a great many. The job's process lists and plans only up to `own` images."""
+    with (
+        mock.patch.multiple(crew, OWN_IMAGES=own, FEW_IMAGES=own, _SMALL_BYTES=400),
+        mock.patch.multiple(blocks, BLOCK_IMAGES=keys, SAMPLE_EVERY=1),
+        mock.patch.object(steps, "TASK_NAMES", keys),
+        mock.patch.object(sections, "SECTION_KEYS", (keys, keys)),
+        mock.patch.object(shelves, "_GROUP_ROWS", 4 * keys),
+        mock.patch.object(repeats, "TASK_MARKS", 4 * keys),
+        mock.patch.object(tracing, "TASK_TRACES", keys),
+    ):
+        yield
+
+
 @contextlib.contextmanager
 def in_this_thread(shard_images=4):
     """Run the jobs' tasks one by one, with no Dask and no child. A build writes shards of up to `shard_images`."""
@@ -90,6 +111,7 @@ def in_this_thread(shard_images=4):
         ),
         mock.patch.object(encoding, "guarded", _unguarded),
         mock.patch.object(filling, "guarded", _unguarded),
+        mock.patch.object(crew, "guarded", lambda job, work, *rest: _sent(_unguarded(job, _sent(work), *rest))),
         mock.patch.multiple(
             writing, start_children=lambda *_: None, SHARD_IMAGES=shard_images, FEWEST_IMAGES=shard_images
         ),

@@ -95,11 +95,16 @@ def test_a_link_to_a_file_that_is_away_is_a_read_error(tmp_path):
     assert [type(result) for result in read_many(entries)] == [ReadError]
 
 
+def as_stored(listing):
+    keys = listing.entries.keys
+    return {"mounts": listing.mounts, "known": lambda folder: [[key for key in keys if key.startswith(folder)]]}
+
+
 def test_a_link_to_a_folder_that_is_away_fails_until_the_link_is_deleted(tmp_path):
     top = write(tmp_path, ["top/a.jpg", "disk/b.jpg"]) / "top"
     (top / "link").symlink_to("../disk")
     before = list_source(top)
-    earlier = {"mounts": before.mounts, "known": lambda: before.entries.keys}
+    earlier = as_stored(before)
     for lose in (tmp_path / "disk/b.jpg").unlink, (tmp_path / "disk").rmdir:
         lose()
         with pytest.raises(SourceError, match="link to a folder that is gone or empty"):
@@ -114,7 +119,7 @@ def test_a_disk_that_is_no_longer_mounted_fails_the_listing(tmp_path, mount, bin
     unmount = mount(top / "my disk", bind and tmp_path / "same disk")
     write(top, ["my disk/b.jpg", "my disk/c.jpg"])
     before = list_source(top)
-    earlier = {"mounts": before.mounts, "known": lambda: before.entries.keys}
+    earlier = as_stored(before)
     assert before.mounts == list_source(top / "my disk").mounts == [str(top / "my disk")]
     shutil.copytree(top, tmp_path / "copy")
     (top / "my disk/b.jpg").unlink()
@@ -129,7 +134,7 @@ def test_a_disk_that_is_no_longer_mounted_fails_the_listing(tmp_path, mount, bin
 
 def test_a_recorded_mount_that_is_now_a_plain_folder_needs_most_of_its_images(tmp_path):
     known = [str(tmp_path / f"disk/{name}.jpg") for name in "abc"]
-    earlier = {"mounts": [str(tmp_path / "disk")], "known": lambda: known}
+    earlier = {"mounts": [str(tmp_path / "disk")], "known": lambda _: [known]}
     for name in "ab":
         with pytest.raises(SourceError, match="no longer mounted"):
             list_source(tmp_path, **earlier)

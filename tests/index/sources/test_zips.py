@@ -135,7 +135,7 @@ def test_a_broken_zip_fails_the_listing_only_if_it_is_the_source_or_has_stored_i
     top = write(tmp_path, {"a.zip": data, "b.jpg": b"b"})
     for source, known in (top / "a.zip", []), (top, [f"{top}/a.zip/0.jpg"]):
         with pytest.raises(SourceError, match="damaged or not a zip"):
-            list_source(source, known=known.copy)
+            list_source(source, known=lambda _, known=known: [known])
     found = held(top)
     assert ("damaged or not a zip" in str(found.pop("a.zip")), found) == (True, {"b.jpg": b"b"})
 

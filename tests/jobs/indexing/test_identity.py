@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import regionmatch as rm
-from regionmatch.index.sources import folders, locations, reading
+from regionmatch.index.sources import locations, reading, steps
 from tests.support.making import tar
 from tests.support.world import album, contents, counts, ids, names, put, tree
 
@@ -214,7 +214,7 @@ def test_a_new_identity_costs_one_hash_and_no_version(photos, store, tmp_path, r
 @pytest.mark.parametrize(("field", "hashed"), [(0, 0), (1, 4), (2, 4)], ids=["device", "inode", "change time"])
 def test_an_identity_that_differs_on_every_run_costs_a_hash_and_never_a_decode(photos, store, reads, field, hashed):
     rm.build(photos, store)
-    walk, runs = folders.Walk.run, itertools.count(1)
+    walk, runs = steps.Finds.pop_entries, itertools.count(1)
 
     def unstable(self):
         entries = walk(self)
@@ -223,7 +223,7 @@ def test_an_identity_that_differs_on_every_run_costs_a_hash_and_never_a_decode(p
 
     for _ in range(2):
         reads.reset_mock()
-        with mock.patch.object(folders.Walk, "run", unstable):
+        with mock.patch.object(steps.Finds, "pop_entries", unstable):
             report = rm.build(photos, store)
         assert (report.version, counts(report), reads.call_count) == (1, {"unchanged": 4}, hashed)
 

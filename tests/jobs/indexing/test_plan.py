@@ -7,12 +7,14 @@ import pytest
 from hypothesis import given, strategies as st
 
 from regionmatch.index.errors import SourceError
+from regionmatch.index.sources.blocks import SplitListing
 from regionmatch.index.sources.entries import Entries, Listing
 from regionmatch.index.store.manifest import FailureEntry, ShardEntry, SourceEntry
 from regionmatch.jobs.core.publishing import to_merge
-from regionmatch.jobs.indexing.plan import Inventory, batches, check_removals, make_plan, sources_to_record
+from regionmatch.jobs.indexing.batches import Limits, batches
+from regionmatch.jobs.indexing.pairing import moves
+from regionmatch.jobs.indexing.plan import Inventory, by_source, check_removals, make_plan, sources_to_record
 from regionmatch.jobs.indexing.scope import Scope
-from regionmatch.jobs.indexing.tally import moves
 
 
 def entries(keys):
@@ -107,7 +109,8 @@ def test_each_given_source_may_lose_half_of_all_that_lies_in_it():
     stored, known = held({"/p": "/p/a /p/in/b", "/p/in": "/p/in/c /p/in/d", "/q": "/q/a /q/b /q/c /q/d"})
 
     def check(rows, *sources):
-        check_removals(stored.take(np.array(rows)), stored, Scope(listings(dict.fromkeys(sources, "")), known), 0.5)
+        scope = Scope(listings(dict.fromkeys(sources, "")), known)
+        check_removals(by_source(stored.take(np.array(rows)), scope), by_source(stored, scope), 0.5)
 
     check([1, 2], "/p", "/q")
     with pytest.raises(SourceError, match=r"3 of the 4 images of /p .* `max_removed=1`"):
@@ -122,15 +125,14 @@ def test_an_arrival_accounts_for_one_gone_image():
 
 @pytest.mark.parametrize(("mounts", "news"), [([], False), (["/p", "/p/old"], False), (["/p/new"], True)])
 def test_only_a_new_mount_inside_a_source_is_worth_a_version(mounts, news):
-    assert (
-        sources_to_record(listings({"/p": "/p/a"}, mounts=mounts), {"/p": SourceEntry("folder", ["/p/old"])})[1] == news
-    )
+    [head] = listings({"/p": ""}, mounts=mounts)
+    assert sources_to_record([SplitListing(head, [])], {"/p": SourceEntry("folder", ["/p/old"])})[1] == news
 
 
 @given(st.lists(st.integers(-1, 3000), max_size=300), st.integers(1, 8))
 def test_batches_hold_each_file_once_and_about_keep_their_limits(sizes, threads):
     sizes = np.array(sizes, np.int64)
-    made = batches(sizes, threads, 20, 1000, 4)
+    made = batches(sizes, threads, Limits(20, 1000, 4))
     assert [at for batch in made for at in batch] == list(range(len(sizes)))
     assert all(0 < len(batch) <= 21 and sizes[batch[1:]].clip(0, 1000).sum() <= 1000 for batch in made)
 
