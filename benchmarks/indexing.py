@@ -78,7 +78,7 @@ def main(scratch: Path, stores: list[Path]) -> None:
         path.read_bytes()
     built = [build(PART, stores[0])]
     print_ratio(
-        "  its rate, against twice one core's", PART / built[0].run.seconds / (2 * one_core_rate()), at_least=0.8
+        "  its rate, against twice one core's", PART / built[0].run.seconds / (2 * one_core_rate()), at_least=0.85
     )
     updates(built[0], scratch)
     scheduler_cost()
@@ -91,4 +91,4 @@ def main(scratch: Path, stores: list[Path]) -> None:
             large.child_peak / small.child_peak,
             at_most=1.1,
         )
-        print_ratio("  the largest process, against 2 GiB", large.peak / 2048 / MIB, at_most=1)
+        print_ratio("  the largest process, against 1.5 GB", large.peak / 1.5e9, at_most=1)

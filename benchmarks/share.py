@@ -2,11 +2,14 @@
 
     python -m benchmarks.share [IMAGES]
 
-The scheduler and a worker of two threads are started apart, so whatever the job's own process does is serial.
+The scheduler and a worker of two threads are started apart, so whatever the job's own process does is serial. The
+exception is what it spends on waiting: it renews its lease and counts the workers every second. That shrinks with the
+run's length, so it is measured by itself, and the share is given with it and without.
 """
 
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import psutil
@@ -15,12 +18,23 @@ from benchmarks.derived import derived
 from benchmarks.measure import print_ratio
 from benchmarks.scale import measured
 from regionmatch.index.store.summary import status
+from regionmatch.jobs.core import Job
 from tests.support.hosts import Hosts
 
 
 def processor_seconds(processes: list) -> float:
     """What some processes have used, with their children that have ended."""
     return sum(sum(psutil.Process(process.pid).cpu_times()[:4]) for process in processes)
+
+
+def waiting_cost(store: Path, address: str, seconds: float = 20) -> float:
+    """The processor seconds that a job takes for each second in which no task ends."""
+    with Job("index", store, scheduler=address, progress=False) as job:
+        job.write()
+        list(job.map(time.sleep, [0], lambda _: 0))
+        start, used = time.perf_counter(), time.process_time()
+        list(job.map(time.sleep, [seconds], lambda _: 0))
+        return (time.process_time() - used) / (time.perf_counter() - start)
 
 
 def main(count: int) -> None:
@@ -33,10 +47,12 @@ def main(count: int) -> None:
         others = processor_seconds(cluster) - before
         assert report
         print(f"{report['images']:,} images in {cost.seconds:.0f} s; by stage: {status(store).last_run['stages']}")
-    print(f"processor seconds: the job {cost.processor:.2f}, in {cost.peak / 1e6:.0f} MB; the cluster {others:.1f}")
-    print_ratio(
-        "the job's share, in percent", 100 * cost.processor / (cost.processor + others), at_most=0.5, form="{:8.2f} "
-    )
+        waiting = cost.seconds * waiting_cost(Path(folder, "idle"), scheduler.address)
+    print(f"processor seconds: the job {cost.processor:.2f}, {waiting:.2f} of them waiting; the cluster {others:.1f}")
+    print(f"the job's process held {cost.peak / 1e6:.0f} MB")
+    percent, form = 100 / (cost.processor + others), "{:8.2f}%"
+    print_ratio("the job's share", cost.processor * percent, form=form)
+    print_ratio("  without its waiting", (cost.processor - waiting) * percent, at_most=0.5, form=form)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from regionmatch.index.errors import ClusterError, Error
@@ -47,13 +48,13 @@ class Died(NamedTuple):
 
 
 class _Child(NamedTuple):
-    """A process, and memory that it shares, in which it counts the items of a request as it finishes them.
+    """A process, and memory that it shares, in which it notes the item that it is at, counted from a request's start.
 
-    Results come in bunches, since waking for each would slow encoding by 5%. So only the count tells where it died.
+    Results come in bunches, since waking for each would slow encoding by 5%. So only that note tells where it died.
     """
 
     process: subprocess.Popen[bytes]
-    finished: memoryview
+    at: memoryview
 
 
 _lock = threading.Lock()
@@ -102,7 +103,7 @@ def _take(job: str) -> _Child:
 
 def _send(child: _Child, request: tuple[Work, int, int, float]) -> None:
     assert child.process.stdin
-    child.finished[0] = 0
+    child.at[0] = 0
     with suppress(BrokenPipeError):  # The next read finds that the child has died.
         pickle.dump((*request, ALLOWANCE.get()), child.process.stdin)
         child.process.stdin.flush()
@@ -150,7 +151,7 @@ def _ask(job: str, request: tuple[Work, int, int, float]) -> tuple[list[Any] | N
     except (EOFError, ValueError, pickle.UnpicklingError):
         with suppress(subprocess.TimeoutExpired):
             child.process.wait(5)
-        return results, Died(_stop(child.process)), min(start + child.finished[0], stop - 1)
+        return results, Died(_stop(child.process)), min(start + child.at[0], stop - 1)
     with _lock:
         _idle[job].append(child)
     if refusal:
@@ -183,6 +184,14 @@ def guarded(job: str, work: Work, count: int, seconds: float) -> list[Any]:
     return results
 
 
+_TURN: ContextVar[Callable[[int], None]] = ContextVar("turn", default=lambda _: None)
+
+
+def turn_to(item: int) -> None:
+    """Say which item of its request a child now works on, if that is not the next result's. Its time starts anew."""
+    _TURN.get()(item)
+
+
 @contextmanager
 def _alarm_paused() -> Iterator[None]:
     """A download has time limits of its own, so waiting for one does not count against an item's."""
@@ -200,7 +209,13 @@ def _serve() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a library prints must not get among the answers.
     WAITING.set(_alarm_paused)
-    finished = _counter(int(sys.argv[1]))
+    at, seconds = _counter(int(sys.argv[1])), 0.0
+
+    def turn(item: int) -> None:
+        at[0] = item
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+
+    _TURN.set(turn)
 
     def answer(value: Any) -> None:
         pickle.dump(value, answers)
@@ -217,14 +232,14 @@ def _serve() -> None:
                 results, refusal = iter(()), error
             if stop > start:
                 answer(refusal)
-                signal.setitimer(signal.ITIMER_REAL, seconds)
+                turn(0)
                 bunch = []
-                for finished[0], result in enumerate(results, 1):
+                for done, result in enumerate(results, 1):
                     bunch.append(result)
-                    if len(bunch) == _BUNCH or finished[0] == stop - start:
+                    if len(bunch) == _BUNCH or done == stop - start:
                         answer(bunch)
                         bunch = []
-                    signal.setitimer(signal.ITIMER_REAL, seconds)
+                    turn(done)
     os._exit(0)
 
 

@@ -3,12 +3,11 @@
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from regionmatch.cluster import Died, Result, guarded
+from regionmatch.cluster import Died, Result, guarded, turn_to
 from regionmatch.index.encode import grey_thumbnail
 from regionmatch.index.errors import Error, ImageError, ReadError
 from regionmatch.index.images import Picture, decode, quieten_libtiff
@@ -25,6 +24,8 @@ from regionmatch.index.store import (
     write_shard,
 )
 from regionmatch.jobs.indexing.plan import Inventory
+
+_DECODED_AHEAD = 16
 
 
 class Encoded(NamedTuple):
@@ -72,11 +73,21 @@ def _encode_each(profile: Profile, decoded: Sequence[tuple[Picture, Values]]) ->
     return [results] if len(decoded) == 1 else [_encode_each(profile, [one])[0] for one in decoded]
 
 
-def _encode_all(profile: Profile, files: Iterator[bytes | Error]) -> Iterator[Values | Error]:
-    decoded = (data if isinstance(data, Error) else _or_error(_decode, profile, data) for data in files)
-    while batch := list(islice(decoded, profile.batch)):
-        encoded = iter(_encode_each(profile, [one for one in batch if not isinstance(one, Error)]))
-        yield from (one if isinstance(one, Error) else next(encoded) for one in batch)
+def _encode_all(profile: Profile, files: Iterator[bytes | Error], count: int) -> Iterator[Values | Error]:
+    """Decode several files and then encode them, which is quicker than taking turns, for the processor's caches."""
+
+    def decode_next(item: int) -> tuple[Picture, Values] | Error:
+        turn_to(item)
+        return data if isinstance(data := next(files), Error) else _or_error(_decode, profile, data)
+
+    group = profile.batch * -(-_DECODED_AHEAD // profile.batch)
+    for first in range(0, count, group):
+        decoded = list(map(decode_next, range(first, min(first + group, count))))
+        for start in range(0, len(decoded), profile.batch):
+            turn_to(first + start)
+            batch = decoded[start : start + profile.batch]
+            encoded = iter(_encode_each(profile, [one for one in batch if not isinstance(one, Error)]))
+            yield from (one if isinstance(one, Error) else next(encoded) for one in batch)
 
 
 @cache
@@ -91,7 +102,7 @@ def warm(profile: Profile) -> None:
 def encode_files(profile: Profile, roots: Roots, entries: Entries, start: int, stop: int) -> Iterator[Values | Error]:
     """The work of a guarded child."""
     warm(profile)
-    return _encode_all(profile, read_many(entries.take(np.arange(start, stop)), roots))
+    return _encode_all(profile, read_many(entries.take(np.arange(start, stop)), roots), stop - start)
 
 
 def rows_of(profile: Profile, images: Inventory, results: list[Values]) -> Rows:

@@ -29,7 +29,7 @@ Fill = Callable[[Rows, Entries], tuple[Rows, np.ndarray]]
 SHARD_IMAGES = 8192
 SHARD_BYTES = 2 << 30
 FEWEST_IMAGES = 128
-_WATCHED_IMAGES = 20_000  # A local job of this size is worth Dask's dashboard.
+_WATCHED_IMAGES = 200_000  # A local job of this size is worth the second that it takes to start a dashboard.
 
 
 class Written(NamedTuple):
