@@ -33,16 +33,15 @@ class Case(NamedTuple):
 
 CASES = {
     "status": Case("status", {}),
-    "compact": Case("compact", {}, ("embedding", 0)),
-    "export": Case("export", {"out": "out.csv"}),
-    "export-where": Case("export", {"out": "out.csv", "where": "bytes>6000"}),
-    "neighbours": Case("neighbours", {"out": "out.csv", "same": "height"}, ("writing", 8000)),
-    "evaluate": Case("evaluate", {"labels": r"regex:(s\d+)_", "queries": 8}),
+    "compact": Case("compact", {}),
+    "merge": Case("compact", {}, ("copying", 200_000)),
+    "export": Case("export", {"out": "out.csv"}, ("writing", 200_000)),
+    "neighbours": Case("neighbours", {"out": "out.csv", "same": "bytes"}, ("writing", 20_000)),
+    "evaluate": Case("evaluate", {"labels": "folder", "queries": 8}),
     "families": Case("duplicates", {}, ("checking", 0)),
-    "duplicates": Case("duplicates", {}),
-    "edits": Case("duplicates", {"edits": True}, ("confirming edits", 0)),
+    "edits": Case("duplicates", {"edits": True, "where": "bytes>4100"}, ("confirming edits", 0)),  # A quarter of them.
 }
-_USUAL = "compact", "export", "export-where", "neighbours", "evaluate", "families"
+_USUAL = "compact", "export", "neighbours", "evaluate", "families"
 
 _JOB = """
 import json, sys, time

@@ -19,6 +19,7 @@ PARTNERS = 12
 
 _WINDOW = 16
 _KEPT = 8  # Matches for each keypoint.
+_AHEAD = 1024  # Codes that are gathered at a time.
 _KEY_BITS = 24
 _WORTH = NEAR + 6  # A match counts for this, less its distance.
 _LEAST_SCORE, _STRONG_SCORE = 28, 150
@@ -75,6 +76,15 @@ def _offer(matches: _Matches, own: int, other: int, distance: int) -> None:
         nearest[own, place], distances[own, place] = other, distance
 
 
+@inline
+def _count_near(codes: np.ndarray, own: int, low: int, high: int) -> int:
+    """How many of the codes from `low` to `high` are near one."""
+    count = 0
+    for other in range(np.uint64(low), np.uint64(high)):
+        count += bits_apart(codes, own, codes, other)[0] <= NEAR
+    return count
+
+
 @kernel
 def _meet(
     order: np.ndarray, codes: np.ndarray, first: int, slots: np.ndarray, barred: np.ndarray, matches: _Matches
@@ -84,15 +94,24 @@ def _meet(
     The keypoint `first + i` has the row `slots[i]` in `matches`, or −1. That row of `barred`, (rows, 2), has the range
     of the keypoints that it must not match.
     """
+    ahead = _AHEAD if len(barred) * _WINDOW > len(order) else 0  # Otherwise few of the windows overlap.
+    held, start, stop = np.empty((2 * _WINDOW + 1 + ahead, 2), np.uint64), 0, 0  # The codes of `order[start:stop]`.
     for place in range(len(order)):
         own = order[place]
-        if np.uint64(own - first) < np.uint64(len(slots)) and slots[own - first] >= 0:
+        if np.uint64(own - first) >= np.uint64(len(slots)) or slots[own - first] < 0:
+            continue
+        low, high = max(0, place - _WINDOW), min(place + 1 + _WINDOW, len(order))
+        if high > stop:
+            start, stop = low, min(high + ahead, len(order))
+            for at in range(stop - start):
+                other = order[np.uint64(start + at)]
+                held[at, 0], held[at, 1] = codes[other, 0], codes[other, 1]
+        if _count_near(held, place - start, low - start, high - start) > 1:  # It is near itself.
             slot = slots[own - first]
-            for near in range(max(0, place - _WINDOW), min(place + 1 + _WINDOW, len(order))):
-                other = order[np.uint64(near)]
-                distance = bits_apart(codes, own, codes, other)[0]
-                if distance <= NEAR and not barred[slot, 0] <= other < barred[slot, 1]:
-                    _offer(matches, slot, other, distance)
+            for near in range(low, high):
+                distance = bits_apart(held, place - start, held, near - start)[0]
+                if distance <= NEAR and not barred[slot, 0] <= order[near] < barred[slot, 1]:
+                    _offer(matches, slot, order[near], distance)
 
 
 def order_of(codes: np.ndarray, number: int) -> np.ndarray:

@@ -40,10 +40,10 @@ def test_a_mirrored_crop_is_proposed_but_not_within_one_camp():
 @pytest.mark.parametrize("border", [None, 4])
 def test_any_pictures_get_the_nearest_codes_that_a_walk_through_every_order_meets_first(border):
     random = np.random.default_rng(0)
-    offsets = np.cumsum([0, 5, 0, 9, 7, 8, 0, 6, 9, 4])
+    offsets = np.cumsum([0, 5, 0, 9, 7, 8, 0, 6, 9, 4, 2])
     codes = np.packbits(random.random((offsets[-1], 128)) < 0.1, axis=1).view(np.uint64)
     codes.flags.writeable = False
-    owners = np.repeat(np.arange(9), np.diff(offsets))
+    owners = np.repeat(np.arange(10), np.diff(offsets))
     camps, met = owners if border is None else owners >= border, [{} for _ in codes]
     orders = [order_of(codes, number) for number in range(3)]
     for order in map(np.ndarray.tolist, orders):
@@ -51,7 +51,7 @@ def test_any_pictures_get_the_nearest_codes_that_a_walk_through_every_order_meet
             if (apart := sum(int(word).bit_count() for word in codes[a] ^ codes[b])) <= NEAR and camps[a] != camps[b]:
                 met[a][b] = met[b][a] = apart
     expected = np.array([[*sorted(it, key=it.get), *[-1] * 8][:8] for it in met])
-    for pictures in (range(9), [1], [2, 5, 7], [8]):
+    for pictures in (range(10), [1], [2, 5, 7], [8], [9]):
         found = near_codes(Ballot(offsets, None, codes, border), np.array(pictures), orders)
         assert [it.tolist() for it in found] == [expected[owners == picture].tolist() for picture in pictures]
 
