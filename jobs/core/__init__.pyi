@@ -2,7 +2,6 @@ from .copying import (
     SHARD_ROWS as SHARD_ROWS,
     Renaming as Renaming,
     Supplied as Supplied,
-    copy_rows as copy_rows,
     copy_shard as copy_shard,
 )
 from .job import TIDY as TIDY, Job as Job, in_order as in_order

@@ -1,6 +1,6 @@
 """Writing new shards from the rows of old ones, for moves, relocations, compactions and migrations."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -46,16 +46,6 @@ class Supplied(NamedTuple):
         return Rows(rows.signatures, {**rows.columns, **self.columns}, missing).with_attributes(self.attributes)
 
 
-class _Task(NamedTuple):
-    """The arguments of `copy_shard` for one new shard. `places` gives its rows' positions among all that are copied."""
-
-    donors: Manifest
-    rows: np.ndarray
-    places: np.ndarray
-    renaming: Renaming | None
-    supplied: Supplied | None
-
-
 def copy_shard(
     store: Store,
     run: str,
@@ -96,43 +86,6 @@ def copy_shard(
         joined, which = joined.take(np.flatnonzero(kept)), which[kept]
     copied[which] = True
     return write_shard(store.files, run, profile, joined) if len(which) else None, copied
-
-
-def _copy(store: Store, run: str, fill: Fill | None, task: _Task) -> tuple[ShardEntry | None, np.ndarray]:
-    return copy_shard(store, run, task.donors, task.rows, task.renaming, fill, task.supplied)
-
-
-def _tasks(
-    donors: Manifest, rows: np.ndarray, renaming: Renaming | None, supplied: Supplied | None, count: int
-) -> Iterator[_Task]:
-    starts = donors.starts()
-    for places in np.array_split(np.argsort(rows, kind="stable"), count):
-        numbers, each = np.unique(starts.searchsorted(rows[places], "right") - 1, return_inverse=True)
-        few = Manifest(donors.profile, shards=[donors.shards[number] for number in numbers])
-        own = rows[places] + (few.starts()[:-1] - starts[numbers])[each]
-        yield _Task(few, own, places, renaming and renaming.take(places), supplied and supplied.take(places))
-
-
-def copy_rows(
-    job: Job,
-    donors: Manifest,
-    rows: np.ndarray,
-    renaming: Renaming | None = None,
-    fill: Fill | None = None,
-    shard_rows: int = SHARD_ROWS,
-    supplied: Supplied | None = None,
-) -> tuple[list[ShardEntry], np.ndarray]:
-    """`copy_shard` on the workers, for any number of rows. Return the shards, and which rows were copied."""
-    shards, copied = [], np.zeros(len(rows), bool)
-    if len(rows):
-        job.stage("filling" if fill else "copying", len(rows))
-        work = partial(_copy, job.store, job.run.id, fill)
-        tasks = _tasks(donors, rows, renaming, supplied, -(-len(rows) // shard_rows))
-        reads = (lambda task: task.renaming.entries.keys) if fill else None
-        for task, (shard, done) in job.map(work, tasks, lambda task: len(task.places), reads=reads):
-            copied[task.places] = done
-            shards += [shard] if shard else []
-    return shards, copied
 
 
 def _merge(run: str, piece: Piece) -> ShardEntry | None:
