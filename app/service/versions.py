@@ -24,14 +24,15 @@ _log = logging.getLogger("regionmatch")
 
 
 def _warm_kernels(collection: Collection, image: np.ndarray, hit: str) -> None:
-    """Run every kind of query once, on one stored image."""
+    """Run every kind of query once. Those that would scan the store look at one stored image."""
     clear = np.dstack([image, np.tri(*image.shape[:2], dtype=np.uint8) * 255])
     queries: list[Callable[[], object]] = [
         lambda: jpeg(decode(clear, 64)),
         lambda: collection.similar(hit, expand=True),
         lambda: collection.similar(hit, prefilter=True),
+        lambda: collection.search(image, box=(0, 0, 99, 99), prefilter=True),
         lambda: collection.search(image, box=(0, 0, 99, 99), within=[hit]),
-        lambda: collection.search_palette("gold", within=[hit]),
+        lambda: collection.search_palette("teal,#c0392b"),
         lambda: collection.explain(image, hit).json(),
         *(partial(collection.search, image, distance=name, within=[hit]) for name in collection.profile.distances),
     ]
