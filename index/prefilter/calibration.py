@@ -13,8 +13,9 @@ from regionmatch.index.prefilter.truth import true_neighbours
 from regionmatch.index.prefilter.widening import TOP, is_crowded
 from regionmatch.index.store import Snapshot
 
-_CANDIDATES_AIM = 0.99  # A search that needs more candidates can tell, and takes them.
-_LISTS_AIM = 0.998  # It cannot tell that it has visited too few lists.
+_CANDIDATES_AIM = 0.995  # What the sample must reach, so that other queries reach 0.99.
+_LISTS_AIM = 0.998  # A search can tell that it has too few candidates, but not that it has visited too few lists.
+_TIMES_ROOT = 2.6  # Where images have hundreds of near copies, stored ones need fewer candidates than other queries.
 _FEWEST = 300
 _CROWD_LISTS = 16  # A crowd is sought in at least so many of the nearest lists.
 
@@ -26,7 +27,7 @@ class Calibration(NamedTuple):
 
 def first_reach(images: int) -> int:
     """Among how many candidates, from every list, to seek a sample's true nearest."""
-    return min(max(2500, images // 100), 25_000)
+    return min(max(2500, round(4.5 * _TIMES_ROOT * images**0.5)), 25_000)
 
 
 def _needs_under(snapshot: Snapshot, reach: int, rows: np.ndarray, rule: Rule) -> np.ndarray:
@@ -61,4 +62,4 @@ def choose(groups: Sequence[np.ndarray], images: int) -> Calibration:
     pairs = [one[one[..., 0] > 0].T for group in groups for one in group.swapaxes(0, 1) if one.any()]
     counts = [np.quantile(counts, _CANDIDATES_AIM, method="higher") for counts, _ in pairs]
     probes = [np.quantile(probes, _LISTS_AIM, method="higher") for _, probes in pairs]
-    return Calibration(int(max([_FEWEST, *counts])), int(max(probes, default=images)))
+    return Calibration(int(max([_FEWEST, _TIMES_ROOT * images**0.5, *counts])), int(max(probes, default=images)))

@@ -76,6 +76,18 @@ def _pack(vectors: np.ndarray, levels: np.ndarray, lists: np.ndarray, out: np.nd
             out[vector, head + number // 2] |= (first_equal(gaps, splat(lowest(gaps))) & 15) << number % 2 * 4
 
 
+@kernel
+def _decode(codes: np.ndarray, levels: np.ndarray, values: np.ndarray, lists: np.ndarray) -> None:
+    """Fill `values` and `lists` from the codes that `_pack` gave. `levels` is (width, 16) int8."""
+    head = codes.shape[1] - len(levels) // 2
+    for vector in range(len(codes)):
+        lists[vector] = 0
+        for at in range(head):
+            lists[vector] |= np.int64(codes[vector, at]) << 8 * at
+        for number in range(len(levels)):
+            values[vector, number] = levels[number, codes[vector, head + number // 2] >> number % 2 * 4 & 15]
+
+
 def encoded(index: Any, vectors: np.ndarray) -> np.ndarray:
     """What `index.sa_encode(vectors)` gives. faiss is slow where each code stands for a single number."""
     out = np.empty((len(vectors), index.sa_code_size()), np.uint8)
@@ -200,12 +212,11 @@ def _rounded(vectors: np.ndarray, step: np.float32) -> np.ndarray:
 
 @kernel
 def words_of(estimates: np.ndarray, ids: np.ndarray, rows: np.ndarray, step: np.float32) -> np.ndarray:
-    """What faiss has found, as `nearest` gives it. `rows` has each id's row, and the id −1 is padding."""
-    out = np.empty(ids.shape, np.int64)
-    for query in range(len(ids)):
-        for at in range(ids.shape[1]):
-            square = np.int64(min(max(estimates[query, at] / (step * step), 0), _NO_ESTIMATE - 1))
-            out[query, at] = square << 32 | rows[ids[query, at]] if ids[query, at] >= 0 else NOTHING
+    """What faiss has found for a query, as `nearest` gives it. `rows` has each id's row, and the id −1 is padding."""
+    out = np.empty(len(ids), np.int64)
+    for at in range(len(ids)):
+        square = np.int64(min(max(estimates[at] / (step * step), 0), _NO_ESTIMATE - 1))
+        out[at] = square << 32 | rows[ids[at]] if ids[at] >= 0 else NOTHING
     return out
 
 
@@ -268,6 +279,13 @@ class Quantiser:
 
     def _values(self, vectors: np.ndarray) -> np.ndarray:
         return self.queries(vectors).clip(-127, 127).astype(np.int8)
+
+    def by_list(self, codes: np.ndarray) -> Chosen:
+        """The vectors that some `encoded` codes stand for. Their rows mean nothing."""
+        values, lists = np.empty((len(codes), len(self._levels)), np.int8), np.empty(len(codes), np.int64)
+        _decode(codes, self._levels, values, lists)
+        order = np.argsort(lists, kind="stable")
+        return every(values[order])._replace(starts=np.searchsorted(lists[order], np.arange(self.lists + 1)))
 
     def order(self, queries: np.ndarray, count: int) -> np.ndarray:
         """(queries, up to `count`): the lists for each query, the nearest first."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from regionmatch.index.match import Rule
 from regionmatch.index.prefilter.balance import scales_for
-from regionmatch.index.prefilter.codes import Chosen, Codes, Quantiser, nearest, split, words_of
+from regionmatch.index.prefilter.codes import NOTHING, Chosen, Codes, Quantiser, nearest, split, words_of
 from regionmatch.index.prefilter.model import Model, read_index
 from regionmatch.index.store import File, IndexFile, Ranking, Selection, Shard, Snapshot
 
@@ -19,6 +19,7 @@ Loaded = TypeVar("Loaded")
 Scales = tuple[float, float]
 _PLAIN = 1.0, 1.0
 _MOST_UNPACKED = 1 << 17  # Rows of an index file. Unpacking more would keep the first search waiting.
+_SPARE = 2.5  # Standard deviations of the number of witnesses within a radius.
 _MOST_READ = 2_500_000  # Bytes of unpacked codes for a query. Beyond that, the fast scan is quicker.
 
 
@@ -27,6 +28,18 @@ class _OpenModel:
         self.model, self.scales = Model.load(file, data), scales
         self.embedding = self.model.embedding.for_queries(*scales)
         self.quantiser = Quantiser(read_index(self.model.empty, scales))
+
+    @cached_property
+    def _witnesses(self) -> Chosen | None:
+        return None if self.model.witnesses is None else self.quantiser.by_list(self.model.witnesses)
+
+    def radius(self, query: np.ndarray, lists: np.ndarray, share: float) -> float:
+        """An estimate under which some lists very likely hold a share of the store, or else infinity."""
+        if self._witnesses is None:
+            return np.inf
+        expected = share * len(self._witnesses.rows)
+        furthest = max(nearest(self._witnesses, query, lists, int(expected + _SPARE * expected**0.5) + 3)[0].tolist())
+        return (furthest >> 32) * float(self.quantiser.step) ** 2 if furthest < NOTHING else np.inf
 
 
 class _OpenFile:
@@ -87,7 +100,7 @@ class _Part:
         return self._quantiser.chosen(self.file.codes, self.spans, rows)
 
     @cached_property
-    def _unpacked(self) -> Chosen:
+    def unpacked(self) -> Chosen:
         return self.chosen(np.flatnonzero(self._live))
 
     @cached_property
@@ -99,15 +112,22 @@ class _Part:
             rows[numbers], counted[numbers] = np.arange(start, stop), self._live[start:stop]
         return rows, None if counted.all() else faiss.IDSelectorBitmap(np.packbits(counted, bitorder="little"))
 
-    def nearest(self, vectors: np.ndarray, queries: np.ndarray, lists: np.ndarray, count: int) -> np.ndarray:
-        """As `codes.nearest`, among the live rows. `queries` are the `vectors`, rounded."""
-        rows, probes, width = self._ids, lists.shape[1], queries.shape[1]
-        if rows <= _MOST_UNPACKED and rows * width * probes <= _MOST_READ * self._quantiser.lists:
-            return nearest(self._unpacked, queries, lists, count)
-        faiss.omp_set_num_threads(1)  # Each thread has its own setting, and OpenMP's threads do not survive a fork.
-        settings = faiss.SearchParametersIVF(nprobe=probes, sel=self._rows[1])
-        estimates, ids = self.file.index.search(vectors, min(count, rows), params=settings)
-        return words_of(estimates, ids, self._rows[0], self._quantiser.step)
+    def is_small(self, width: int, probes: int) -> bool:
+        """Whether a search reads its unpacked codes sooner than faiss would scan it."""
+        return self._ids <= _MOST_UNPACKED and self._ids * width * probes <= _MOST_READ * self._quantiser.lists
+
+    def scan(self, vector: np.ndarray, lists: np.ndarray, count: int, radius: float) -> np.ndarray:
+        """The words of one vector's live rows within a radius, or with an infinite one of its `count` nearest."""
+        (rows, selector), settings = self._rows, faiss.SearchParametersIVF()
+        only, among = faiss.IDSelectorArray(len(lists), faiss.swig_ptr(lists)), faiss.SearchParameters()
+        among.sel, settings.nprobe, settings.quantizer_params = only, len(lists), among
+        if selector is not None:
+            settings.sel = selector
+        if radius < np.inf:
+            _, estimates, ids = self.file.index.range_search(vector, radius, params=settings)
+        else:
+            [estimates], [ids] = self.file.index.search(vector, min(count, self._ids), params=settings)
+        return words_of(estimates, ids, rows, self._quantiser.step)
 
 
 def _unpadded(rows: np.ndarray, estimates: np.ndarray) -> Ranking:
@@ -128,7 +148,7 @@ class Prefilter:
         load = partial(_OpenModel, entry.model, data, scales)
         model = _shared(snapshot.shards, f"model {scales}", entry.model, load)
         self.model, self.embedding, self._quantiser = model.model, model.embedding, model.quantiser
-        self.lists, self._images = model.quantiser.lists, snapshot.images
+        self._model, self.lists, self._images = model, model.quantiser.lists, snapshot.images
         plain: Sequence[_Part | None] = [None] * len(views) if scales == _PLAIN else snapshot.once(Prefilter)._parts
         parts = zip(entry.parts, views, plain, strict=True)
         self._parts: list[_Part] = [_Part(part, view, model, snapshot, same) for part, view, same in parts]
@@ -162,6 +182,23 @@ class Prefilter:
             lists[:, 1:][sizes[lists[:, :-1]].cumsum(axis=1) >= seen] = -1
         return [nearest(table, queries, lists, count) for table in tables]
 
+    def _scanned(self, parts: list[_Part], vectors: np.ndarray, lists: np.ndarray, count: int) -> np.ndarray:
+        """(vectors, `count`): the words of the nearest rows in some files, by faiss's fast scan.
+
+        Keeping the nearest in order takes faiss longer than the scan does, so it is asked for all within a radius.
+        """
+        faiss.omp_set_num_threads(1)  # Each thread has its own setting, and OpenMP's threads do not survive a fork.
+        out, queries = np.full((len(vectors), count), NOTHING), self._quantiser.queries(vectors)
+        for at, words in enumerate(out):
+            one = slice(at, at + 1)
+            for radius in dict.fromkeys([self._model.radius(queries[one], lists[one], count / self._images), np.inf]):
+                found = np.concatenate([part.scan(vectors[one], lists[at], count, radius) for part in parts])
+                if len(found) >= count:
+                    break
+            found.sort()
+            words[: len(found)] = found[:count]
+        return out
+
     def table_of_candidates(self, vectors: np.ndarray, count: int, probes: int, allowed: Selection | None) -> Ranking:
         """(vectors, up to `count`): live or allowed rows with their estimated distances, the nearest first, then −1.
 
@@ -170,7 +207,10 @@ class Prefilter:
         queries, count = self._quantiser.queries(vectors), min(count, self._images)
         if allowed is None:
             lists = self._quantiser.order(queries, probes)
-            found = [part.nearest(vectors, queries, lists, count) for part in self._parts]
+            large = [part for part in self._parts if not part.is_small(queries.shape[1], lists.shape[1])]
+            found = [nearest(part.unpacked, queries, lists, count) for part in self._parts if part not in large]
+            if large:
+                found.append(self._scanned(large, vectors, lists, count))
         else:
             found = self._among(allowed, queries, count, max(self._images * probes / self.lists, count))
         words = found[0] if len(found) == 1 else np.concatenate(found, axis=1)

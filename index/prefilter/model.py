@@ -17,6 +17,7 @@ from regionmatch.index.store import FEWEST_IMAGES, PREFILTER_REVISION, File, Sna
 _SAMPLE_SHARE, _SAMPLE = 1 / 16, (16384, 65536)  # The embedding is fitted to this share of a store, within this range.
 _SAMPLE_PER_LIST, _LEAST_PER_LIST = 25, 20
 _MANY_LISTS = 2048  # Finding an image's list then takes a fifth as long as embedding it.
+_IMAGES_PER_WITNESS = 48
 _BATCH = 256
 
 
@@ -36,10 +37,14 @@ def read_index(data: Any, scales: tuple[float, float] = (1, 1)) -> Any:
 
 
 class Model(NamedTuple):
-    """The embedding, and a trained and empty faiss index, from which every index file is made."""
+    """The embedding, and a trained and empty faiss index, from which every index file is made.
+
+    `witnesses` has the codes of a random few of the store's images. Revision 1 has none.
+    """
 
     embedding: Embedding
     empty: np.ndarray
+    witnesses: np.ndarray | None = None
 
     @classmethod
     def train(cls, snapshot: Snapshot) -> "Model":
@@ -56,12 +61,14 @@ class Model(NamedTuple):
         index.cp.min_points_per_centroid = index.pq.cp.min_points_per_centroid = 1
         index.cp.niter, index.pq.cp.niter = 6, 8
         index.pq.cp.max_points_per_centroid = 128
-        index.train(embed_rows(embedding, snapshot, sample, cores()))
-        return cls(embedding, faiss.serialize_index(index))
+        index.train(vectors := embed_rows(embedding, snapshot, sample, cores()))
+        witnesses = encoded(index, vectors[: snapshot.images // _IMAGES_PER_WITNESS])
+        return cls(embedding, faiss.serialize_index(index), witnesses)
 
     def dump(self) -> bytes:
         buffer = io.BytesIO()
-        np.savez(buffer, revision=PREFILTER_REVISION, empty=self.empty, **self.embedding._asdict())
+        arrays: dict[str, Any] = self.embedding._asdict() | {"empty": self.empty, "witnesses": self.witnesses}
+        np.savez(buffer, revision=PREFILTER_REVISION, **arrays)
         return buffer.getvalue()
 
     @classmethod
@@ -71,7 +78,7 @@ class Model(NamedTuple):
             maps = {name: arrays[name] for name in Embedding._fields if name in arrays}
             same = {"query_projection": maps["projection"], "query_shift": maps["shift"]}  # Revision 1 had one map.
             maps["softness"] = float(maps["softness"])
-            return cls(Embedding(**same | maps), arrays["empty"])
+            return cls(Embedding(**same | maps), arrays["empty"], arrays.get("witnesses"))
 
     def codes(self, snapshot: Snapshot, rows: np.ndarray) -> np.ndarray:
         """(rows, bytes) uint8: each row's list and its 4-bit values."""

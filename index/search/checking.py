@@ -19,7 +19,7 @@ from regionmatch.index.search.parts import part_candidates
 from regionmatch.index.search.ranking import rerank
 from regionmatch.index.store import Ranking, Snapshot
 
-_REACH = 4  # Times a search's candidates.
+_REACH = 3  # Times a search's candidates.
 _LEAST_REACH = 2000
 _BOX_REACH = 2  # Times the candidates that a search asks for, of which it usually scores under half.
 

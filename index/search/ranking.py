@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from regionmatch.index.prefilter import FEWEST_SCORED, TOP, WATCHED, wanted
+from regionmatch.index.prefilter import FEWEST_SCORED, TOP, wanted, watched_among
 from regionmatch.index.query import Query, Terms
 from regionmatch.index.search.parts import palette_scored
 from regionmatch.index.search.picking import candidates, candidates_of_many, unindexed
@@ -57,12 +57,13 @@ def _rounds(
     candidates, if they are known.
     """
     length, wider, scored, step, own = head, 1 if head == TOP else _WIDER, None, 0, query.row >= 0
+    watched = watched_among(terms.snapshot.images, terms.allowed is not None)
     while (found := first or candidates(terms, query, wider, threads)) is not None:
-        first, count, exact = None, len(found.rows), max(min(k, length) + own, WATCHED)
+        first, count, exact = None, len(found.rows), max(min(k, length) + own, watched)
         step = max(step, FEWEST_SCORED, int(count * _FIRST_SHARE)) if length == TOP else count
         if count > max(length + own, FEWEST_SCORED):
             scored = _scored(terms, query, found.rows[:step], exact, threads, scored)
-            while (tried := len(scored.rows)) < (needed := wanted(found.distances, scored.distances, WATCHED)):
+            while (tried := len(scored.rows)) < (needed := wanted(found.distances, scored.distances, watched)):
                 step = int(needed * _SPARE)
                 if tried == count:
                     break

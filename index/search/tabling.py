@@ -8,7 +8,7 @@ nearest go on to more. The few that are still not sure are searched for one by o
 import numpy as np
 
 from regionmatch.index.match.distances import Matcher
-from regionmatch.index.prefilter import FEWEST_SCORED, TOP, are_enough
+from regionmatch.index.prefilter import FEWEST_SCORED, are_enough, watched_among
 from regionmatch.index.query import Terms, stored_queries
 from regionmatch.index.search.picking import reach_of
 from regionmatch.index.search.ranking import rank, rank_many
@@ -18,9 +18,9 @@ _BATCH = 256
 _GATHERED = 2048  # Signatures copied at a time, about a megabyte.
 _WIDER = 4  # The second time that the prefilter is asked, it gives so many times the candidates.
 _CANDIDATES_PER_HIT = 30
-# The steps in which the candidates are scored, and how many are watched for each hit. Among some of the images, or
-# those of another store, all may be unlike the query, and the prefilter's order is then less sure.
-_AMONG_ALL, _AMONG_SOME = (3, 1.5), (2, 2.0)
+# The steps in which the candidates are scored. Among some of the images, or those of another store, all may be unlike
+# the query, and the prefilter's order is then less sure.
+_STEPS_AMONG_ALL, _STEPS_AMONG_SOME = 3, 2
 _MOST_HITS = 100  # For more, single searches are as quick.
 
 
@@ -76,8 +76,9 @@ class _Batch:
     def pick(self, wider: int) -> None:
         """Score the prefilter's candidates in a few steps, for the queries that have no ranking yet."""
         terms = self._terms
-        steps, share = _AMONG_ALL if self._own[0] >= 0 and len(terms.rows) == terms.snapshot.images else _AMONG_SOME
-        watched = round(share * max(self._k, TOP))
+        unlike = self._own[0] < 0 or len(terms.rows) < terms.snapshot.images
+        steps = _STEPS_AMONG_SOME if unlike else _STEPS_AMONG_ALL
+        watched = max(watched_among(terms.snapshot.images, unlike), 2 * self._k)
         asking = np.setdiff1d(np.arange(len(self._own)), list(self.found))
         if not len(asking) or (reach := reach_of(terms, True, wider)) is None:
             return

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from regionmatch.jobs.core.job import Job
 
 TARGET = 0.99
 """The recall at 10 that a check must find, for the newest images and for the others."""
+
+_NEARLY = 0.985
 
 _CHECK_SHARE, _CHECK_CHANGES = 0.005, (100, 1000)  # A check is due after this share of changes, kept in this range.
 _CALIBRATION_SHARE = 0.1
@@ -98,12 +101,8 @@ def _checked(job: Job, draft: Manifest, entry: PrefilterEntry, added: int) -> tu
     return replace(entry, recall=round(float(check.recall), 4), checked_at=changes), check
 
 
-def _more(count: int) -> int:
-    return count + count // 2 + 1
-
-
 def tuned(job: Job, draft: Manifest, entry: PrefilterEntry, added: int) -> PrefilterEntry:
-    """A newly trained entry, calibrated and checked. While it falls short, its candidates and lists grow by half.
+    """A newly trained entry, calibrated and checked. While it falls short, it takes more candidates and lists.
 
     That ends at the latest with so many that searches scan. `added` counts the images that prompted the training.
     """
@@ -112,7 +111,9 @@ def tuned(job: Job, draft: Manifest, entry: PrefilterEntry, added: int) -> Prefi
         entry, check = _checked(job, draft, entry, added)
         if check.worst_recall >= TARGET:
             return replace(entry, widened=round(float(check.widened), 2))
-        entry = replace(entry, candidates=_more(entry.candidates), probes=_more(entry.probes), checked_at=None)
+        more = 1.5 if check.worst_recall >= _NEARLY else 2
+        candidates, probes = ceil(more * entry.candidates), ceil(more * entry.probes)
+        entry = replace(entry, candidates=candidates, probes=probes, checked_at=None)
 
 
 def kept_up(job: Job, draft: Manifest, entry: PrefilterEntry) -> PrefilterEntry | None:

@@ -43,6 +43,23 @@ def test_codes_are_those_that_faiss_makes_and_unpack_to_the_vectors_that_it_deco
     vectors = unpacked.values[unpacked.places[ids]] * quantiser.step
     assert np.abs(vectors - empty.sa_decode(codes)).max() <= 0.51 * quantiser.step
     assert np.array_equal(unpacked.lists[ids], codes[:, 0])
+    listed = quantiser.by_list(codes)
+    assert np.array_equal(listed.values, unpacked.values)
+    assert np.array_equal(np.diff(listed.starts), np.bincount(codes[:, 0], minlength=quantiser.lists))
+
+
+@pytest.mark.parametrize("radius", [None, 1e-9])
+def test_the_fast_scan_gives_the_nearest_codes_even_if_its_radius_holds_too_few(tmp_path_factory, monkeypatch, radius):
+    snapshot = rm.open(shared_shop(tmp_path_factory).store).snapshot
+    prefilter = snapshot.once(Prefilter)
+    vectors = embed_rows(prefilter.embedding, snapshot, snapshot.rows[:20])
+    unpacked = prefilter.candidates_of_many(vectors, 120, 20)
+    monkeypatch.setattr(index, "_MOST_UNPACKED", 0)
+    if radius:
+        monkeypatch.setattr(index._OpenModel, "radius", lambda *_: radius)
+    for ours, theirs in zip(unpacked, prefilter.candidates_of_many(vectors, 120, 20), strict=True):
+        assert len(set(ours.rows) & set(theirs.rows)) >= 0.9 * len(theirs.rows) == 108
+        assert theirs.distances == pytest.approx(ours.distances, abs=0.05 * float(ours.distances[-1]))
 
 
 @pytest.mark.parametrize("most_unpacked", [0, 100, 10**6])

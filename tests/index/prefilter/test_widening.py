@@ -3,9 +3,10 @@
 import numpy as np
 from hypothesis import given, strategies as st
 
-from regionmatch.index.prefilter.widening import WATCHED, are_enough, wanted
+from regionmatch.index.prefilter.widening import are_enough, wanted
 from regionmatch.index.store import least
 
+WATCHED = 20
 RISING = np.log(np.arange(2, 402, dtype=np.float32))
 
 

@@ -173,9 +173,13 @@ def test_a_query_that_the_prefilter_suits_badly_gets_more_candidates_whatever_k_
 
 def test_calibration_takes_the_least_setting_that_holds_the_recall():
     needed = np.array([[50, 3]] * 980 + [[900, 3]] * 12 + [[5000, 8]] * 7 + [[20, 900]])[:, None]
-    assert choose([needed], 10**6) == (900, 8)
-    assert choose([needed, np.array([[[1700, 2]]] * 3)], 10**6) == (1700, 8)  # A small group counts in full.
-    assert choose([np.vstack([needed, np.zeros((9000, 1, 2), int)])], 10**6) == (900, 8)  # Those beside a crowd do not.
+    assert choose([needed[:980]], 10**6) == (2600, 3)
+    assert choose([needed], 10**4) == (5000, 8)
+    assert choose([needed, np.array([[[7000, 2]]] * 3)], 10**4) == (7000, 8)  # A small group counts in full.
+    assert choose([np.vstack([needed, np.zeros((9000, 1, 2), int)])], 10**4) == (
+        5000,
+        8,
+    )  # Those beside a crowd do not.
 
 
 def test_calibration_leaves_out_near_copies_however_many_there_are():
