@@ -1,6 +1,10 @@
-"""`regionmatch index` as a whole process: its rate against one core's, updates, and growth with the collection."""
+"""`regionmatch index` as a whole process: its rate against one core's, updates, and growth with the collection.
+
+`python -m benchmarks.indexing` measures only the rate.
+"""
 
 import shutil
+import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -72,14 +76,22 @@ def scheduler_cost() -> None:
         show("Dask's cost for each task: client, scheduler and worker together", (time.perf_counter() - start) / 500)
 
 
+def rate(store: Path) -> Built:
+    for path in derived(PART)[0].rglob("*.jpg"):  # Both sides of the ratio then read from the page cache.
+        path.read_bytes()
+    built = build(PART, store)
+    one_core = one_core_rate()
+    print_ratio(
+        f"  its rate, against twice one core's {one_core:,.0f}",
+        PART / built.run.seconds / (2 * one_core),
+        at_least=0.85,
+    )
+    return built
+
+
 def main(scratch: Path, stores: list[Path]) -> None:
     """Build the first store from 100,000 images, and a second one from 1,000,000."""
-    for path in derived(PART)[0].rglob("*.jpg"):  # Both sides of the first ratio then read from the page cache.
-        path.read_bytes()
-    built = [build(PART, stores[0])]
-    print_ratio(
-        "  its rate, against twice one core's", PART / built[0].run.seconds / (2 * one_core_rate()), at_least=0.85
-    )
+    built = [rate(stores[0])]
     updates(built[0], scratch)
     scheduler_cost()
     if len(stores) > 1:
@@ -92,3 +104,8 @@ def main(scratch: Path, stores: list[Path]) -> None:
             at_most=1.1,
         )
         print_ratio("  the largest process, against 1.5 GB", large.peak / 1.5e9, at_most=1)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        rate(Path(folder, "store"))

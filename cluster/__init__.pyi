@@ -6,4 +6,4 @@ from .isolation import (
     turn_to as turn_to,
 )
 from .progress import Progress as Progress, clock as clock
-from .tasks import Cluster as Cluster, Result as Result, Task as Task
+from .tasks import Cluster as Cluster, Result as Result, Task as Task, step_aside as step_aside

@@ -2,6 +2,7 @@
 
 import pickle
 import queue
+import sys
 import time
 import uuid
 import warnings
@@ -24,6 +25,13 @@ _AHEAD = 2  # Tasks in flight for each thread of the cluster.
 _RECOUNT_SECONDS = 1.0
 _LOST = "the scheduler was lost, or cancelled the job; run it again"
 _KILLER = object()  # In place of the result of a task that killed each worker that ran it.
+
+
+def step_aside() -> None:
+    """From inside a task that has mostly waiting left to do, let its worker start another. Elsewhere, do nothing."""
+    if distributed := sys.modules.get("distributed"):
+        with suppress(ValueError):  # This is no worker's thread.
+            distributed.secede()
 
 
 def _check_choice(workers: Any, scheduler: Any, client: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regionmatch.cluster import Died, Result, guarded, turn_to
+from regionmatch.cluster import Died, Result, guarded, step_aside, turn_to
 from regionmatch.index.encode import grey_thumbnail
 from regionmatch.index.errors import Error, ImageError, ReadError
 from regionmatch.index.images import Picture, decode, quieten_libtiff
@@ -140,5 +140,6 @@ def encode_shard(store: Store, run: str, profile: Profile, roots: Roots, seconds
     good = [at for at in range(images.number) if at not in errors]
     if not good:
         return Encoded(None, errors)
-    rows = rows_of(profile, images.take(np.array(good)), [results[at] for at in good])
+    step_aside()  # So that the child encodes the next batch while this one is written.
+    rows = rows_of(profile, images.take(np.array(good)) if errors else images, [results[at] for at in good])
     return Encoded(write_shard(store.files, run, profile, rows), errors)

@@ -16,7 +16,7 @@ import zarr
 
 import regionmatch as rm
 from regionmatch.cluster.connect import local_client
-from regionmatch.cluster.tasks import Cluster
+from regionmatch.cluster.tasks import Cluster, step_aside
 from regionmatch.index.errors import ClusterError, ReadError, UsageError
 from tests.support.contents import contents
 from tests.support.hosts import listening, until
@@ -123,6 +123,21 @@ def test_the_local_cluster_listens_on_no_port_and_leaves_no_thread():
         assert list(cluster.map(abs, [-1])) == [(-1, 1)]
         assert listening(os.getpid()) <= ports
     until(lambda: not [it for it in set(threading.enumerate()) - threads if "Callback" not in it.name])
+
+
+MEETING = threading.Barrier(2)
+
+
+def meet(_):
+    """Return once both tasks have begun."""
+    step_aside()
+    return MEETING.wait(60)
+
+
+def test_a_task_that_steps_aside_lets_its_worker_start_the_next():
+    step_aside()
+    with Cluster(workers=1) as cluster:
+        assert sorted(place for _, place in cluster.map(meet, "ab")) == [0, 1]
 
 
 def test_the_dashboard_is_on_loopback_and_only_shows(capfd, monkeypatch):
