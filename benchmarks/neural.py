@@ -58,11 +58,12 @@ def _ranking_rows(name: str, count: int | None, options: argparse.Namespace) -> 
     files, labels = (every[: len(vectors)] for every in photos(name))
     stored = default.encode([default.decode(file) for file in files])[1]._replace(extras={"vector": vectors})
     profile, everyone = get_profile("neural", {"vectors": "kept"}), np.arange(len(files))
+    usual = get_profile("neural", {"size": options.size}).colour_weight
     methods = {
         method: np.array(
             [profile.scorer(stored.only(at), Rule(colour_weight=weight)).distances(stored) for at in everyone]
         )
-        for method, weight in (("regions alone", 1), ("vector alone", 0), ("neural", None))
+        for method, weight in (("regions alone", 1), ("vector alone", 0), ("neural", usual))
     }
     if name not in options.without_plain:
         plain = plain_vectors(name, count)
@@ -134,9 +135,9 @@ def large(options: argparse.Namespace) -> None:
 
 
 def _boxed(kind: str) -> tuple[list[Image.Image], np.ndarray, list[tuple[float, ...]]]:
-    """Twelve pictures of each of 49 unseen classes, their classes, and a box around each one's subject."""
+    """Six pictures of each of 49 classes, their classes, and a box around each one's subject."""
     random, (paths, labels) = np.random.default_rng(0), labelled("caltech" if kind == "real" else "coil")
-    chosen = np.concatenate([random.choice(np.flatnonzero(labels == label), 12, False) for label in range(1, 99, 2)])
+    chosen = np.concatenate([random.choice(np.flatnonzero(labels == label), 6, False) for label in range(0, 98, 2)])
     images = [Image.open(paths[at]).convert("RGB") for at in chosen]
     if kind == "real":  # Caltech's subjects fill the middle of their photos.
         return images, labels[chosen], [tuple(np.multiply(it.size * 2, (0.15, 0.15, 0.85, 0.85))) for it in images]

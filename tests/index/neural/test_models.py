@@ -14,6 +14,7 @@ import regionmatch as rm
 from regionmatch.index.images import decode
 from regionmatch.index.neural import Checkpoint, ModelError, network, pinned
 from regionmatch.index.neural.conversion import converted
+from regionmatch.index.profiles.registry import get_profile
 from tests.support.making import photo
 from tests.support.networks import CONFIGS, noise, save_model
 from tests.support.world import album, in_this_thread
@@ -100,6 +101,11 @@ def test_a_missing_library_or_model_gets_its_remedy(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(ModelError, match="pip install onnxruntime onnx huggingface_hub safetensors"):
         vector(save_model(tmp_path / "model"))
+
+
+@pytest.mark.parametrize(("size", "weight"), [(126, 0.5), (224, 0.3)])
+def test_a_larger_picture_gives_the_vector_more_weight(size, weight):
+    assert get_profile("neural", {"size": size}).colour_weight == weight
 
 
 @pytest.fixture
