@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regionmatch.index.colours.cells import BLOCK, BLOCKS
+from regionmatch.index.colours.cells import BLOCK
 from regionmatch.index.colours.counted import AMOUNTS, CELLS, OFFSETS, SCALES
 from regionmatch.index.runtime import (
     LANES,
@@ -35,7 +35,7 @@ from regionmatch.index.runtime import (
     total,
     zero_sums,
 )
-from regionmatch.index.store import Sketches, array_of
+from regionmatch.index.store import AHEAD, Sketches, array_of, read_ahead
 
 _FULL = 4095  # A whole band, in the table. Sixteen of these fit in a uint16.
 _ROUNDING = 2e-5  # More than float32 can lift a bound by, as a cost of the whole image.
@@ -84,14 +84,14 @@ def _bands(shares: np.ndarray) -> _Bands:
 
 
 @kernel
-def _table(costs: np.ndarray, blocks: np.ndarray, bands: _Bands) -> np.ndarray:
-    """Flat uint16 (`BLOCKS`, `LANES`): how much of each band lies under each block's extra cost, rounded down.
+def _table(costs: np.ndarray, groups: np.ndarray, bands: _Bands) -> np.ndarray:
+    """Flat uint16 (cells or blocks, `LANES`): how much of each band lies under each one's extra cost, rounded down.
 
-    `costs` is float32 (colours, blocks), and only the rows of `blocks` are set.
+    `costs` is float32 (colours, groups), and only the rows of the ascending `groups` are set.
     """
-    table, row = aligned(BLOCKS * LANES // 2).view(np.uint16), np.empty(LANES, np.float32)
+    table, row = aligned((groups[-1] + 1) * LANES // 2).view(np.uint16), np.empty(LANES, np.float32)
     gains, first = splat(_FULL) / load(bands.widths, 0), load(bands.colours, len(costs) * LANES)
-    for at in range(len(blocks)):
+    for at in range(len(groups)):
         least, own = splat(bands.colours[-1, 0]), splat(0.0)
         for colour in range(len(costs)):
             cost = splat(costs[colour, at])
@@ -99,18 +99,19 @@ def _table(costs: np.ndarray, blocks: np.ndarray, bands: _Bands) -> np.ndarray:
         under = (multiply_add(least, first + first, own) - least - load(bands.starts, 0)) * gains
         store(row, 0, minimum(under - minimum(under, splat(0.0)), splat(_FULL)))
         for lane in range(LANES):
-            table[np.uint64(blocks[at] * LANES + lane)] = np.int32(row[lane])
+            table[np.uint64(groups[at] * LANES + lane)] = np.int32(row[lane])
     return table
 
 
 @inline
-def _term(table: np.ndarray, cells: np.ndarray, amounts: np.ndarray, at: Any) -> Any:
-    row = np.intp(cells[np.uint64(at)] & -BLOCK) * (LANES // BLOCK)
+def _term(table: np.ndarray, cells: np.ndarray, amounts: np.ndarray, at: Any, size: int) -> Any:
+    row = np.intp(cells[np.uint64(at)] & -size) * (LANES // size)
     return multiply_high(repeat_byte(amounts[np.uint64(at)]), load(table, row))
 
 
-@kernel
+@inline
 def _fill(
+    size: int,
     sketches: np.ndarray,
     starts: np.ndarray,
     table: np.ndarray,
@@ -125,27 +126,42 @@ def _fill(
     for shard in range(len(sketches)):
         offsets, cells = array_of(sketches, shard, OFFSETS, np.uint32), array_of(sketches, shard, CELLS, np.uint16)
         amounts, scales = array_of(sketches, shard, AMOUNTS, np.uint8), array_of(sketches, shard, SCALES, np.float32)
-        first = starts[shard]
+        first, last = starts[shard], edges[shard + 1] - 1
         for at in range(edges[shard], edges[shard + 1]):
+            soon = offsets[np.uint64(rows[np.uint64(min(at + AHEAD, last))] - first)]
+            read_ahead(cells, soon)
+            read_ahead(amounts, soon)
             row = np.uint64(rows[np.uint64(at)] - first)
             start, stop = np.intp(offsets[row]), np.intp(offsets[row + np.uint64(1)])
             if stop - start == LANES:  # The usual count, for which the loop is unrolled.
                 even = odd = zero_sums(table)
                 for step in range(0, LANES, 2):
-                    even = add_capped(even, _term(table, cells, amounts, start + step))
-                    odd = add_capped(odd, _term(table, cells, amounts, start + step + 1))
+                    even = add_capped(even, _term(table, cells, amounts, start + step, size))
+                    odd = add_capped(odd, _term(table, cells, amounts, start + step + 1, size))
                 sums = floats(add_capped(even, odd))
             else:
                 sums = splat(0.0)
                 for region in range(start, stop):
-                    sums = sums + floats(_term(table, cells, amounts, region))
+                    sums = sums + floats(_term(table, cells, amounts, region, size))
             means = sums * splat(scales[row])
             out[np.uint64(at)] = total((means - minimum(means, allowed)) * gains) - less
 
 
+@kernel
+def _fill_by_blocks(*arguments: Any) -> None:
+    """With the size a constant, a region's row takes one instruction to find."""
+    _fill(BLOCK, *arguments)
+
+
+@kernel
+def _fill_by_cells(*arguments: Any) -> None:
+    _fill(1, *arguments)
+
+
 def palette_bounds(
     sketches: Sketches,
-    blocks: np.ndarray,
+    size: int,
+    groups: np.ndarray,
     costs: Sequence[np.ndarray],
     shares: np.ndarray,
     rows: np.ndarray,
@@ -153,8 +169,9 @@ def palette_bounds(
 ) -> np.ndarray:
     """float32 (rows,): values that the distances cannot be under. The rows ascend.
 
-    `blocks` lists the blocks of cells that the sketches use, and `costs` has each colour's least cost in each of them.
+    `groups` lists the cells that the sketches use if `size` is 1, or their blocks if it is `BLOCK`. `costs` has each
+    colour's least cost in each of those.
     """
-    bands = _bands(shares.astype(np.float64))
-    table = _table(np.array(costs, np.float32), blocks, bands)
-    return sketches.each_row(partial(_fill, sketches.table, sketches.starts, table, bands), rows, threads)
+    bands, fill = _bands(shares.astype(np.float64)), _fill_by_cells if size == 1 else _fill_by_blocks
+    table = _table(np.array(costs, np.float32), groups, bands)
+    return sketches.each_row(partial(fill, sketches.table, sketches.starts, table, bands), rows, threads)

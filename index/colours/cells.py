@@ -57,11 +57,15 @@ def cell_tones() -> np.ndarray:
     return np.stack([light, a, b, np.sqrt(a * a + b * b)])
 
 
-def block_limits(blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """float32 (3, blocks) twice: the least and the greatest L, a and b of any colour in each of some blocks."""
-    steps, reach = 2.0 * np.array(np.unravel_index(blocks, (_HALF,) * 3)), _REACH[:, None] / (SIDE // 2)
+def lab_limits(groups: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """float32 (3, groups) twice: the least and the greatest L, a and b of any colour in each of some groups of cells.
+
+    The groups are cells if `size` is 1, or blocks if it is `BLOCK`.
+    """
+    places, span = np.array(np.unravel_index(groups * size, (_HALF,) * 3 + (2,) * 3)), 1 if size == 1 else 2
+    steps, reach = 2.0 * places[:3] + places[3:], _REACH[:, None] / (SIDE // 2)
     low = np.where(steps > 0, (steps - SIDE / 2 - 0.001) * reach, -1e3)  # The outermost cells have no end.
-    high = np.where(steps < SIDE - 1, (steps - SIDE / 2 + 2.001) * reach, 1e3)
+    high = np.where(steps + span < SIDE, (steps + span - SIDE / 2 + 0.001) * reach, 1e3)
     tones = np.array([low[1:], high[1:], np.clip(0, low[1:], high[1:])])
     pairs = np.array(np.broadcast_arrays(tones[:, None, 0], tones[None, :, 1])).reshape(2, 9, -1)
     square = (pairs**2).sum(axis=0)  # That is C²/9(C + 4), for the chroma C.

@@ -14,12 +14,12 @@ from regionmatch.index.colours.subject import FEATURES, Network, region_weights,
 from regionmatch.index.match import AREA, Signatures
 from regionmatch.index.profiles import Profile
 from regionmatch.index.runtime import kernel
-from regionmatch.index.store import Recipe, Shard, Sketches, Snapshot, array_of, open_sketches
+from regionmatch.index.store import Recipe, Shard, Sketches, Snapshot, array_of, open_sketches, read_ahead
 from regionmatch.index.version import __version__
 
 OFFSETS, CELLS, AMOUNTS, SCALES, USED = range(5)
 """A sketch's arrays. The first three are those of `Counted`, with uint32 offsets. An image's float32 scale
-is 65,536/257 divided by the sum of its amounts. The last has a bit for each block of cells that the shard uses."""
+is 65,536/257 divided by the sum of its amounts. The last has a bit for each cell that the shard uses."""
 
 _BATCH_REGIONS = 16384
 
@@ -93,7 +93,7 @@ def _sketch(profile: Profile, backdrop: bool, shard: Shard) -> tuple[np.ndarray,
             _, areas, cells = _worked_out(profile, block, shard.array("thumbnails")[first : first + step])
         pieces.append((cells, areas.astype(np.uint8), np.add.reduceat(areas, block.offsets[:-1], dtype=np.float64)))
     cells, amounts, sums = map(np.concatenate, zip(*pieces, strict=True))
-    used = np.bincount(cells // BLOCK, minlength=BLOCKS) > 0
+    used = np.bincount(cells, minlength=BLOCKS * BLOCK) > 0
     return offsets.astype(np.uint32), cells, amounts, (65536 / 257 / sums).astype(np.float32), np.packbits(used)
 
 
@@ -113,11 +113,15 @@ def colour_recipe(profile: Profile, backdrop: bool = False) -> Recipe:
 
 @kernel
 def _copy(sketches: np.ndarray, starts: np.ndarray, shards: np.ndarray, rows: np.ndarray, out: Counted) -> None:
+    firsts = np.empty(len(rows), np.uint64)
     for at in range(len(rows)):
         shard = shards[at] - 1
+        firsts[at] = array_of(sketches, shard, OFFSETS, np.uint32)[rows[at] - starts[shard]]
+        read_ahead(array_of(sketches, shard, CELLS, np.uint16), firsts[at])
+        read_ahead(array_of(sketches, shard, AMOUNTS, np.uint8), firsts[at])
+    for at in range(len(rows)):
+        shard, start, to = shards[at] - 1, firsts[at], np.uint64(out.offsets[at])
         cells, amounts = array_of(sketches, shard, CELLS, np.uint16), array_of(sketches, shard, AMOUNTS, np.uint8)
-        start = np.uint64(array_of(sketches, shard, OFFSETS, np.uint32)[rows[at] - starts[shard]])
-        to = np.uint64(out.offsets[at])
         for step in range(np.uint64(out.offsets[at + 1]) - to):
             out.amounts[to + step], out.cells[to + step] = amounts[start + step], cells[start + step]
 

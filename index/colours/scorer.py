@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from regionmatch.index.colours.bound import palette_bounds
-from regionmatch.index.colours.cells import block_limits
+from regionmatch.index.colours.cells import BLOCK, lab_limits
 from regionmatch.index.colours.counted import USED, colour_recipe, copied, counted
 from regionmatch.index.colours.names import Range
 from regionmatch.index.match import AREA, UNPRUNED, Flows, RegionScorer, Signatures
@@ -37,12 +37,13 @@ def _fill_lane(costs: np.ndarray, lane: int, out: np.ndarray) -> None:
             out[at, np.uint64(lane)] = costs[at]
 
 
-def _used_blocks(sketches: Sketches) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The blocks of cells in which a version has a region, and their limits."""
-    if USED not in sketches.cache:
-        blocks = np.flatnonzero(np.unpackbits(np.bitwise_or.reduce(sketches.arrays(USED))))
-        sketches.cache[USED] = blocks, *block_limits(blocks)
-    return sketches.cache[USED]
+def _used(sketches: Sketches, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The groups of `size` cells in which a version has a region, and their limits."""
+    if size not in sketches.cache:
+        cells = np.unpackbits(np.bitwise_or.reduce(sketches.arrays(USED)))
+        groups = np.flatnonzero(cells.reshape(-1, size).any(axis=1))
+        sketches.cache[size] = groups, *lab_limits(groups, size)
+    return sketches.cache[size]
 
 
 class PaletteScorer:
@@ -75,17 +76,20 @@ class PaletteScorer:
         self._shares = np.tile(shares.astype(np.float32)[:, None], 2)
         self._capacity = max(1.0, float(1 / shares.sum()))
 
-    def bounds(self, rows: np.ndarray, threads: int = 1) -> np.ndarray:
-        """float32: for each of some ascending rows, a value that its distance cannot be under."""
-        sketches = sketches_of(self._snapshot, self._recipe, threads)
-        blocks, least, greatest = _used_blocks(sketches)
+    def bounds(self, rows: np.ndarray, threads: int = 1, fine: bool = False) -> np.ndarray:
+        """float32: for each of some ascending rows, a value that its distance cannot be under.
+
+        `fine` bounds go by cells and not by blocks. They are tighter, and take longer to set up.
+        """
+        sketches, size = sketches_of(self._snapshot, self._recipe, threads), 1 if fine else BLOCK
+        groups, least, greatest = _used(sketches, size)
         costs = [
-            named.least[int(len(self._ranges) > 1)].take(blocks)
+            (self._names[lane] if fine else named.least[int(len(self._ranges) > 1)]).take(groups)
             if named
             else _shade_costs(self._shades[lane], np.minimum(np.maximum(self._shades[lane][:, None], least), greatest))
             for lane, named in enumerate(self._ranges)
         ]
-        return palette_bounds(sketches, blocks, costs, self._shares[:, 0], rows, threads)
+        return palette_bounds(sketches, size, groups, costs, self._shares[:, 0], rows, threads)
 
     def _match(self, block: Signatures, many: bool) -> tuple[RegionScorer, Signatures]:
         """A scorer for this block alone, and what to give it."""

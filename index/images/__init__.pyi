@@ -17,6 +17,12 @@ from .opening import (
     open_image as open_image,
     reasons as reasons,
 )
-from .picture import Decodable as Decodable, Picture as Picture, decode as decode, decode_file as decode_file
+from .picture import (
+    Decodable as Decodable,
+    Picture as Picture,
+    decode as decode,
+    decode_file as decode_file,
+    shrunk as shrunk,
+)
 from .pillow import Image as Image, quieten_libtiff as quieten_libtiff
 from .saving import as_file as as_file

@@ -88,6 +88,15 @@ def decode(image: Decodable, side: int, window: Window | None = None) -> Picture
     return _picture(coarse, mark, side, window)
 
 
+def shrunk(picture: Picture, side: int) -> Picture:
+    """What `decode` gives for a picture's pixels, with its mask as their alpha."""
+    size = picture.mask.shape[1], picture.mask.shape[0]
+    if not picture.mask.all() or box_size(size, side) != (1, 1):
+        return decode(np.dstack([picture.pixels, picture.mask * np.uint8(255)]), side)
+    pixels = picture.pixels if max(size) <= side else resample(picture.pixels, size, fit(size, side))
+    return Picture(*_masked(pixels), size)
+
+
 def decode_file(data: bytes, side: int) -> tuple[Picture, Header]:
     """What `decode` and `read_header` give for a file, opening it only once."""
     with opened(data, side) as file:

@@ -24,7 +24,8 @@ Bounds = Callable[[Signatures, np.ndarray, float], np.ndarray]
 """`bounds(block, demand, ceiling)` gives (images,) float32: for each image, a value that its distance cannot be under.
 
 That is at most Σ demand · the cost of each query region's nearest partner. `demand` holds the query's padded weights.
-The function may give up, and leave lower values, once it sees that few bounds pass `ceiling`.
+The function may give up, and leave lower values, once it sees that few bounds pass `ceiling`. An infinite ceiling asks
+for the tightest bound that it has.
 """
 
 

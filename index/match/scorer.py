@@ -87,9 +87,11 @@ class RegionScorer:
         self._fill(block, costs)
         return costs
 
-    def bounds(self, block: Signatures) -> np.ndarray:
+    def bounds(self, block: Signatures, tight: bool = False) -> np.ndarray:
         """(images,) float32: for each image, a value that its distance cannot be under."""
-        return self._bounds(block, self.demand, 0.0) if self._bounds else np.zeros(block.images, np.float32)
+        if not self._bounds:
+            return np.zeros(block.images, np.float32)
+        return self._bounds(block, self.demand, np.inf if tight else 0.0)
 
     def distances(self, block: Signatures, best: np.ndarray = UNPRUNED) -> np.ndarray:
         if self._bounds:

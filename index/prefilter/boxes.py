@@ -21,7 +21,7 @@ from regionmatch.index.runtime import (
     least_bytes,
     load_bytes,
 )
-from regionmatch.index.store import Recipe, Shard, Snapshot, array_of, sketches_of
+from regionmatch.index.store import AHEAD, Recipe, Shard, Snapshot, array_of, read_ahead, sketches_of
 
 _OFFSETS, _CODES = range(2)  # A sketch's arrays. A code is four times a word, which x86 scales to a row in an address.
 _ROW = 2 * LANES
@@ -91,8 +91,9 @@ def _fill(
     """out = the lesser, over the scales, of unit · Σ the least bytes + factor · added. `added` may be empty."""
     for shard in range(len(sketches)):
         offsets, codes = array_of(sketches, shard, _OFFSETS, np.uint32), array_of(sketches, shard, _CODES, np.uint16)
-        first = starts[shard]
+        first, last = starts[shard], edges[shard + 1] - 1
         for at in range(edges[shard], edges[shard + 1]):
+            read_ahead(codes, offsets[np.uint64(rows[np.uint64(min(at + AHEAD, last))] - first)])
             row = np.uint64(rows[np.uint64(at)] - first)
             start, stop = np.intp(offsets[row]), np.intp(offsets[row + np.uint64(1)])
             least = _row(table, codes, start)

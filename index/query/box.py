@@ -3,14 +3,26 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from regionmatch.index.errors import TransparentError, UsageError
-from regionmatch.index.images import BOX_GAP, Decodable, Picture, decode, format_of, read_header
-from regionmatch.index.match import REGIONS_ALONE, UNPRUNED, WEIGHT, Flows, Rule, Scorer, Signatures
+from regionmatch.index.images import BOX_GAP, Decodable, Picture, decode, format_of, read_header, shrunk
+from regionmatch.index.match import (
+    REGIONS_ALONE,
+    SLACK,
+    UNPRUNED,
+    WEIGHT,
+    Flows,
+    RegionScorer,
+    Rule,
+    Scorer,
+    Signatures,
+    take_images,
+)
 from regionmatch.index.profiles import Profile
 from regionmatch.index.query.options import MatchOptions
 from regionmatch.index.sources import AnyImage, Roots, named, source_of
@@ -79,12 +91,6 @@ def upright_size(image: Decodable) -> tuple[int, int]:
         if early and (header := read_header(image, len(image))):
             return header.width, header.height
     return decode(image, 128).size
-
-
-def _shrunk(picture: Picture, side: int) -> Picture:
-    if picture.mask.all():
-        return picture if max(picture.mask.shape) <= side else decode(picture.pixels, side)
-    return decode(np.dstack([picture.pixels, picture.mask * np.uint8(255)]), side)
 
 
 def _box(given: Any) -> tuple[float, ...]:
@@ -157,7 +163,7 @@ def scaled_parts(profile: Profile, large: Picture, extras: Mapping[str, np.ndarr
     """A part, segmented at each of `SCALES` that differs. `extras` describe it as a whole, at every scale."""
     parts: list[Scaled] = []
     for share, factor in SCALES:
-        picture = _shrunk(large, round(share * profile.size))
+        picture = shrunk(large, round(share * profile.size))
         if not parts or picture.mask.shape != parts[-1].labels.shape:
             [labels], signature = profile.encode([picture], REGIONS_ALONE)
             parts.append(Scaled(signature._replace(extras={**signature.extras, **extras}), factor, labels))
@@ -168,13 +174,16 @@ class PartScorer:
     """Sends each region of a part to its nearest partner, wherever that lies and however large it is.
 
     Texture changes with size, so an image gets its least distance over the part's scales.
+
+    near: it will mostly score a prefilter's candidates, which only a tight bound can rule out.
     """
 
-    def __init__(self, profile: Profile, parts: Sequence[Scaled], rule: Rule) -> None:
+    def __init__(self, profile: Profile, parts: Sequence[Scaled], rule: Rule, near: bool = False) -> None:
         self._scales: list[tuple[Scorer, np.float32, np.ndarray]] = []
         for signature, factor, labels in parts:
             weighed = signature._replace(regions=_favour_inside(labels, signature.regions))
             self._scales.append((profile.scorer(weighed, rule._replace(part=True)), np.float32(factor), labels))
+        self._bounded = [(scorer, factor) for scorer, factor in self.scales if near and type(scorer) is RegionScorer]
         self.signature = parts[-1].signature
         self.width = max(scorer.width for scorer, _, _ in self._scales)
         self.extras = self._scales[0][0].extras
@@ -185,7 +194,18 @@ class PartScorer:
         return [scale[:2] for scale in self._scales]
 
     def distances(self, block: Signatures, best: np.ndarray = UNPRUNED) -> np.ndarray:
-        out = np.min([scorer.distances(block, best / factor) * factor for scorer, factor, _ in self._scales], axis=0)
+        if not (self._bounded and 0 < len(best) < block.images):
+            return self._match(block, best)
+        bounds = reduce(np.minimum, [scorer.bounds(block, tight=True) * factor for scorer, factor in self._bounded])
+        out = np.full(block.images, np.inf, np.float32)
+        ceiling = best[-1] if best[0] < np.inf else np.partition(bounds, len(best) - 1)[len(best) - 1]
+        while len(places := (bounds <= ceiling * SLACK).nonzero()[0]):
+            out[places] = self._match(Signatures(*take_images(block.offsets, block.regions, places)), best)
+            bounds[places], ceiling = np.nan, best[-1]
+        return out
+
+    def _match(self, block: Signatures, best: np.ndarray) -> np.ndarray:
+        out = reduce(np.minimum, [it.distances(block, best / factor) * factor for it, factor, _ in self._scales])
         best[:] = np.sort(np.concatenate([best, out]))[: len(best)]
         return out
 

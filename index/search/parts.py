@@ -13,7 +13,8 @@ from regionmatch.index.query import Query, Terms
 from regionmatch.index.store import Ranking, is_worth_sketching, scan
 
 _PALETTE_ROWS, _PART_ROWS = 1000, 2000  # Scanning this many rows takes as long as using their sketches.
-_GROWTH = 8  # Each step of a palette's search scores up to this many times the rows of the one before.
+_REFINED = 2000  # For more rows than this, a finer bound saves more time than it takes.
+_GROWTH = 4  # Each step of a palette's search scores up to this many times the rows of the one before.
 _SAMPLED, _SURPLUS = 64, 1.3  # The least values are sought from so many in a sample, with this much to spare.
 
 
@@ -83,8 +84,9 @@ def palette_scored(terms: Terms, query: Query, k: int | None, threads: int) -> R
         ceiling, count = min(best[-1], limit) * SLACK, _GROWTH * len(places)
         if waiting is None:
             bounds[places] = np.nan
-            waiting = _in_order(bounds, np.flatnonzero(bounds <= ceiling))
-        else:
-            waiting = waiting[bounds[waiting] <= ceiling]
+            if len(waiting := np.flatnonzero(bounds <= ceiling)) > _REFINED:
+                bounds[waiting] = scorer.bounds(rows[waiting], threads, fine=True)
+            waiting = _in_order(bounds, waiting)
+        waiting = waiting[bounds[waiting] <= ceiling]
         places, waiting = waiting[:count], waiting[count:]
     return Ranking(*map(np.concatenate, zip(*scored, strict=True)))

@@ -54,6 +54,7 @@ from .schema import attribute_dtypes as attribute_dtypes, free_name as free_name
 from .selection import Selection as Selection
 from .shard import FINISHED as FINISHED, Shard as Shard, map_arrays as map_arrays
 from .sketches import (
+    AHEAD as AHEAD,
     FEWEST_KEPT as FEWEST_KEPT,
     Recipe as Recipe,
     Sketches as Sketches,
@@ -61,6 +62,7 @@ from .sketches import (
     is_worth_sketching as is_worth_sketching,
     keep_sketches as keep_sketches,
     open_sketches as open_sketches,
+    read_ahead as read_ahead,
     sketches_of as sketches_of,
 )
 from .snapshot import ROWS as ROWS, Snapshot as Snapshot, shared_snapshot as shared_snapshot

@@ -32,7 +32,7 @@ def pointer(typing: Any, address: Any) -> Any:
 
 
 @intrinsic
-def _prefetch(typing: Any, address: Any) -> Any:
+def prefetch(typing: Any, address: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         flag = cgutils.int32_t
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
@@ -87,7 +87,7 @@ def copy_values(addresses: np.ndarray, starts: np.ndarray, rows: np.ndarray, out
     for index in range(-_AHEAD, len(rows)):
         if index + _AHEAD < len(rows):
             for step in range(0, min(width, 1024) + 63, 64):
-                _prefetch(places[index + _AHEAD] + step)
+                prefetch(places[index + _AHEAD] + step)
         if index >= 0:
             source, target = carray(pointer(places[index]), width, np.uint8), out[index]
             for at in range(width):
@@ -111,8 +111,8 @@ def gather(table: np.ndarray, starts: np.ndarray, rows: np.ndarray, width: int) 
             shard = _shard_of(starts, rows[index])
         row = rows[index] - starts[shard]
         places[index, 0], places[index, 1] = shard, row
-        _prefetch(table[shard, 0] + 4 * row)
-        _prefetch(table[shard, 1] + 4 * row)
+        prefetch(table[shard, 0] + 4 * row)
+        prefetch(table[shard, 1] + 4 * row)
     for index in range(count):
         shard, row = places[index, 0], places[index, 1]
         ends = carray(pointer(table[shard, 0] + 4 * row), 2, np.uint32)
@@ -124,7 +124,7 @@ def gather(table: np.ndarray, starts: np.ndarray, rows: np.ndarray, width: int) 
     for index in range(-_AHEAD, count):
         if index + _AHEAD < count:
             for step in range(0, min(places[index + _AHEAD, 3], 1024) + 63, 64):
-                _prefetch(places[index + _AHEAD, 2] + step)
+                prefetch(places[index + _AHEAD, 2] + step)
         if index >= 0:
             shard, row = places[index, 0], places[index, 1]
             source = carray(pointer(places[index, 2]), places[index, 3], np.uint8)

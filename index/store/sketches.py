@@ -17,7 +17,7 @@ from regionmatch.index.errors import DamageError
 from regionmatch.index.runtime import across, inline
 from regionmatch.index.store.backends import evict, is_kept, keep, kept
 from regionmatch.index.store.checksums import checksum
-from regionmatch.index.store.gather import pointer
+from regionmatch.index.store.gather import pointer, prefetch
 from regionmatch.index.store.shard import Shard, map_arrays
 from regionmatch.index.store.snapshot import Snapshot
 
@@ -26,6 +26,9 @@ _SEAL = 16
 FEWEST_KEPT = 1024  # A smaller shard is sketched about as soon as a file is read.
 _MANY_ROWS, _LEAST_SHARE = 20_000, 0.01  # Fewer rows than both of these are scanned, and not worth a whole sketch.
 _ROWS_PER_THREAD = 50_000
+
+AHEAD = 40
+"""How many rows before its turn a kernel should ask for a row."""
 
 _making: dict[int, threading.Lock] = {}  # By process, since a fork may copy one that is held.
 
@@ -134,6 +137,12 @@ class Sketches:
 def array_of(table: np.ndarray, shard: int, number: int, dtype: Any) -> np.ndarray:
     """One array of a shard's sketch, in a kernel. Its length is not known."""
     return carray(pointer(table[shard, number]), 1, dtype)
+
+
+@inline
+def read_ahead(array: np.ndarray, index: Any) -> None:
+    """Ask memory for an item that will be needed soon. A processor does not read ahead across pages by itself."""
+    prefetch(np.int64(array.ctypes.data) + np.int64(index) * array.itemsize)
 
 
 def _opened(_: Snapshot) -> dict[str, Sketches]:

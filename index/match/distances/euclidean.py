@@ -8,7 +8,8 @@ import numpy as np
 
 from regionmatch.index.match.costs import BoundedFill, CostContext, Distance, Fill
 from regionmatch.index.match.distances.bounds import cost_of, euclidean_bounds
-from regionmatch.index.match.signatures import VALUES
+from regionmatch.index.match.distances.nearest import nearest_costs
+from regionmatch.index.match.signatures import VALUES, Signatures
 from regionmatch.index.runtime import (
     LANES,
     floats,
@@ -89,9 +90,13 @@ def _fill(query: np.ndarray, columns: np.ndarray, knee: np.float32, regions: np.
     fill_euclidean(query, columns, regions, knee, out)
 
 
-def _bounds(query: np.ndarray, columns: np.ndarray, knee: np.float32, *rest: Any) -> np.ndarray:
+def _bounds(
+    query: np.ndarray, columns: np.ndarray, fill: Any, block: Signatures, demand: np.ndarray, ceiling: float
+) -> np.ndarray:
+    if ceiling == np.inf:
+        return nearest_costs(*fill.args, block.offsets, block.regions, demand)
     across = np.empty((len(columns), padded(len(query))), np.uint16)
-    return euclidean_bounds(across, lay_out(query, columns, across), knee, *rest)
+    return euclidean_bounds(across, lay_out(query, columns, across), fill.args[-1], block, demand, ceiling)
 
 
 def saturating(knee: float) -> Distance:
@@ -102,6 +107,6 @@ def saturating(knee: float) -> Distance:
         columns, dtype, each = layout_of(query.dtype, tuple(context.columns.tolist()))
         across: np.ndarray = np.empty((len(columns) // each, each * padded(len(query))), dtype)
         fill = partial(_fill, across, lay_out(query, columns, across), bend)
-        return BoundedFill(fill, partial(_bounds, query, columns, bend)) if query.dtype == np.uint8 else fill
+        return BoundedFill(fill, partial(_bounds, query, columns, fill)) if query.dtype == np.uint8 else fill
 
     return distance

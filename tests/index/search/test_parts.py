@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -11,12 +12,12 @@ from hypothesis import given, strategies as st
 from PIL import ImageDraw
 
 import regionmatch as rm
-from regionmatch.index.colours.cells import BLOCK, block_limits, cells_of, tones_of
+from regionmatch.index.colours.cells import BLOCK, cells_of, lab_limits, tones_of
 from regionmatch.index.colours.names import NAMES
 from regionmatch.index.prefilter import box_estimates, words_of
 from regionmatch.index.prefilter.words import Tree
 from regionmatch.index.query import Terms, image_query, palette_query
-from regionmatch.index.search import ranking
+from regionmatch.index.search import parts, ranking
 from regionmatch.index.store import Shard, Store, scan, sketches
 from regionmatch.index.store.backends import mirror
 from tests.support.crowds import archive, near_blank, pictures, placeholder, smooth
@@ -68,20 +69,22 @@ def palettes(draw):
     return list(zip(colours, shares / shares.sum() * draw(st.sampled_from([1, 1, 0.9, 0.3, 0.001])), strict=True))
 
 
-def test_a_colour_lies_within_the_limits_of_its_block():
-    lab = np.random.default_rng(0).uniform([[-5], [-150], [-150]], [[105], [150], [150]], (3, 100_000))
-    lab[1:] *= np.random.default_rng(1).random(100_000) ** 3
-    least, greatest = block_limits(cells_of(tones_of(lab.astype(np.float32))) // BLOCK)
+@pytest.mark.parametrize(("size", "width"), [(1, 4.5), (BLOCK, 9)])
+def test_a_colour_lies_within_the_limits_of_its_cell_and_block(size, width):
+    lab = np.random.default_rng(0).uniform([[-5], [-150], [-150]], [[105], [150], [150]], (3, 20_000))
+    lab[1:] *= np.random.default_rng(1).random(20_000) ** 3
+    least, greatest = lab_limits(cells_of(tones_of(lab.astype(np.float32))) // size, size)
     assert (least <= lab).all()
     assert (lab <= greatest).all()
-    assert np.median(greatest - least, axis=1).max() < 9
+    assert np.median(greatest - least, axis=1).max() < width
 
 
 @given(palette=palettes(), backdrop=st.booleans())
 def test_a_palettes_bound_is_never_above_its_distance(collection, palette, backdrop):
     snapshot = collection.snapshot
     scorer = palette_query(Terms(snapshot, backdrop=backdrop), palette).scorer
-    assert (scorer.bounds(snapshot.rows) <= scan(snapshot, scorer, snapshot.rows)).all()
+    bounds = np.array([scorer.bounds(snapshot.rows, fine=fine) for fine in (False, True)])
+    assert (bounds <= scan(snapshot, scorer, snapshot.rows)).all()
 
 
 @pytest.mark.parametrize("palette", ["navy", "red:30%", "#c0392b:0.6,gold:0.4", "green,blue,#202020"])
@@ -99,7 +102,9 @@ def test_a_palettes_bound_rules_out_most_images(collection, palette):
 def test_a_palette_gets_exactly_the_hits_of_a_scan(collection, palette, k, threshold, step):
     options = {"threshold": threshold, "within": step and collection.keys()[::step]}
     expected = collection.search_palette(palette, k, exhaustive=True, **options)
-    assert collection.search_palette(palette, k, prefilter=True, **options) == expected
+    for refined in (0, 2000):
+        with mock.patch.object(parts, "_REFINED", refined):
+            assert collection.search_palette(palette, k, prefilter=True, **options) == expected
 
 
 def test_a_palettes_bound_holds_for_many_regions_of_floats(tmp_path):
