@@ -16,8 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regionmatch.index.colours.cells import BLOCK
-from regionmatch.index.colours.counted import AMOUNTS, CELLS, OFFSETS, SCALES
+from regionmatch.index.colours.counted import AMOUNTS, CELLS, LARGEST, OFFSETS, SCALES, SLOTS
 from regionmatch.index.runtime import (
     LANES,
     add_capped,
@@ -29,18 +28,19 @@ from regionmatch.index.runtime import (
     minimum,
     multiply_add,
     multiply_high,
-    repeat_byte,
+    repeat_short,
     splat,
     store,
     total,
     zero_sums,
 )
-from regionmatch.index.store import AHEAD, Sketches, array_of, read_ahead
+from regionmatch.index.store import AHEAD, Sketches, array_of, read_ahead, shift_of
 
-_FULL = 4095  # A whole band, in the table. Sixteen of these fit in a uint16.
+_FULL = 65535  # A whole band, in the table.
 _ROUNDING = 2e-5  # More than float32 can lift a bound by, as a cost of the whole image.
 _SPACING = 1.3  # Bands widen with this power of their number.
-_TOP = 0.7  # The extra cost at which a colour's last band ends.
+_TOP = 0.7  # The extra cost at which a colour's last band ends, at most.
+_TIMES_NEAR, _LEAST_TOP = 4, 0.03  # Where the hits are near, it ends at this multiple of their distance, plus so much.
 
 
 class _Bands(NamedTuple):
@@ -55,11 +55,11 @@ class _Bands(NamedTuple):
     starts: np.ndarray
     widths: np.ndarray
     spare: np.ndarray
-    asked: np.float32
+    asked: float
 
 
 @kernel
-def _bands(shares: np.ndarray) -> _Bands:
+def _bands(shares: np.ndarray, top: float) -> _Bands:
     """Divide the lanes among the colours, the larger shares first. Lane 0 has the least costs, if they count."""
     counts, colours = np.zeros(len(shares), np.intp), np.zeros((len(shares) + 1, LANES), np.float32)
     starts, widths, spare = np.zeros(LANES, np.float32), np.ones(LANES, np.float32), np.zeros(LANES, np.float32)
@@ -77,10 +77,10 @@ def _bands(shares: np.ndarray) -> _Bands:
     for colour in range(len(shares)):
         for band in range(counts[colour]):
             colours[colour, lane], spare[lane] = 1, 1 - shares[colour]
-            starts[lane] = _TOP * (band / counts[colour]) ** _SPACING
-            widths[lane] = _TOP * ((band + 1) / counts[colour]) ** _SPACING - starts[lane]
+            starts[lane] = top * (band / counts[colour]) ** _SPACING
+            widths[lane] = top * ((band + 1) / counts[colour]) ** _SPACING - starts[lane]
             lane += 1
-    return _Bands(colours, starts, widths, spare, np.float32(asked))
+    return _Bands(colours, starts, widths, spare, asked)
 
 
 @kernel
@@ -104,14 +104,30 @@ def _table(costs: np.ndarray, groups: np.ndarray, bands: _Bands) -> np.ndarray:
 
 
 @inline
-def _term(table: np.ndarray, cells: np.ndarray, amounts: np.ndarray, at: Any, size: int) -> Any:
-    row = np.intp(cells[np.uint64(at)] & -size) * (LANES // size)
-    return multiply_high(repeat_byte(amounts[np.uint64(at)]), load(table, row))
+def _bound(sums: Any, spare: Any, gains: Any, less: np.float32) -> np.float32:
+    """From an image's uint16 sums: Σ gain · max(0, sum − spare) − less."""
+    means = floats(sums)
+    return total((means - minimum(means, spare)) * gains) - less
 
 
 @inline
-def _fill(
-    size: int,
+def _terms(bands: _Bands) -> tuple[Any, Any, np.float32]:
+    gains = load(bands.widths, 0) / splat(_FULL * bands.asked)
+    return load(bands.spare, 0) * splat(_FULL), gains, np.float32(_ROUNDING / bands.asked)
+
+
+@inline
+def _four(table: np.ndarray, slots: np.ndarray, start: int) -> Any:
+    """Σ share · row, over four of an image's sixteen slots."""
+    sums = zero_sums(table)
+    for slot in range(4):
+        row = load(table, np.intp(slots[np.uint64(start + 2 * slot)]) * (LANES // 4))
+        sums = add_capped(sums, multiply_high(repeat_short(slots[np.uint64(start + 2 * slot + 1)]), row))
+    return sums
+
+
+@kernel
+def _fill_by_blocks(
     sketches: np.ndarray,
     starts: np.ndarray,
     table: np.ndarray,
@@ -120,42 +136,45 @@ def _fill(
     edges: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """out = (Σ width · max(0, the mean of the image's rows of the table − spare)) / asked."""
-    allowed, gains = load(bands.spare, 0) * splat(_FULL), load(bands.widths, 0) / splat(_FULL * bands.asked)
-    less = np.float32(_ROUNDING / bands.asked)
+    """Bound each row by its largest blocks. If it has more than sixteen, the others count as costing nothing."""
+    spare, gains, less = _terms(bands)
+    for shard in range(len(sketches)):
+        slots, (gapless, shift) = array_of(sketches, shard, LARGEST, np.uint16), shift_of(rows, edges, shard)
+        first = starts[shard]
+        for at in range(edges[shard], edges[shard + 1]):
+            start = ((at + shift if gapless else rows[np.uint64(at)]) - first) * 2 * SLOTS
+            read_ahead(slots, start + AHEAD)
+            low = add_capped(_four(table, slots, start), _four(table, slots, start + 8))  # LLVM would keep a loop.
+            sums = add_capped(low, add_capped(_four(table, slots, start + 16), _four(table, slots, start + 24)))
+            out[np.uint64(at)] = _bound(sums, spare, gains, less)
+
+
+@kernel
+def _fill_by_cells(
+    sketches: np.ndarray,
+    starts: np.ndarray,
+    table: np.ndarray,
+    bands: _Bands,
+    rows: np.ndarray,
+    edges: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Bound each row by the cells of all its regions. The rows lie far apart, so it reads ahead for a whole shard."""
+    spare, gains, less = _terms(bands)
     for shard in range(len(sketches)):
         offsets, cells = array_of(sketches, shard, OFFSETS, np.uint32), array_of(sketches, shard, CELLS, np.uint16)
         amounts, scales = array_of(sketches, shard, AMOUNTS, np.uint8), array_of(sketches, shard, SCALES, np.float32)
-        first, last = starts[shard], edges[shard + 1] - 1
         for at in range(edges[shard], edges[shard + 1]):
-            soon = offsets[np.uint64(rows[np.uint64(min(at + AHEAD, last))] - first)]
-            read_ahead(cells, soon)
-            read_ahead(amounts, soon)
-            row = np.uint64(rows[np.uint64(at)] - first)
-            start, stop = np.intp(offsets[row]), np.intp(offsets[row + np.uint64(1)])
-            if stop - start == LANES:  # The usual count, for which the loop is unrolled.
-                even = odd = zero_sums(table)
-                for step in range(0, LANES, 2):
-                    even = add_capped(even, _term(table, cells, amounts, start + step, size))
-                    odd = add_capped(odd, _term(table, cells, amounts, start + step + 1, size))
-                sums = floats(add_capped(even, odd))
-            else:
-                sums = splat(0.0)
-                for region in range(start, stop):
-                    sums = sums + floats(_term(table, cells, amounts, region, size))
-            means = sums * splat(scales[row])
-            out[np.uint64(at)] = total((means - minimum(means, allowed)) * gains) - less
-
-
-@kernel
-def _fill_by_blocks(*arguments: Any) -> None:
-    """With the size a constant, a region's row takes one instruction to find."""
-    _fill(BLOCK, *arguments)
-
-
-@kernel
-def _fill_by_cells(*arguments: Any) -> None:
-    _fill(1, *arguments)
+            row = rows[at] - starts[shard]
+            read_ahead(scales, row)
+            read_ahead(cells, offsets[row])
+            read_ahead(amounts, offsets[row])
+        for at in range(edges[shard], edges[shard + 1]):
+            row, sums = rows[at] - starts[shard], zero_sums(table)
+            for region in range(offsets[row], offsets[row + 1]):
+                share = repeat_short(np.uint16(np.int32(amounts[region] * scales[row])))
+                sums = add_capped(sums, multiply_high(share, load(table, np.intp(cells[region]) * LANES)))
+            out[at] = _bound(sums, spare, gains, less)
 
 
 def palette_bounds(
@@ -166,12 +185,14 @@ def palette_bounds(
     shares: np.ndarray,
     rows: np.ndarray,
     threads: int,
+    near: float,
 ) -> np.ndarray:
     """float32 (rows,): values that the distances cannot be under. The rows ascend.
 
     `groups` lists the cells that the sketches use if `size` is 1, or their blocks if it is `BLOCK`. `costs` has each
-    colour's least cost in each of those.
+    colour's least cost in each of those. The bounds are tightest for distances of about `near`.
     """
-    bands, fill = _bands(shares.astype(np.float64)), _fill_by_cells if size == 1 else _fill_by_blocks
+    bands = _bands(shares.astype(np.float64), min(_TOP, _TIMES_NEAR * max(near, 0.0) + _LEAST_TOP))
+    fill = _fill_by_cells if size == 1 else _fill_by_blocks
     table = _table(np.array(costs, np.float32), groups, bands)
     return sketches.each_row(partial(fill, sketches.table, sketches.starts, table, bands), rows, threads)

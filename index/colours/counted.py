@@ -17,9 +17,14 @@ from regionmatch.index.runtime import kernel
 from regionmatch.index.store import Recipe, Shard, Sketches, Snapshot, array_of, open_sketches, read_ahead
 from regionmatch.index.version import __version__
 
-OFFSETS, CELLS, AMOUNTS, SCALES, USED = range(5)
-"""A sketch's arrays. The first three are those of `Counted`, with uint32 offsets. An image's float32 scale
-is 65,536/257 divided by the sum of its amounts. The last has a bit for each cell that the shard uses."""
+OFFSETS, CELLS, AMOUNTS, SCALES, LARGEST, USED = range(6)
+"""A sketch's arrays. The first three are those of `Counted`, with uint32 offsets.
+
+SCALES:  float32 (images,): what turns an image's amounts into shares of 65,535.
+LARGEST: uint16 (images, `SLOTS`, 2): the blocks that hold most of each image, as four times their numbers, and shares.
+USED:    a bit for each cell that the shard uses.
+"""
+SLOTS = 16
 
 _BATCH_REGIONS = 16384
 
@@ -78,6 +83,26 @@ def _worked_out(profile: Profile, block: Signatures, thumbnails: np.ndarray) -> 
     return Counted(block.offsets, amounts, cells_of(tones))
 
 
+@kernel
+def _largest(regions: Counted, scales: np.ndarray) -> np.ndarray:
+    """A sketch's `LARGEST`. A slot that is left over repeats a block, with no share."""
+    out, totals = np.empty((len(scales), SLOTS, 2), np.uint16), np.zeros(BLOCKS, np.int64)
+    top = np.empty(SLOTS, np.int64)  # Each holds a total and then its block, in descending order.
+    for image in range(len(scales)):
+        start, stop = regions.offsets[image], regions.offsets[image + 1]
+        for region in range(start, stop):
+            totals[regions.cells[region] // BLOCK] += regions.amounts[region]
+        top[:] = regions.cells[start] // BLOCK
+        for region in range(start, stop):
+            block = regions.cells[region] // BLOCK
+            entry, totals[block] = totals[block] << 16 | block, 0
+            for slot in range(SLOTS):
+                top[slot], entry = max(top[slot], entry), min(top[slot], entry)
+        for slot in range(SLOTS):
+            out[image, slot, 0], out[image, slot, 1] = 4 * (top[slot] & 0xFFFF), (top[slot] >> 16) * scales[image]
+    return out
+
+
 def _sketch(profile: Profile, backdrop: bool, shard: Shard) -> tuple[np.ndarray, ...]:
     """With `backdrop` the amounts are the areas, rounded down, and so never more than their true shares."""
     offsets, regions, _ = shard.signatures()
@@ -94,7 +119,9 @@ def _sketch(profile: Profile, backdrop: bool, shard: Shard) -> tuple[np.ndarray,
         pieces.append((cells, areas.astype(np.uint8), np.add.reduceat(areas, block.offsets[:-1], dtype=np.float64)))
     cells, amounts, sums = map(np.concatenate, zip(*pieces, strict=True))
     used = np.bincount(cells, minlength=BLOCKS * BLOCK) > 0
-    return offsets.astype(np.uint32), cells, amounts, (65536 / 257 / sums).astype(np.float32), np.packbits(used)
+    scales = (65535 / sums).astype(np.float32)
+    largest = _largest(Counted(offsets, amounts, cells), scales)
+    return offsets.astype(np.uint32), cells, amounts, scales, largest, np.packbits(used)
 
 
 @functools.cache

@@ -76,10 +76,11 @@ class PaletteScorer:
         self._shares = np.tile(shares.astype(np.float32)[:, None], 2)
         self._capacity = max(1.0, float(1 / shares.sum()))
 
-    def bounds(self, rows: np.ndarray, threads: int = 1, fine: bool = False) -> np.ndarray:
+    def bounds(self, rows: np.ndarray, threads: int = 1, fine: bool = False, near: float = 1.0) -> np.ndarray:
         """float32: for each of some ascending rows, a value that its distance cannot be under.
 
-        `fine` bounds go by cells and not by blocks. They are tighter, and take longer to set up.
+        `fine` bounds go by cells and not by blocks. They are tighter, and take longer to set up. Any bound is
+        tightest for distances of about `near`.
         """
         sketches, size = sketches_of(self._snapshot, self._recipe, threads), 1 if fine else BLOCK
         groups, least, greatest = _used(sketches, size)
@@ -89,7 +90,7 @@ class PaletteScorer:
             else _shade_costs(self._shades[lane], np.minimum(np.maximum(self._shades[lane][:, None], least), greatest))
             for lane, named in enumerate(self._ranges)
         ]
-        return palette_bounds(sketches, size, groups, costs, self._shares[:, 0], rows, threads)
+        return palette_bounds(sketches, size, groups, costs, self._shares[:, 0], rows, threads, near)
 
     def _match(self, block: Signatures, many: bool) -> tuple[RegionScorer, Signatures]:
         """A scorer for this block alone, and what to give it."""

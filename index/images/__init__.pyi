@@ -26,3 +26,4 @@ from .picture import (
 )
 from .pillow import Image as Image, quieten_libtiff as quieten_libtiff
 from .saving import as_file as as_file
+from .sizes import upright_size as upright_size

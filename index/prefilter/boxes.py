@@ -21,9 +21,8 @@ from regionmatch.index.runtime import (
     least_bytes,
     load_bytes,
 )
-from regionmatch.index.store import AHEAD, Recipe, Shard, Snapshot, array_of, read_ahead, sketches_of
+from regionmatch.index.store import AHEAD, Recipe, Shard, Snapshot, array_of, read_ahead, shift_of, sketches_of
 
-_OFFSETS, _CODES = range(2)  # A sketch's arrays. A code is four times a word, which x86 scales to a row in an address.
 _ROW = 2 * LANES
 
 Scales = Sequence[tuple[Scorer, np.float32]]
@@ -37,9 +36,14 @@ class Words(NamedTuple):
     recipe: Recipe
 
 
-def _sketch(tree: Tree, shard: Shard) -> tuple[np.ndarray, np.ndarray]:
+def _sketch(tree: Tree, shard: Shard) -> list[np.ndarray]:
+    """uint16 (images, 16): four times each region's word, which x86 scales to a row in an address.
+
+    The last region stands in for any that an image lacks.
+    """
     offsets, regions, _ = shard.signatures()
-    return offsets.astype(np.uint32), tree.words_of(regions) * np.uint16(4)
+    places = np.minimum(offsets[:-1, None] + np.arange(LANES), offsets[1:, None] - 1)
+    return [tree.words_of(regions).take(places) * np.uint16(4)]
 
 
 def _open_words(snapshot: Snapshot) -> Words:
@@ -49,7 +53,7 @@ def _open_words(snapshot: Snapshot) -> Words:
     entry.boxes.words.check(data := snapshot.derived()[-1])
     tree = Tree.load(snapshot.profile, data)
     recipe = Recipe(
-        "words", f"1 {entry.boxes.words.checksum} {tree.columns}", ("offsets", "regions"), partial(_sketch, tree)
+        "words", f"2 {entry.boxes.words.checksum} {tree.columns}", ("offsets", "regions"), partial(_sketch, tree)
     )
     return Words(tree.regions(snapshot.profile), recipe)
 
@@ -90,19 +94,14 @@ def _fill(
 ) -> None:
     """out = the lesser, over the scales, of unit · Σ the least bytes + factor · added. `added` may be empty."""
     for shard in range(len(sketches)):
-        offsets, codes = array_of(sketches, shard, _OFFSETS, np.uint32), array_of(sketches, shard, _CODES, np.uint16)
-        first, last = starts[shard], edges[shard + 1] - 1
+        codes, (gapless, shift) = array_of(sketches, shard, 0, np.uint16), shift_of(rows, edges, shard)
+        first = starts[shard]
         for at in range(edges[shard], edges[shard + 1]):
-            read_ahead(codes, offsets[np.uint64(rows[np.uint64(min(at + AHEAD, last))] - first)])
-            row = np.uint64(rows[np.uint64(at)] - first)
-            start, stop = np.intp(offsets[row]), np.intp(offsets[row + np.uint64(1)])
+            start = ((at + shift if gapless else rows[np.uint64(at)]) - first) * LANES
+            read_ahead(codes, start + AHEAD)
             least = _row(table, codes, start)
-            if stop - start == LANES:  # The usual count, for which the loop is unrolled.
-                for step in range(1, LANES):
-                    least = least_bytes(least, _row(table, codes, start + step))
-            else:
-                for region in range(start + 1, stop):
-                    least = least_bytes(least, _row(table, codes, region))
+            for step in range(1, LANES):
+                least = least_bytes(least, _row(table, codes, start + step))
             low, high = half_sums(least)
             if len(added):
                 out[at] = min(low * unit + factors[0] * added[at], high * unit + factors[1] * added[at])

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from regionmatch.index.errors import TransparentError, UsageError
-from regionmatch.index.images import BOX_GAP, Decodable, Picture, decode, format_of, read_header, shrunk
+from regionmatch.index.images import BOX_GAP, Decodable, Picture, decode, shrunk, upright_size
 from regionmatch.index.match import (
     REGIONS_ALONE,
     SLACK,
@@ -35,7 +35,6 @@ A larger picture has smoother regions, which are nearer to everything. The facto
 
 MOST_DECODED = 2**24  # The most pixels of a mask that are held as floats, at 16 bytes each.
 
-_METADATA = b"eXIf", b"tEXt", b"zTXt", b"iTXt"  # The chunks of a PNG file that can hold its orientation.
 _CLEAR = "that part of the image is wholly transparent; choose another"
 
 
@@ -81,16 +80,6 @@ class Part(NamedTuple):
         if not shown.any():
             raise UsageError(_CLEAR)
         return Picture(pixels, shown, size)
-
-
-def upright_size(image: Decodable) -> tuple[int, int]:
-    """An image's width and height. It is decoded only if its orientation may be stated after its pixels."""
-    if isinstance(image, bytes):
-        kind = format_of(image)
-        early = kind == "JPEG" or (kind == "PNG" and all(image.rfind(it) < image.find(b"IDAT") for it in _METADATA))
-        if early and (header := read_header(image, len(image))):
-            return header.width, header.height
-    return decode(image, 128).size
 
 
 def _box(given: Any) -> tuple[float, ...]:

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from regionmatch.index.errors import Error, Keyword, UnknownKeyError, UsageError
-from regionmatch.index.images import Picture, decode
+from regionmatch.index.images import Picture, decode, upright_size
 from regionmatch.index.match import REGIONS_ALONE, VALUES, VECTOR, WEIGHT, Signatures
 from regionmatch.index.profiles import Signature
-from regionmatch.index.query.box import SCALES, PartScorer, Scaled, scaled_parts, upright_size
+from regionmatch.index.query.box import SCALES, PartScorer, Scaled, scaled_parts
 from regionmatch.index.query.query import Query, Terms
 from regionmatch.index.render import VIEW_SIDE, View
 from regionmatch.index.sources import AnyImage, name_of, named, source_of

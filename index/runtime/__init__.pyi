@@ -5,7 +5,7 @@ from .bytewise import (
     least_bytes as least_bytes,
     load_bytes as load_bytes,
     multiply_high as multiply_high,
-    repeat_byte as repeat_byte,
+    repeat_short as repeat_short,
 )
 from .cache import cache_folder as cache_folder
 from .kernels import inline as inline, kernel as kernel

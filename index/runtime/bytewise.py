@@ -46,13 +46,9 @@ def half_sums(typing: Any, a: Any) -> Any:
 
 
 @intrinsic
-def repeat_byte(typing: Any, value: Any) -> Any:
-    """257 times a byte in every uint16 lane, so that 255 fills it."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.bitcast(_shuffle(builder, _repeat(builder, values[0]), [0] * 2 * LANES), _SHORTS)
-
-    return _shorts(types.uint8), emit
+def repeat_short(typing: Any, value: Any) -> Any:
+    """One uint16 in every lane."""
+    return _shorts(types.uint16), lambda _, builder, __, values: _repeat(builder, values[0])
 
 
 @intrinsic

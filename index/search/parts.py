@@ -10,12 +10,27 @@ from regionmatch.index.errors import Keyword, UsageError
 from regionmatch.index.match import SLACK
 from regionmatch.index.prefilter import box_estimates, has_words, is_estimable
 from regionmatch.index.query import Query, Terms
+from regionmatch.index.runtime import LANES, first_equal, kernel, load, minimum, splat
 from regionmatch.index.store import Ranking, is_worth_sketching, scan
 
 _PALETTE_ROWS, _PART_ROWS = 1000, 2000  # Scanning this many rows takes as long as using their sketches.
 _REFINED = 2000  # For more rows than this, a finer bound saves more time than it takes.
 _GROWTH = 4  # Each step of a palette's search scores up to this many times the rows of the one before.
-_SAMPLED, _SURPLUS = 64, 1.3  # The least values are sought from so many in a sample, with this much to spare.
+_SAMPLED, _SURPLUS = 100, 1.25  # The least values are sought from so many in a sample, with this much to spare.
+_MOST_SAMPLED = 30_000
+_MANY_ROWS, _PROBED = 100_000, 2000
+
+
+@kernel
+def _within_level(values: np.ndarray, level: np.float32) -> np.ndarray:
+    """The places of the values that are at most `level`. It passes over sixteen at a time where there is none."""
+    places, count, whole = np.empty(len(values), np.int32), 0, len(values) // LANES * LANES
+    for first in range(0, len(values), LANES):
+        if first == whole or first_equal(minimum(splat(level), load(values, first)), load(values, first)) < LANES:
+            for at in range(first, min(first + LANES, len(values))):
+                places[np.uint64(count)] = at
+                count += values[np.uint64(at)] <= level
+    return places[:count]
 
 
 def _in_order(values: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -27,10 +42,10 @@ def _in_order(values: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 def _least(values: np.ndarray, count: int) -> np.ndarray:
     """The places of the `count` least values, in order."""
-    for stride, surplus in ((max(1, count // _SAMPLED), _SURPLUS), (1, 1)):
+    for stride, surplus in ((max(1, count // _SAMPLED, len(values) // _MOST_SAMPLED), _SURPLUS), (1, 1)):
         sample = values[::stride]
-        place = min(int(count * surplus) // stride, len(sample) - 1)
-        if len(places := np.flatnonzero(values <= np.partition(sample, place)[place])) >= count:
+        place = min(int(count * surplus) // stride + 8 * (stride > 1), len(sample) - 1)
+        if len(places := _within_level(values, np.partition(sample, place)[place])) >= count:
             break
     return _in_order(values, places)[:count]
 
@@ -63,6 +78,13 @@ def part_candidates(terms: Terms, query: Query, wider: int, threads: int = 1) ->
     return Ranking(rows[places], estimates[places] - estimates[places[0]])  # A crowd is told by their relative rise.
 
 
+def _guess(scorer: PaletteScorer, rows: np.ndarray) -> float:
+    """About how far a palette's hits are, from the least bounds in a sample. Among few rows it would not pay."""
+    if len(rows) < _MANY_ROWS:
+        return 1.0
+    return float(np.partition(scorer.bounds(rows[:: len(rows) // _PROBED].copy()), 2)[2])
+
+
 def palette_scored(terms: Terms, query: Query, k: int | None, threads: int) -> Ranking | None:
     """Rows that include a palette's hits, with their distances, in no order. None if the search should scan instead."""
     scorer, rows, options = query.scorer, terms.rows, terms.options
@@ -72,7 +94,7 @@ def palette_scored(terms: Terms, query: Query, k: int | None, threads: int) -> R
         return None
     if not (forced or (scorer.many and len(rows) > _PALETTE_ROWS + 4 * (k or 0))):
         return None
-    bounds = scorer.bounds(rows, threads) if len(rows) else np.empty(0, np.float32)
+    bounds = scorer.bounds(rows, threads, near=_guess(scorer, rows)) if len(rows) else np.empty(0, np.float32)
     if k is None or not len(rows):
         chosen = rows[bounds <= limit * SLACK]
         return Ranking(chosen, scan(terms.snapshot, scorer, chosen, None, threads))
@@ -81,11 +103,11 @@ def palette_scored(terms: Terms, query: Query, k: int | None, threads: int) -> R
     while len(places):
         scored.append(Ranking(chosen := rows[np.sort(places)], scan(terms.snapshot, scorer, chosen, k, threads, best)))
         best = np.sort(np.concatenate([best, scored[-1].distances]))[:k]
-        ceiling, count = min(best[-1], limit) * SLACK, _GROWTH * len(places)
+        ceiling, count = float(min(best[-1], limit, 1)) * SLACK, _GROWTH * len(places)
         if waiting is None:
-            bounds[places] = np.nan
-            if len(waiting := np.flatnonzero(bounds <= ceiling)) > _REFINED:
-                bounds[waiting] = scorer.bounds(rows[waiting], threads, fine=True)
+            bounds[places] = np.inf
+            if len(waiting := _within_level(bounds, np.float32(ceiling))) > _REFINED:
+                bounds[waiting] = np.maximum(bounds[waiting], scorer.bounds(rows[waiting], threads, True, ceiling))
             waiting = _in_order(bounds, waiting)
         waiting = waiting[bounds[waiting] <= ceiling]
         places, waiting = waiting[:count], waiting[count:]

@@ -63,6 +63,7 @@ from .sketches import (
     keep_sketches as keep_sketches,
     open_sketches as open_sketches,
     read_ahead as read_ahead,
+    shift_of as shift_of,
     sketches_of as sketches_of,
 )
 from .snapshot import ROWS as ROWS, Snapshot as Snapshot, shared_snapshot as shared_snapshot

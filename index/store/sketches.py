@@ -27,8 +27,8 @@ FEWEST_KEPT = 1024  # A smaller shard is sketched about as soon as a file is rea
 _MANY_ROWS, _LEAST_SHARE = 20_000, 0.01  # Fewer rows than both of these are scanned, and not worth a whole sketch.
 _ROWS_PER_THREAD = 50_000
 
-AHEAD = 40
-"""How many rows before its turn a kernel should ask for a row."""
+AHEAD = 1024
+"""How many items ahead a kernel that goes through a sketch should read."""
 
 _making: dict[int, threading.Lock] = {}  # By process, since a fork may copy one that is held.
 
@@ -143,6 +143,13 @@ def array_of(table: np.ndarray, shard: int, number: int, dtype: Any) -> np.ndarr
 def read_ahead(array: np.ndarray, index: Any) -> None:
     """Ask memory for an item that will be needed soon. A processor does not read ahead across pages by itself."""
     prefetch(np.int64(array.ctypes.data) + np.int64(index) * array.itemsize)
+
+
+@inline
+def shift_of(rows: np.ndarray, edges: np.ndarray, shard: int) -> tuple[bool, int]:
+    """Whether a shard's share of `rows` has no gap, and if so what to add to a place in `rows` to get its row."""
+    start, stop = edges[shard], edges[shard + 1]
+    return (False, 0) if start == stop else (rows[stop - 1] - rows[start] == stop - 1 - start, rows[start] - start)
 
 
 def _opened(_: Snapshot) -> dict[str, Sketches]:

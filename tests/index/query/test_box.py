@@ -5,7 +5,8 @@ import pytest
 from PIL import Image, ImageOps
 
 import regionmatch as rm
-from regionmatch.index.query.box import Part, upright_size
+from regionmatch.index.images import upright_size
+from regionmatch.index.query.box import Part
 from tests.support.flags import FLAGS
 from tests.support.making import photo, saved, with_chunks
 from tests.support.painting import indexed, landscape, names, with_flag
@@ -56,7 +57,8 @@ def test_a_part_is_the_crop_of_the_upright_picture(kind, turn):
     assert np.array_equal(Part(box).cut(data, upright_size(data), 128).pixels, expected)
 
 
-def test_an_orientation_that_follows_the_pixels_counts_too():
+def test_a_size_is_read_without_an_orientation_and_with_one_that_follows_the_pixels():
+    assert [upright_size(saved(photo(96, 64), kind)) for kind in ("PNG", "JPEG")] == [(96, 64)] * 2
     exif = Image.Exif()
     exif[0x0112] = 6
     assert upright_size(with_chunks(saved(photo(96, 64)), (b"eXIf", exif.tobytes()[6:]), late=True)) == (64, 96)

@@ -83,7 +83,7 @@ def test_a_colour_lies_within_the_limits_of_its_cell_and_block(size, width):
 def test_a_palettes_bound_is_never_above_its_distance(collection, palette, backdrop):
     snapshot = collection.snapshot
     scorer = palette_query(Terms(snapshot, backdrop=backdrop), palette).scorer
-    bounds = np.array([scorer.bounds(snapshot.rows, fine=fine) for fine in (False, True)])
+    bounds = np.array([scorer.bounds(snapshot.rows, 1, fine, near) for fine in (False, True) for near in (0.0, 1.0)])
     assert (bounds <= scan(snapshot, scorer, snapshot.rows)).all()
 
 
