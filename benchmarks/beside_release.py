@@ -61,12 +61,14 @@ def beside_release(task: str, paths: Sequence[Path], store: Path | None = None, 
     return seconds
 
 
-def searches_beside_release(task: str, queries: Sequence[object], stores: Sequence[Path]) -> tuple[Any, Any]:
+def searches_beside_release(
+    task: str, queries: Sequence[object], stores: Sequence[Path], rounds: int = 5
+) -> tuple[Any, Any]:
     """Each side's processor seconds for the top 10 in its own store, and the distances, (2, queries, 10).
 
     The task is "signature", for the signatures of some files; "key"; or "call", for the JSON that `call_of` reads.
     """
-    seconds, results = _in_turns(task, queries, stores, 5)
+    seconds, results = _in_turns(task, queries, stores, rounds)
     return seconds, np.array(results)
 
 

@@ -64,7 +64,7 @@ def main(store: str, release_store: str, count: str = "200") -> bool:
             for _, options in searches if filtered else ():
                 options["within"] = folders[random.integers(len(folders))]
             texts = [json.dumps(search) for search in searches]
-            (ours, theirs), (found, _) = searches_beside_release("call", texts, [Path(store), Path(release_store)])
+            (ours, theirs), (found, _) = searches_beside_release("call", texts, [Path(store), Path(release_store)], 2)
             tenths = [[call_of(collection, text)(exhaustive=True)[-1].distance] for text in texts]
             recall = np.mean(found <= np.array(tenths))
             met &= recall >= RECALL and (filtered or theirs >= target * ours)

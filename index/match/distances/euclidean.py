@@ -93,10 +93,11 @@ def _fill(query: np.ndarray, columns: np.ndarray, knee: np.float32, regions: np.
 def _bounds(
     query: np.ndarray, columns: np.ndarray, fill: Any, block: Signatures, demand: np.ndarray, ceiling: float
 ) -> np.ndarray:
+    laid_out, firsts, knee = fill.args
     if ceiling == np.inf:
-        return nearest_costs(*fill.args, block.offsets, block.regions, demand)
+        return nearest_costs(laid_out, firsts, knee, block.offsets, block.regions, demand)
     across = np.empty((len(columns), padded(len(query))), np.uint16)
-    return euclidean_bounds(across, lay_out(query, columns, across), fill.args[-1], block, demand, ceiling)
+    return euclidean_bounds(across, lay_out(query, columns, across), knee, block, demand, ceiling)
 
 
 def saturating(knee: float) -> Distance:
