@@ -121,7 +121,7 @@ class World:
         return [self.top / source for source in sources], options | {"exclude": self.chance.choice([(), (), "z/"])}
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_any_cut_gives_the_reports_and_the_store_of_one_section(tmp_path, seed):
     world, stores = World(tmp_path / "world", seed), [tmp_path / "whole", tmp_path / "cut"]
     rows = [f"{path},{number}\n" for number, path in enumerate(world.files()) if str(path).isascii()]

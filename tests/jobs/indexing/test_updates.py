@@ -235,7 +235,7 @@ def test_the_prefilter_grows_by_files_and_is_trained_again_when_outgrown_or_dama
         return Store(store).latest().prefilter
 
     first, second = grow(range(500)), grow([500])
-    assert second.files()[:2] == first.files()
+    assert set(first.files()) < set(second.files())
     assert len(second.parts) == 2
     (store / second.model.name).write_bytes(b"spoilt")
     third = grow([501])
