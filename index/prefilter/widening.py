@@ -22,7 +22,7 @@ def watched_among(images: int, filtered: bool) -> int:
     In a larger store more of them are near copies of each other, which come early or late together. Under a filter they
     may all be unlike the query, and the prefilter orders those less well.
     """
-    return round(max(2 * TOP, 2.5 * images**0.2) * (1.5 if filtered else 1))
+    return round(max(2 * TOP, 2.5 * images**0.2) * (1.25 if filtered else 1))
 
 
 @inline
