@@ -92,9 +92,18 @@ class Crew:
         else:  # A first run needs its cluster anyway, but local workers take a second to get ready.
             self.room = OWN_IMAGES // 4 if job.cluster.local else FEW_IMAGES
 
-    def _packer(self) -> Keep:
+    def _share_store(self) -> None:
+        """Remote workers share only the store, and are checked for it when the job joins them. So it must exist."""
         if not self._dry_run and not self.job.cluster.local:
-            self.job.write()  # Remote workers share only the store.
+            self.job.write()
+
+    @property
+    def threads(self) -> int:
+        self._share_store()
+        return self.job.cluster.threads
+
+    def _packer(self) -> Keep:
+        self._share_store()
         return partial(pack, self.job.scratch)
 
     @property
@@ -120,7 +129,7 @@ class Crew:
     def map(self, function: Callable[[Desk, Task], Result], tasks: Sequence[Task]) -> list[Result]:
         """Each task's result, in order."""
         if self.here or not tasks:
-            return [function(Desk(Held, lambda: self.job.cluster.threads), task) for task in tasks]
-        work = partial(_at_desk, function, -(-self.job.cluster.threads // len(tasks)))
+            return [function(Desk(Held, lambda: self.threads), task) for task in tasks]
+        work = partial(_at_desk, function, -(-self.threads // len(tasks)))
         results = {id(task): result for task, result in self.spread(work, tasks, "planning")}
         return [results[id(task)] for task in tasks]

@@ -100,9 +100,7 @@ class Revalidation:
             job.cluster.at_exit(end_children, job.run.id)
             work = partial(_revalidate, job.run.id, image_seconds(), crew.keep)
             job.stage("revalidating", images_in(questions), "URLs")
-            for task, answers in job.map(
-                work, packed(questions, job.cluster.threads, _LIMITS), images_in, reads=urls_in
-            ):
+            for task, answers in job.map(work, packed(questions, crew.threads, _LIMITS), images_in, reads=urls_in):
                 self._answers.append((asking[task[0].section].low, asking[task[-1].section].high, answers))
             job.stage("planning")
         return lambda it: [results[it.number][1], *_meeting(self._answers, it)] if it.number in results else []

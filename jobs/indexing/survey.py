@@ -83,7 +83,7 @@ def _extents(_: Desk, shelf: Shelf) -> list[Extent]:
 
 def _cut(crew: Crew, whole: Section, keys: int) -> list[Section]:
     fewest, most = cutting.SECTION_KEYS
-    most = most if crew.here else int(np.clip(keys // (2 * crew.job.cluster.threads), fewest, most))
+    most = most if crew.here else int(np.clip(keys // (2 * crew.threads), fewest, most))
     if keys <= most:
         return [whole]
     stored = [extent for group in crew.map(_extents, whole.shelf.groups()) for extent in group]

@@ -302,6 +302,9 @@ def test_workers_list_and_plan_a_run_and_pass_its_images_on_through_the_store(ho
     expected = {"added": 1, "changed": 1, "removed": 2, "moved": 1, "unchanged": 297}
     assert index(dry_run=True) == expected
     assert index() == expected | {"encoded": 1}
+    with in_sections(150, own=2):  # The job's process lists these three, which are then too many for it to plan.
+        files = sorted((top / "1").iterdir())[:3]
+        assert rm.build(files, tmp_path / "few", scheduler=scheduler.address, progress=False).images == 3
     with in_this_thread(300):
         rm.build(top, tmp_path / "fresh", progress=False)
     assert contents(store, top) == contents(tmp_path / "fresh", top)
