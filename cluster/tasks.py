@@ -151,8 +151,9 @@ class Cluster:
         return self._threads
 
     def at_exit(self, function: Callable[..., None], *arguments: Any) -> None:
-        """Call a function on every worker when the job ends, however it ends."""
-        self._endings.append((function, *arguments))
+        """Call a function once on every worker when the job ends, however it ends."""
+        if (function, *arguments) not in self._endings:
+            self._endings.append((function, *arguments))
 
     def map(
         self,

@@ -147,7 +147,7 @@ class Folder(NamedTuple):
             elif not entry.is_symlink():
                 rules.ignored["(special)"] += 1
             elif not os.path.isdir(path + name):
-                finds.file_links.append((key, path + name))
+                (finds.file_links if os.path.exists(path + name) else finds.broken_links).append((key, path + name))
             elif rules.enters(key):
                 finds.folder_links.append((key, path + name))
         if len(images) > steps.TASK_NAMES and finds.room == math.inf:
@@ -179,6 +179,16 @@ def entered_as(path: str, tops: Mapping[str, str], rules: Rules) -> str | None:
         return None
     key = f"{above.rstrip('/')}/{name}"
     return key if rules.enters(key) and all(key != old for old, _ in rules.roots) else None
+
+
+def judge_links(finds: Finds) -> None:
+    """Look again, in the job's process, at the links that led nowhere. The worker may only have lacked their disk."""
+    for key, path in finds.broken_links:
+        if not os.path.isdir(path):
+            finds.file_links.append((key, path))
+        elif finds.rules.enters(key):
+            finds.folder_links.append((key, path))
+    finds.broken_links.clear()
 
 
 def follow_folders(finds: Finds, tops: dict[str, str]) -> list[Step]:

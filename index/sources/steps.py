@@ -54,6 +54,7 @@ class Finds:
     moved: list[tuple[str, str, int]] = field(default_factory=list)
     folder_links: list[tuple[str, str]] = field(default_factory=list)
     file_links: list[tuple[str, str]] = field(default_factory=list)
+    broken_links: list[tuple[str, str]] = field(default_factory=list)
     unlisted: dict[str, SourceError] = field(default_factory=dict)
 
     @cached_property

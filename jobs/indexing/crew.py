@@ -122,6 +122,7 @@ class Crew:
         self, function: Callable[[Keep, Task], Result], tasks: Sequence[Task], stage: str = "listing"
     ) -> Iterator[tuple[Task, Result]]:
         """Each task with its result from a worker, as they finish."""
+        self.job.cluster.want_dashboard |= self.job.cluster.local and not self._dry_run  # It cannot be added later.
         work = self._guarded(partial(function, self._packer()))
         self.job.stage(stage, len(tasks), "tasks")
         return self.job.map(work, tasks, lambda _: 1)

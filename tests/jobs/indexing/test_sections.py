@@ -11,6 +11,7 @@ import pytest
 import xxhash
 
 import regionmatch as rm
+from regionmatch.cluster import Cluster
 from regionmatch.index.sources.blocks import Extent
 from regionmatch.index.store import attributes_of
 from regionmatch.jobs.core.scratch import Scratch
@@ -177,6 +178,33 @@ def test_a_worker_that_sees_a_bare_mount_point_removes_nothing(photos, store, tm
     with in_sections(2), mock.patch.object(crew, "guarded", unmounted), pytest.raises(rm.SourceError, match="mounted"):
         rm.build(photos, store, max_removed=1)
     assert rm.status(store).images == 4
+
+
+def test_a_worker_that_lacks_a_linked_disk_removes_nothing(photos, store, tmp_path):
+    def without_the_disk(job, work, *_):
+        disk.rename(tmp_path / "away")
+        try:
+            return list(work(0, 1))
+        finally:
+            (tmp_path / "away").rename(disk)
+
+    (photos / "link").symlink_to(disk := album(tmp_path / "disk", [9]))
+    rm.build(photos, store)
+    with (
+        in_sections(2),
+        mock.patch.object(crew, "guarded", without_the_disk),
+        pytest.raises(rm.SourceError, match=r"cannot list the folder .*disk"),
+    ):
+        rm.build(photos, store)
+    assert rm.status(store).images == 5
+
+
+def test_a_local_cluster_that_is_started_for_listing_has_its_dashboard(photos, store, monkeypatch):
+    wanted, run = [], Cluster.map
+    monkeypatch.setattr(Cluster, "map", lambda self, *tasks: wanted.append(self.want_dashboard) or run(self, *tasks))
+    with in_sections(2):
+        rm.build(photos, store)
+    assert wanted[0]
 
 
 def test_uploads_are_planned_in_sections_and_keep_their_attributes(photos, store, tmp_path):
