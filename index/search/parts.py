@@ -98,6 +98,7 @@ def palette_scored(terms: Terms, query: Query, k: int | None, threads: int) -> R
     if k is None or not len(rows):
         chosen = rows[bounds <= limit * SLACK]
         return Ranking(chosen, scan(terms.snapshot, scorer, chosen, None, threads))
+    k = min(k, len(rows))
     places, waiting = _least(bounds, 4 * k + int(len(rows) ** 0.5) // 2), None
     scored, best = [], np.full(k, np.inf, np.float32)
     while len(places):

@@ -95,7 +95,7 @@ def test_a_palettes_bound_rules_out_most_images(collection, palette):
 
 @given(
     palette=palettes(),
-    k=st.sampled_from([None, 1, 10, 70, 2000]),
+    k=st.sampled_from([None, 1, 10, 70, 10**12]),
     threshold=st.none() | st.floats(0, 0.3),
     step=st.sampled_from([None, 3, 500]),
 )
