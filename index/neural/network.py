@@ -1,12 +1,14 @@
 """Running a model in ONNX Runtime."""
 
 import hashlib
+import logging
 import os
 import shutil
+import sys
 import tempfile
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -30,15 +32,20 @@ from regionmatch.index.runtime import cache_folder
 
 _LIBRARIES = ("onnxruntime", "onnx", "huggingface_hub", "safetensors")
 _KINDS = ("dinov2", "vit", "resnet")  # The networks that can be built from safetensors.
-_GPUS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider", "ROCMExecutionProvider")
+_GPUS: dict[str, dict[str, str]] = {
+    "CUDAExecutionProvider": {"use_tf32": "0"},  # By default its products keep only 10 bits of a float32.
+    "MIGraphXExecutionProvider": {},
+    "ROCMExecutionProvider": {},
+}
 _CPU = "CPUExecutionProvider"
 _OUTPUTS = ("image_embeds", "pooler_output")  # The best of an ONNX file's outputs, if it has one of them.
-_GRAPHS = 3  # Raise this when the graphs change, so that those in the cache are not used.
+_GRAPHS = 4  # Raise this when the graphs change, so that those in the cache are not used.
 
 _SIDES, _USUAL_SIDE = {"dinov2": 126}, 224
 _IMAGENET = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 _lock = threading.Lock()
+_log = logging.getLogger("regionmatch")
 
 
 def _runtime() -> Any:
@@ -109,10 +116,9 @@ def _convert(model: Checkpoint, quantised: bool, folder: Path) -> None:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def session(model: Checkpoint, quantised: bool, providers: Sequence[str] = (_CPU,)) -> Any:
-    """The runtime's session for a model, whose graph is made if this machine's cache lacks it."""
-    runtime = _runtime()
-    key = repr((model.weights, model.side, quantised, runtime.__version__, _GRAPHS))
+def _graph(model: Checkpoint, quantised: bool) -> Path:
+    """The file of a model's graph, which is made if this machine's cache lacks it."""
+    key = repr((model.weights, model.side, quantised, _runtime().__version__, _GRAPHS))
     folder = cache_folder("networks") / hashlib.sha256(key.encode()).hexdigest()[:32]
     try:
         if not folder.exists():
@@ -125,10 +131,37 @@ def session(model: Checkpoint, quantised: bool, providers: Sequence[str] = (_CPU
         raise ModelError(f"cannot write {folder} ({error.strerror}); set REGIONMATCH_CACHE to another folder") from None
     except Exception as error:  # Each library has its own errors for a damaged file.
         raise ModelError(f"cannot load model {model.name} ({_reason(error)}); copy it again, or give another") from None
+    return folder / "model.onnx"
+
+
+def session(model: Checkpoint, quantised: bool) -> Any:
+    """The runtime's session for a model, on the processor."""
+    graph = _graph(model, quantised)
     try:
-        return runtime.InferenceSession(folder / "model.onnx", _options(), providers)
+        return _runtime().InferenceSession(graph, _options(), [_CPU], enable_fallback=False)
     except Exception as error:
-        raise ModelError(f"cannot load {folder} ({_reason(error)}); delete it, and it is made again") from None
+        raise ModelError(f"cannot load {graph.parent} ({_reason(error)}); delete it, and it is made again") from None
+
+
+def _gpu_session(model: Checkpoint) -> Any:
+    """A session on a GPU, or None. If the runtime is made for one and cannot use it, a warning says so."""
+    runtime = _runtime()
+    if for_cuda := bool(getattr(runtime, "cuda_version", "")):
+        with redirect_stdout(sys.stderr):  # It prints, and standard output may be for JSON.
+            runtime.preload_dlls()  # The system's loader does not find the CUDA libraries that pip installs.
+    gpus = [gpu for gpu in _GPUS.items() if gpu[0] in runtime.get_available_providers()]
+    reason = "it found no GPU, or not the GPU's libraries"
+    if gpus:
+        graph = _graph(model, False)
+        try:  # The runtime's own fallback prints too, and would run the slower graph on the processor.
+            running = runtime.InferenceSession(graph, _options(), [*gpus, _CPU], enable_fallback=False)
+            if running.get_providers()[0] != _CPU:
+                return running
+        except Exception as error:
+            reason = _reason(error)
+    if gpus or for_cuda:
+        _log.warning("The model runs on the processor, since ONNX Runtime cannot use a GPU (%s)", reason)
+    return None
 
 
 def _reason(error: Exception) -> str:
@@ -142,10 +175,8 @@ class LoadedModel:
     """
 
     def __init__(self, model: Checkpoint, exact: bool = False) -> None:
-        gpus = [name for name in _GPUS if name in _runtime().get_available_providers()]
-        running = session(model, False, [*gpus, _CPU]) if gpus or exact else None
-        exact = exact or bool(running and running.get_providers()[0] != _CPU)  # The runtime may have found no GPU.
-        self._session = running if running and exact else session(model, True)
+        on_gpu = _gpu_session(model)
+        self._session, exact = on_gpu or session(model, not exact), exact or bool(on_gpu)
         self._name, self._input = model.name, self._session.get_inputs()[0]
         outputs = [output.name for output in self._session.get_outputs()]
         self._output = next((name for name in _OUTPUTS if name in outputs), outputs[0])
@@ -159,6 +190,8 @@ class LoadedModel:
             [out] = self._session.run([self._output], {self._input.name: pixels})
         except Exception as error:
             wanted = "it must take float32 pixels, (pictures, 3, height, width)"
+            if self._session.get_providers()[0] != _CPU:
+                wanted += ", and the GPU needs memory for each worker; use fewer, or set CUDA_VISIBLE_DEVICES=-1"
             raise ModelError(f"cannot run model {self._name} ({_reason(error)}); {wanted}") from None
         return out[:, 0] if out.ndim == 3 else out.mean(axis=(2, 3)) if out.ndim == 4 else out.reshape(len(pixels), -1)
 

@@ -102,7 +102,7 @@ class _Transformer:
             "Gelu", op.linear(self._norm(tokens), *self._reading(f"{layer}.{first}", f"{layer}.{self.norms[1]}"))
         )
         matrix, bias = self._writing(f"{layer}.{second}", f"{layer}.layer_scale2", self.tuning.branches[number, 1])
-        if exact:
+        if exact or not op.quantised:
             return op("Add", tokens, op.linear(hidden, matrix, bias, exact))
         peaks = op("Max", op("ReduceMax", hidden, [2]), 1.0)  # They differ widely, so each token gets its own scale.
         return op("Add", tokens, op("Add", op("Mul", op.linear(op("Div", hidden, peaks), matrix), peaks), bias))

@@ -62,6 +62,20 @@ def test_a_vector_does_not_depend_on_its_batch(exact, tmp_path):
     assert running.vectors(pictures) == pytest.approx(alone, abs=1e-5 if exact else 0)
 
 
+@pytest.mark.filterwarnings("ignore:Specified provider")
+@pytest.mark.parametrize("providers", [[], ["CUDAExecutionProvider"]])
+def test_a_runtime_for_a_gpu_that_finds_none_says_so_and_runs(providers, tmp_path, monkeypatch, caplog, capsys):
+    expected, runtime = vector(folder := save_model(tmp_path / "model")), network._runtime()
+    assert not caplog.text
+    monkeypatch.setattr(runtime, "cuda_version", "12.8")
+    monkeypatch.setattr(runtime, "preload_dlls", lambda: print("Failed to load libcudart.so.12"))
+    monkeypatch.setattr(runtime, "get_available_providers", lambda: [*providers, "CPUExecutionProvider"])
+    network._network.cache_clear()
+    assert np.array_equal(vector(folder), expected)
+    assert "cannot use a GPU" in caplog.text
+    assert tuple(capsys.readouterr()) == ("", "Failed to load libcudart.so.12\n")
+
+
 @pytest.mark.parametrize("options", [{}, {"save_as_external_data": True, "location": "model.onnx.data"}])
 def test_an_onnx_file_is_run_at_its_own_size(options, tmp_path):
     folder = as_onnx(save_model(tmp_path / "model"), tmp_path / "onnx", **options)
