@@ -20,7 +20,7 @@ Scales = tuple[float, float]
 _PLAIN = 1.0, 1.0
 _MOST_UNPACKED = 1 << 17  # Rows of an index file. Unpacking more would keep the first search waiting.
 _SPARE = 2.5  # Standard deviations of the number of witnesses within a radius.
-_MOST_READ = 2_500_000  # Bytes of unpacked codes for a query. Beyond that, the fast scan is quicker.
+_MOST_READ = 39_000  # Rows of unpacked codes for a query. Beyond that, the fast scan is quicker.
 
 
 class _OpenModel:
@@ -112,9 +112,9 @@ class _Part:
             rows[numbers], counted[numbers] = np.arange(start, stop), self._live[start:stop]
         return rows, None if counted.all() else faiss.IDSelectorBitmap(np.packbits(counted, bitorder="little"))
 
-    def is_small(self, width: int, probes: int) -> bool:
+    def is_small(self, probes: int) -> bool:
         """Whether a search reads its unpacked codes sooner than faiss would scan it."""
-        return self._ids <= _MOST_UNPACKED and self._ids * width * probes <= _MOST_READ * self._quantiser.lists
+        return self._ids <= _MOST_UNPACKED and self._ids * probes <= _MOST_READ * self._quantiser.lists
 
     def scan(self, vector: np.ndarray, lists: np.ndarray, count: int, radius: float) -> np.ndarray:
         """The words of one vector's live rows within a radius, or with an infinite one of its `count` nearest."""
@@ -207,7 +207,7 @@ class Prefilter:
         queries, count = self._quantiser.queries(vectors), min(count, self._images)
         if allowed is None:
             lists = self._quantiser.order(queries, probes)
-            large = [part for part in self._parts if not part.is_small(queries.shape[1], lists.shape[1])]
+            large = [part for part in self._parts if not part.is_small(lists.shape[1])]
             found = [nearest(part.unpacked, queries, lists, count) for part in self._parts if part not in large]
             if large:
                 found.append(self._scanned(large, vectors, lists, count))
