@@ -62,9 +62,10 @@ def _calibrated(job: Job, draft: Manifest, entry: PrefilterEntry, added: int, mo
         needed = _for_each(job, "calibrating", partial(needs, snapshot, reach), samples)
         found = choose(needed, images)
         candidates = round(found.candidates / entry.growth(images))
-        if candidates > most or reach >= min(4 * found.candidates, images):  # Otherwise neighbours may lie beyond it.
+        # Neighbours may lie beyond the reach. Past the most that a search would take, the check finds that sooner.
+        if candidates > most or reach >= min(4 * found.candidates, images, _MOST_CANDIDATES):
             return replace(entry, candidates=candidates, probes=found.probes, calibrated_at=entry.changes(images))
-        reach *= 4
+        reach = min(4 * reach, _MOST_CANDIDATES)
 
 
 def _check(job: Job, snapshot: Snapshot, added: int, queries: int, scanned: int, searches: _Searches) -> _Check:
