@@ -69,7 +69,7 @@ def test_a_plain_script_runs_once_and_keeps_its_log_even_where_dask_must_use_tls
     first, *logged = script.ends().log.splitlines()
     assert first == "ran"
     assert all(line.startswith("INFO:regionmatch.jobs:index: ") for line in logged)  # None of Dask's.
-    assert "encoding 300 images" in logged[2]
+    assert "encoding 300 images" in logged[3]
     assert contents(tmp_path / "store", photos) == expected
 
 
