@@ -102,6 +102,8 @@ class Folder(NamedTuple):
             finds.require_room(len(first))
             if self.filled and not first:
                 raise _emptied(self.path)
+            if not first and left == math.inf:
+                finds.empty_folders.append((self.key, self.path, self.above))
             finds.examined += 1
             if self.above is not None and (device != self.above or self.path in finds.mount_points):
                 finds.mounts.append(self.key)
@@ -189,6 +191,15 @@ def judge_links(finds: Finds) -> None:
         elif finds.rules.enters(key):
             finds.folder_links.append((key, path))
     finds.broken_links.clear()
+
+
+def judge_empty_folders(finds: Finds) -> list[Step]:
+    """Steps that list again the folders which a worker found empty and the job's process does not."""
+    again: list[Step] = []
+    for folder in finds.empty_folders:
+        with contextlib.suppress(SourceError):
+            again += [step] if (step := top_folder(*folder)).filled else []
+    return again
 
 
 def follow_folders(finds: Finds, tops: dict[str, str]) -> list[Step]:

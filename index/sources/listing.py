@@ -12,7 +12,7 @@ from regionmatch.index.io import s3
 from regionmatch.index.sources.archives import archive_steps, archives_of
 from regionmatch.index.sources.blocks import Block, Held, SplitListing, blocks_of
 from regionmatch.index.sources.entries import Entries, ListedFile, Listing
-from regionmatch.index.sources.folders import FileLinks, follow_folders, judge_links, top_folder
+from regionmatch.index.sources.folders import FileLinks, follow_folders, judge_empty_folders, judge_links, top_folder
 from regionmatch.index.sources.lists import LIST_EXTENSIONS, list_step
 from regionmatch.index.sources.locations import Roots, is_s3, locate, normalise
 from regionmatch.index.sources.lookup import look_up, stat_key
@@ -89,6 +89,8 @@ class _Source:
         found.broken_links += new.broken_links
         found.unlisted |= new.unlisted
         judge_links(found)
+        if again := judge_empty_folders(new):
+            self.left.append(again)
 
     def listing(self, mounts: Sequence[str], known: Known | None) -> SplitListing:
         rules = self.rules

@@ -55,6 +55,7 @@ class Finds:
     folder_links: list[tuple[str, str]] = field(default_factory=list)
     file_links: list[tuple[str, str]] = field(default_factory=list)
     broken_links: list[tuple[str, str]] = field(default_factory=list)
+    empty_folders: list[tuple[str, str, int | None]] = field(default_factory=list)
     unlisted: dict[str, SourceError] = field(default_factory=dict)
 
     @cached_property

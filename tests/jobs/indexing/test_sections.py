@@ -180,20 +180,27 @@ def test_a_worker_that_sees_a_bare_mount_point_removes_nothing(photos, store, tm
     assert rm.status(store).images == 4
 
 
-def test_a_worker_that_lacks_a_linked_disk_removes_nothing(photos, store, tmp_path):
+@pytest.mark.parametrize("linked", [True, False])
+def test_a_worker_that_lacks_a_disk_in_the_source_removes_nothing(photos, store, tmp_path, linked):
     def without_the_disk(job, work, *_):
         disk.rename(tmp_path / "away")
+        if not linked:
+            disk.mkdir()  # A bare mount point.
         try:
             return list(work(0, 1))
         finally:
             (tmp_path / "away").rename(disk)
 
-    (photos / "link").symlink_to(disk := album(tmp_path / "disk", [9]))
-    rm.build(photos, store)
+    disk = album((tmp_path if linked else photos) / "disk", [9])
+    if linked:
+        (photos / "link").symlink_to(disk)
+    (photos / "empty").mkdir()
+    with in_sections(2):
+        assert counts(rm.build(photos, store)) == {"added": 5, "encoded": 5}
     with (
         in_sections(2),
         mock.patch.object(crew, "guarded", without_the_disk),
-        pytest.raises(rm.SourceError, match=r"cannot list the folder .*disk"),
+        pytest.raises(rm.SourceError, match=r"cannot list the folder .*/disk:" if linked else "/disk .* mounted"),
     ):
         rm.build(photos, store)
     assert rm.status(store).images == 5
