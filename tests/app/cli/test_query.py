@@ -121,6 +121,7 @@ def test_search_many_holds_few_pictures_at_once(flags, collection):
             drawn.append(weakref.ref(picture))
             yield picture
 
+    collection.search_many(2 * [flags.pictures["red/0.png"].copy()], 1)  # Compiling a kernel keeps its callers' frames.
     answers = collection.search_many(pictures(), 1)
     assert [keys(hits) for hits in answers] == 120 * [[str(flags.photos / "red/0.png")]]
     assert max(held) < 40
