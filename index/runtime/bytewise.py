@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from regionmatch.index.runtime.simd import LANES, _call, _pointer, _repeat, _shorts, _shuffle, _VectorType
+from regionmatch.index.runtime.simd import LANES, _call, _loading, _repeat, _shorts, _shuffle, _VectorType
 
 _bytes = _VectorType(types.uint8, 2 * LANES)
 _SHORTS, _WIDE = ir.VectorType(ir.IntType(16), LANES), ir.VectorType(ir.IntType(32), LANES)
@@ -18,11 +18,7 @@ _SHORTS, _WIDE = ir.VectorType(ir.IntType(16), LANES), ir.VectorType(ir.IntType(
 @intrinsic
 def load_bytes(typing: Any, array: Any, index: Any) -> Any:
     """The 32 bytes that start at a flat index of a contiguous uint8 array."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_pointer(context, builder, array, values, context.get_value_type(_bytes)), align=1)
-
-    return (_bytes(array, types.intp), emit) if array.dtype == types.uint8 and array.layout == "C" else None
+    return _loading(_bytes, array)
 
 
 @intrinsic

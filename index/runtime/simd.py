@@ -93,25 +93,27 @@ def _fold(builder: Any, combine: Callable[..., Any], vector: Any) -> Any:
     return builder.extract_element(vector, _INT(0))
 
 
+def _loading(vector: _VectorType | None, array: Any) -> Any:
+    """The intrinsic that reads a vector at a flat index. It is None unless the array is contiguous and of its type."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_pointer(context, builder, array, values, context.get_value_type(vector)), align=1)
+
+    if vector is None or array.dtype != vector.element or array.layout != "C":
+        return None
+    return vector(array, types.intp), emit
+
+
 @intrinsic
 def load(typing: Any, array: Any, index: Any) -> Any:
     """The lanes that start at a flat index of a contiguous float32, int16 or uint16 array."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector = context.get_value_type(signature.return_type)
-        return builder.load(_pointer(context, builder, array, values, vector), align=2)
-
-    return (_LOADED[array.dtype](array, types.intp), emit) if array.dtype in _LOADED and array.layout == "C" else None
+    return _loading(_LOADED.get(array.dtype), array)
 
 
 @intrinsic
 def load_four(typing: Any, array: Any, index: Any) -> Any:
     """Four values of a contiguous float32 array, such as a pixel's channels. They can be added and multiplied."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_pointer(context, builder, array, values, context.get_value_type(_four)), align=4)
-
-    return (_four(array, types.intp), emit) if array.dtype == types.float32 and array.layout == "C" else None
+    return _loading(_four, array)
 
 
 @intrinsic

@@ -195,9 +195,6 @@ class Snapshot:
     def keys(self) -> list[str]:
         return list(self.texts("keys"))
 
-    def ids(self) -> list[str]:
-        return list(self.texts("ids"))
-
     def column(self, name: str, rows: np.ndarray) -> np.ndarray:
         """A column's values for one or more rows. A row that lacks the column gives its `absent` value."""
         numbers = np.searchsorted(self.starts, rows, "right") - 1

@@ -147,7 +147,7 @@ def test_writers_versions_are_swept_after_minutes_but_for_those_in_use(store, wr
         reader.run.save()
         writer.remove("12")
         tidy_now(store)
-        assert (versions(), sorted(held.ids()[4:])) == ([1, 3, 4, 5, 6, 7], ["10", "11"])
+        assert (versions(), sorted(list(held.texts("ids"))[4:])) == ([1, 3, 4, 5, 6, 7], ["10", "11"])
     age(store, 0.01)
     tidy_now(store)
     assert (versions(), len(list(store.glob("packs/*"))), rm.verify(store).ok) == ([1, 7, 8], 1, True)
