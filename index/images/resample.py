@@ -6,6 +6,8 @@ import numpy as np
 
 from regionmatch.index.runtime import kernel, load_four, store
 
+_ROWS = 4  # Filtered along their length together, which spares most of the loop's own work.
+
 
 def resample(pixels: np.ndarray, extent: tuple[float, float], size: tuple[int, int]) -> np.ndarray:
     """Shrink (rows, columns, channels) to `size` with a triangle filter, which Pillow calls bilinear.
@@ -47,24 +49,33 @@ def _filter(
     channels. Each weight is there four times, once for each channel. Of three channels the fourth sum is overwritten.
     """
     (height, width, channels), taps = out.shape, across.shape[1]
-    line, sums = np.zeros(source.shape[1] + 1, np.float32), np.empty(width * channels + 1, np.float32)
+    long, wide = source.shape[1] + 1, width * channels + 1
+    lines, sums = np.zeros((_ROWS, long), np.float32), np.empty((_ROWS, wide), np.float32)
     halves, rows = np.full(4, half), out.reshape(height, width * channels)
-    for y in range(height):
-        row, weight = source[tops[y]], down[y, 0, 0]
-        for n in range(len(row)):
-            line[n] = weight * np.float32(row[n])
-        for i in range(1, down.shape[1]):
-            row, weight = source[tops[y] + i], down[y, i, 0]
+    for first in range(0, height, _ROWS):
+        for y in range(first, min(height, first + _ROWS)):
+            line, row, weight = lines[y - first], source[tops[y]], down[y, 0, 0]
             for n in range(len(row)):
-                line[n] += weight * np.float32(row[n])
+                line[n] = weight * np.float32(row[n])
+            for i in range(1, down.shape[1]):
+                row, weight = source[tops[y] + i], down[y, i, 0]
+                for n in range(len(row)):
+                    line[n] += weight * np.float32(row[n])
         for x in range(width):
-            pixel, at, tap = load_four(halves, 0), lefts[x] * channels, 4 * taps * x
+            a = b = c = d = load_four(halves, 0)
+            at, tap = lefts[x] * channels, 4 * taps * x
             while tap < 4 * taps * (x + 1):
-                pixel = pixel + load_four(across, tap) * load_four(line, at)
+                weights = load_four(across, tap)
+                a, b = a + weights * load_four(lines, at), b + weights * load_four(lines, long + at)
+                c, d = c + weights * load_four(lines, 2 * long + at), d + weights * load_four(lines, 3 * long + at)
                 at, tap = at + channels, tap + 4
-            store(sums, x * channels, pixel)
-        for n in range(width * channels):
-            rows[y, n] = sums[n]
+            for k in range(_ROWS):
+                store(sums, k * wide + x * channels, a)
+                a, b, c = b, c, d
+        for y in range(first, min(height, first + _ROWS)):
+            row, line = rows[y], sums[y - first]
+            for n in range(len(row)):
+                row[n] = line[n]
 
 
 @kernel

@@ -4,6 +4,7 @@ import numpy as np
 
 from regionmatch.index.runtime import (
     LANES,
+    aligned,
     inline,
     kernel,
     load,
@@ -18,26 +19,16 @@ from regionmatch.index.runtime import (
 _NEVER = np.float32(np.inf)
 
 # The table has a column for each cluster that is left, in no order, and then columns of infinity. Its first three rows
-# are the axes. `_LEAST` is the cost of the cluster's cheapest join, and `_COST` is scratch.
-_MASS, _NUMBER, _LEAST, _COST, _TABLE = range(3, 8)
+# are the axes. `_COST` is scratch.
+_MASS, _NUMBER, _COST, _TABLE = range(3, 7)
 # The notes have a column for each number. `_CHANGED` and `_CHECKED` are times, counted in joins from 1.
 _PARENT, _PARTNER, _COLUMN, _CHANGED, _CHECKED, _NOTES = range(6)
 
 
 @inline
-def _first_with(table: np.ndarray, row: int, left: int, value: np.float32) -> np.uint32:
-    """The lowest number of the clusters that have `value`, which is the least, in a row of the table."""
-    width, first = table.shape[1], splat(_NEVER)
-    for at in range(0, left, LANES):
-        number = load(table, _NUMBER * width + at)
-        first = minimum(where_less(splat(value), load(table, row * width + at), splat(_NEVER), number), first)
-    return np.uint32(lowest(first))
-
-
-@inline
-def _cheapest_join(table: np.ndarray, left: int, column: np.intp) -> np.float32:
-    """The least cost of joining the cluster in `column` to another. Each one's cost is left in the row `_COST`."""
-    width, least = table.shape[1], splat(_NEVER)
+def _cheapest_join(table: np.ndarray, left: int, column: np.intp) -> tuple[np.float32, np.uint32]:
+    """The least cost of joining the cluster in `column` to another, and the lowest number that has that cost."""
+    width, least, first = table.shape[1], splat(_NEVER), splat(_NEVER)
     x, y, z = load_one(table, column), load_one(table, width + column), load_one(table, 2 * width + column)
     mass, own = load_one(table, _MASS * width + column), table[0, column]
     table[0, column] = _NEVER
@@ -47,8 +38,24 @@ def _cheapest_join(table: np.ndarray, left: int, column: np.intp) -> np.float32:
         cost = (dx * dx + dy * dy + dz * dz) * (mass * other) / (mass + other)
         store(table, _COST * width + at, cost)
         least = minimum(cost, least)
-    table[0, column] = own
-    return lowest(least)
+    table[0, column], low = own, lowest(least)
+    for at in range(0, left, LANES):
+        number = load(table, _NUMBER * width + at)
+        first = minimum(where_less(splat(low), load(table, _COST * width + at), splat(_NEVER), number), first)
+    return low, np.uint32(lowest(first))
+
+
+@inline
+def _enter(tree: np.ndarray, number: np.uint32, cost: np.float32) -> None:
+    """Set a cluster's cost in a tournament, whose node i holds the lesser of nodes 2i and 2i + 1.
+
+    An entry is the cost's bits and then the number, so node 1 has the first cluster of least cost.
+    """
+    u = np.uint64
+    node, entry = u(len(tree) // 2 + number), u(np.float32(cost).view(np.uint32)) << u(32) | u(number)
+    while node:
+        tree[node] = entry
+        node, entry = node >> u(1), min(entry, tree[node ^ u(1)])
 
 
 @kernel
@@ -61,31 +68,30 @@ def ward(points: np.ndarray, masses: np.ndarray, most: int) -> tuple[np.ndarray,
     """
     count = len(masses)
     width = -(-count // LANES) * LANES
-    table, notes = np.empty((_TABLE, width), np.float32), np.empty((_NOTES, count), np.uint32)
+    table, notes = aligned(_TABLE * width).reshape(_TABLE, width), np.empty((_NOTES, count), np.uint32)
+    tree = np.full(2 * width, ~np.uint64(0))
     for at in range(0, table.size, LANES):
         store(table, at, splat(_NEVER))
     for one in range(count):
         table[0, one], table[1, one], table[2, one] = points[0, one], points[1, one], points[2, one]
-        table[_MASS, one], table[_NUMBER, one], table[_LEAST, one] = masses[one], one, 0
+        table[_MASS, one], table[_NUMBER, one] = masses[one], one
         notes[_PARENT, one] = notes[_PARTNER, one] = notes[_COLUMN, one] = one
         notes[_CHANGED, one], notes[_CHECKED, one] = 1, 0
+        _enter(tree, np.uint32(one), np.float32(0))
     left, unchecked, now = count, np.intp(0), np.uint32(1)
     while left > most:
-        if unchecked < left == count:  # Until the first join, the next one to check is the first with a cost of 0.
-            a = np.uint32(unchecked)
-        else:
-            low = splat(_NEVER)
-            for at in range(0, left, LANES):
-                low = minimum(load(table, _LEAST * width + at), low)
-            a = _first_with(table, _LEAST, left, lowest(low))
+        # Until the first join, the next one to check is known without waiting for the last one's cost.
+        a = np.uint32(unchecked) if unchecked < left == count else np.uint32(tree[1])
         b = notes[_PARTNER, a]
         if notes[_CHECKED, a] < notes[_CHANGED, a] or notes[_CHECKED, a] < notes[_CHANGED, b]:
-            table[_LEAST, notes[_COLUMN, a]] = cost = _cheapest_join(table, left, np.intp(notes[_COLUMN, a]))
-            notes[_PARTNER, a], notes[_CHECKED, a] = _first_with(table, _COST, left, cost), now
+            cost, notes[_PARTNER, a] = _cheapest_join(table, left, np.intp(notes[_COLUMN, a]))
+            notes[_CHECKED, a] = now
+            _enter(tree, a, cost)
             unchecked += cost > 0
             continue
         a, b = (a, b) if a < b else (b, a)
         kept, gone, left, now = notes[_COLUMN, a], notes[_COLUMN, b], left - 1, np.uint32(now + 1)
+        _enter(tree, b, _NEVER)
         table[_MASS, kept] += table[_MASS, gone]
         for axis in range(3):
             table[axis, kept] += (table[axis, gone] - table[axis, kept]) * (table[_MASS, gone] / table[_MASS, kept])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from regionmatch.index.encode.default.agglomeration import ward
-from regionmatch.index.runtime import LANES, kernel, load, load_one, splat, store, total
+from regionmatch.index.runtime import LANES, kernel, load, load_four, load_one, splat, store, total
 
 f32 = np.float32
 
@@ -26,13 +26,16 @@ def _cells(colours: np.ndarray, attention: np.ndarray) -> tuple[np.ndarray, np.n
         across = np.int32(colours[1, at] * f32(1 / CELL[1]) + f32(_SIDE // 2 + 0.5))
         down = np.int32(colours[2, at] * f32(1 / CELL[2]) + f32(_SIDE // 2 + 0.5))
         keys[at] = (level * _SIDE + across) * _SIDE + down if attention[at] > 0 else _HIDDEN
-    for at in range(len(keys)):
-        row, mass = 4 * np.intp(np.uint32(keys[at])), attention[at]
-        first, second, third = mass * colours[0, at], mass * colours[1, at], mass * colours[2, at]
-        histogram[row] += first
-        histogram[row + 1] += second
-        histogram[row + 2] += third
-        histogram[row + 3] += mass
+    terms = np.empty(4 * _RUN, f32)
+    for first in range(0, len(keys), _RUN):
+        some, masses = keys[first : first + _RUN], attention[first:]
+        light, a, b = colours[0, first:], colours[1, first:], colours[2, first:]
+        for at in range(len(some)):
+            mass = masses[at]
+            terms[4 * at], terms[4 * at + 1], terms[4 * at + 2] = mass * light[at], mass * a[at], mass * b[at]
+            terms[4 * at + 3] = mass
+        for at in range(len(some)):
+            store(histogram, 4 * some[at], load_four(histogram, 4 * some[at]) + load_four(terms, 4 * at))
     cells, count = np.empty(_HIDDEN, np.int32), 0
     for key in range(_HIDDEN):
         cells[count] = key
@@ -99,6 +102,8 @@ def share_pixels(colours: np.ndarray, attention: np.ndarray, means: np.ndarray, 
             claim = (claim * claim) * (claim * claim)
             store(shares, (first + at) * LANES, claim)
             totals[at] = total(claim)
+        weights = attention[first : first + run]
         for at in range(run):
-            gain = splat(attention[np.uint64(first + at)] / totals[at])
-            store(shares, (first + at) * LANES, load(shares, (first + at) * LANES) * gain)
+            totals[at] = weights[at] / totals[at]
+        for at in range(run):
+            store(shares, (first + at) * LANES, load(shares, (first + at) * LANES) * load_one(totals, at))
