@@ -36,7 +36,12 @@ def fast_jpeg(image: Image.Image, data: bytes, mark: Mark, scale: int = 1) -> np
     """
     if image.format != "JPEG" or image.mode == "CMYK" or mark.space:
         return None
-    size: Size = -(-image.width // scale), -(-image.height // scale)
+    return strict_jpeg(data, image.size, scale)
+
+
+def strict_jpeg(data: bytes, whole: Size, scale: int) -> np.ndarray | None:
+    """`fast_jpeg`, for a file that is known to suit it and to have the size `whole`."""
+    size = -(-whole[0] // scale), -(-whole[1] // scale)
     least = {"min_width": size[0], "min_height": size[1]} if scale > 1 else {}
     try:
         pixels: np.ndarray = simplejpeg.decode_jpeg(data, strict=True, **least)

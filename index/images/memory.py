@@ -10,7 +10,7 @@ import numpy as np
 from regionmatch.index.errors import ImageError
 from regionmatch.index.images.allowance import is_limited, require_memory
 from regionmatch.index.images.exif import orientation
-from regionmatch.index.images.geometry import STRIP_PIXELS, Window, box_size, fit, jpeg_scale, window_size
+from regionmatch.index.images.geometry import STRIP_PIXELS, Size, Window, box_size, fit, jpeg_scale, window_size
 from regionmatch.index.images.limits import MAX_PIXELS, OutOfMemoryError
 from regionmatch.index.images.marks import mark_of
 from regionmatch.index.images.opening import NO_MEMORY, DecoderError, format_of, open_image, reasons
@@ -45,6 +45,11 @@ def _peak(image: Image.Image, data: bytes, side: int, window: Window | None) -> 
     strip = min(math.prod(image.size) // scale**2, max(STRIP_PIXELS, width * tall))
     floats = alpha or image.mode[0] in "IF" or mark_of(image, data).space
     return _BASE + _loading(image, data, scale) + strip * (56 if floats else 16) + shrinking
+
+
+def plain_peak(size: Size, scale: int) -> int:
+    """At least `peak_memory`, for a file that has a `plain_size`."""
+    return _BASE + 44 * -(-size[0] // scale) * -(-size[1] // scale)
 
 
 def _loading(image: Image.Image, data: bytes, scale: int) -> int:

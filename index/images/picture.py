@@ -10,6 +10,7 @@ import PIL.Image
 import PIL.ImageFile
 
 from regionmatch.index.errors import ImageError, TransparentError
+from regionmatch.index.images.allowance import require_memory
 from regionmatch.index.images.arrays import from_array
 from regionmatch.index.images.colours import to_srgb
 from regionmatch.index.images.exif import orientation
@@ -29,11 +30,12 @@ from regionmatch.index.images.geometry import (
 )
 from regionmatch.index.images.header import Header, first_header
 from regionmatch.index.images.limits import MAX_BYTES, OutOfMemoryError, check_size
-from regionmatch.index.images.loading import fast_jpeg, load
+from regionmatch.index.images.loading import fast_jpeg, load, strict_jpeg
 from regionmatch.index.images.marks import Mark, mark_of
-from regionmatch.index.images.memory import opened
+from regionmatch.index.images.memory import opened, plain_peak
 from regionmatch.index.images.opening import FORMATS, NO_MEMORY, count_frames, reasons
 from regionmatch.index.images.pillow import Image, adopted
+from regionmatch.index.images.plain import plain_size
 from regionmatch.index.images.resample import resample, weighted_boxes
 from regionmatch.index.images.samples import Convert
 
@@ -75,6 +77,8 @@ def decode(image: Decodable, side: int, window: Window | None = None) -> Picture
             image = _file_of(image) or image
     if isinstance(image, bytes | bytearray | memoryview):
         data = bytes(image)
+        if not window and (picture := _plain(data, side)):
+            return picture
         with opened(data, side, window) as file:
             mark = mark_of(file, data)
             coarse = _coarse(file, data, mark, side, window)
@@ -99,12 +103,28 @@ def shrunk(picture: Picture, side: int) -> Picture:
 
 def decode_file(data: bytes, side: int) -> tuple[Picture, Header]:
     """What `decode` and `read_header` give for a file, opening it only once."""
+    if picture := _plain(data, side):
+        return picture, Header(*picture.size, None, 1, 1)
     with opened(data, side) as file:
         mark = mark_of(file, data)
         header = first_header(file, mark)
         coarse = _coarse(file, data, mark, side, None)
         header = header._replace(frames=count_frames(file))
     return _picture(coarse, mark, side, None), header
+
+
+def _plain(data: bytes, side: int) -> Picture | None:
+    """The picture of a file that has a `plain_size`. A flawed one is left to Pillow, which forgives or explains it."""
+    if not (size := plain_size(data)):
+        return None
+    scale = jpeg_scale(size, side)
+    require_memory(len(data) + plain_peak(size, scale))
+    try:
+        pixels = strict_jpeg(data, size, scale)
+    except Exception:
+        return None
+    extent = size[0] / scale, size[1] / scale
+    return None if pixels is None else _picture(_Coarse(pixels, extent, size, 1), Mark(), side, None)
 
 
 def _file_of(image: PIL.Image.Image) -> bytes | None:
