@@ -24,11 +24,13 @@ from .locations import (
     AnyRoots as AnyRoots,
     Roots as Roots,
     Verbatim as Verbatim,
+    at_home as at_home,
     composed as composed,
     is_s3 as is_s3,
     locate as locate,
     normalise as normalise,
     not_utf8 as not_utf8,
+    own_home as own_home,
     parse_roots as parse_roots,
     under as under,
 )

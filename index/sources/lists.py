@@ -14,7 +14,7 @@ from regionmatch.index.sources import steps
 from regionmatch.index.sources.archives import archives_of
 from regionmatch.index.sources.blocks import Parcel
 from regionmatch.index.sources.entries import Entries
-from regionmatch.index.sources.locations import Roots, as_on_disk, is_s3, locate, normalise, not_utf8
+from regionmatch.index.sources.locations import Roots, as_on_disk, at_home, is_s3, locate, normalise, not_utf8
 from regionmatch.index.sources.lookup import look_up
 from regionmatch.index.sources.reading import read_location
 from regionmatch.index.sources.rules import Rules
@@ -82,9 +82,9 @@ def list_step(rules: Rules) -> ListFile:
         raise SourceError(error) from error
 
 
-def list_keys(location: str, roots: Roots) -> Callable[[str], str]:
+def list_keys(location: str, roots: Roots, home: str) -> Callable[[str], str]:
     """A function that gives the key of a cell in the list at `location`. It may raise `UsageError`."""
-    home = posixpath.dirname(location)
+    top = posixpath.dirname(location)
     folder_key = functools.cache(lambda folder: normalise(folder, roots).rstrip("/"))
 
     def key_of(url: str) -> str:
@@ -94,10 +94,10 @@ def list_keys(location: str, roots: Roots) -> Callable[[str], str]:
             raise UsageError(f"{url} is on a Windows drive; give paths from the list's folder, or as they are here")
         if "://" in url:
             return normalise(url, roots)
-        if is_s3(home) and not url.startswith(("/", "~/")):
-            return "s3://" + posixpath.normpath(f"{home[5:]}/{redact(url)}")
+        if is_s3(top) and not url.startswith(("/", "~/")):
+            return "s3://" + posixpath.normpath(f"{top[5:]}/{redact(url)}")
         # As in a folder, a link to a file keeps its own name.
-        path = os.path.join(home, os.path.expanduser(url) if url.startswith("~/") else url)
+        path = os.path.join(top, at_home(url, home))
         if "?" in path and not os.path.lexists(locate(path, roots)):
             path = redact(path)  # It may be a signed URL without its scheme, and a failure's key is stored.
         folder, name = os.path.split(path)
@@ -113,7 +113,7 @@ def read_list(rules: Rules, strict: bool = True, data: bytes | None = None) -> N
     The variants of one product may share an image, which then has the first one's id. Unless `strict`, a row that
     breaks a rule is passed over. `data` is the list's bytes, if they have been read.
     """
-    home, key_of = posixpath.dirname(rules.location), list_keys(rules.location, rules.roots)
+    top, key_of = posixpath.dirname(rules.location), list_keys(rules.location, rules.roots, rules.home)
     ids: dict[str, str] = {}
     owners: dict[str, str] = {}
     signed: dict[str, str] = {}
@@ -125,7 +125,7 @@ def read_list(rules: Rules, strict: bool = True, data: bytes | None = None) -> N
         key = key_of(url)
         if not_utf8(name) or (not_utf8(key) and (is_web(key) or (is_s3(key) and not archives_of(key)))):
             raise UsageError("the text is not UTF-8; save the list as CSV UTF-8")
-        if rules.excludes(key, home):
+        if rules.excludes(key, top):
             return
         if is_web(key) and url[5:] != key[5:]:
             if not one_file(signed.get(key, url), url):

@@ -83,6 +83,16 @@ def normalise(text: str | os.PathLike, roots: Roots = ()) -> str:
     return _swap(place if is_s3(place) else os.path.realpath(as_on_disk(place)), ((new, old) for old, new in roots))
 
 
+def own_home() -> str:
+    """This user's home folder. A worker may have another, so a job passes its own to the tasks that read its tables."""
+    return os.path.expanduser("~")
+
+
+def at_home(path: str, home: str) -> str:
+    """A path with `home` in place of the `~/` that it begins with."""
+    return home.rstrip("/") + path[1:] if path.startswith("~/") else path
+
+
 def composed(text: str) -> str:
     """One spelling of accents. A Mac's names keep them apart from their letters, and keyboards do not."""
     return unicodedata.normalize("NFC", text)

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from regionmatch.index.errors import Keyword, UsageError
-from regionmatch.index.sources.locations import Roots, composed, normalise, under
+from regionmatch.index.sources.locations import Roots, composed, normalise, own_home, under
 
 IMAGE_EXTENSIONS = frozenset(
     ".jpg .jpeg .jpe .jfif .mpo .png .apng .webp .tif .tiff .gif .bmp .avif .heic .heif .hif".split()  # noqa: SIM905
@@ -43,7 +43,7 @@ class Rules:
     """Decides on the names in one source, and notes what it leaves out."""
 
     def __init__(self, location: str, exclude: Sequence[str], roots: Roots, store: str) -> None:
-        self.location, self.roots, self.store = location, roots, store
+        self.location, self.roots, self.store, self.home = location, roots, store, own_home()
         self.stores = {store}
         self.ignored: Counter[str] = Counter()
         self.passed: set[str] = set()

@@ -13,6 +13,7 @@ from regionmatch.cluster import clock
 from regionmatch.index.errors import Keyword, UsageError
 from regionmatch.index.query import OwnDistance, Where, conditions_of, make_rule, search_options
 from regionmatch.index.runtime import spelled_out, whole_number
+from regionmatch.index.sources import own_home
 from regionmatch.index.store import Location, Snapshot
 from regionmatch.jobs.core import Job, JobOptions, Scratch
 from regionmatch.jobs.evaluate.labels import GallerySource, LabelSource, load_gallery, load_labels
@@ -144,7 +145,7 @@ def evaluate(
             raise UsageError("the store holds no images; run `regionmatch index` first")
         given = load_labels(labels, job.roots), None if gallery is None else load_gallery(gallery, job.roots)
         conditions = conditions_of(snapshot, where)
-        request = Request(*given, conditions, queries, seed, include_self)
+        request = Request(*given, conditions, queries, seed, include_self, own_home())
         scratch = Scratch(None, job.run.id) if job.is_small(snapshot.images) else job.scratch
         job.stage("labelling")
         prepared = job.call(partial(prepare, snapshot, request, scratch), snapshot.images)

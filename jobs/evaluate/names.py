@@ -13,7 +13,7 @@ from typing import Generic, NamedTuple, TypeVar
 from regionmatch.index.errors import UsageError
 from regionmatch.index.io import Value, is_web
 from regionmatch.index.redaction import without_secrets
-from regionmatch.index.sources import Roots, composed, normalise, not_utf8
+from regionmatch.index.sources import Roots, at_home, composed, normalise, not_utf8
 
 PATH_HEADERS = ["image", "key", "path", "file", "file name", "file path", "image path", "image name", "image file"]
 PATH_HEADERS += ["url", "image url", "uri", "image src", "image link", "product image url"]
@@ -28,12 +28,14 @@ _START = re.compile(r"^(\.{0,2}/)+")
 class NamedImages(NamedTuple, Generic[Texts]):
     """A store's images in key order. An image is known by its place here; one without an id has "".
 
+    home:      the folder that `~` stands for in a name.
     attribute: gives each image's value of an attribute, or None where it is absent.
     """
 
     keys: Texts
     ids: Texts
     roots: Roots
+    home: str
     attribute: Callable[[str], Iterable[Value | None]] | None = None
 
 
@@ -120,7 +122,7 @@ def images_named(images: NamedImages, texts: Sequence[str]) -> list[list[int]]:
     for text in ends:
         if len(found.get(text, ())) != 1 and text.startswith(("/", "~", "file:")):
             with suppress(UsageError):
-                parent, last = os.path.split(text)
+                parent, last = os.path.split(at_home(text, images.home))
                 paths[text] = f"{folder(parent)}/{last}"
     exact = _places(images.keys, set(paths.values()))
     found |= {text: [exact[key]] for text, key in paths.items() if key in exact}

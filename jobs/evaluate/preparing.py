@@ -31,6 +31,7 @@ class Request(NamedTuple):
     queries: int | None
     seed: int
     include_self: bool
+    home: str
 
 
 class Prepared(NamedTuple):
@@ -103,7 +104,7 @@ def prepare(snapshot: Snapshot, request: Request, scratch: Scratch) -> Prepared:
     snapshot = snapshot.reopened()
     rows = key_order(snapshot)
     keys, ids = Names(snapshot, "keys", rows), Names(snapshot, "ids", rows)
-    images = NamedImages(keys, ids, snapshot.roots, partial(_values, snapshot, rows))
+    images = NamedImages(keys, ids, snapshot.roots, request.home, partial(_values, snapshot, rows))
     known, listed = read_labels(images, request.labels), request.gallery
     ranked, misses = (np.ones(len(rows), bool), []) if listed is None else read_gallery(images, listed)
     allowed = _allowed(snapshot, rows, request.conditions)

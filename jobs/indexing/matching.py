@@ -79,7 +79,7 @@ def _match(place: int, names: list[str], found: Sequence[list[int]]) -> Match:
 
 
 def _by_path(grid: Grid, location: str, place: int, images: NamedImages) -> Match:
-    names, key_of, keys = names_in(grid, place), list_keys(location, images.roots), set(images.keys)
+    names, key_of, keys = names_in(grid, place), list_keys(location, images.roots, images.home), set(images.keys)
     return _match(place, names, images_named(images, [_as_path(name, key_of, keys) for name in names]))
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from regionmatch.index.errors import Keyword, SourceError
 from regionmatch.index.io import TEXTS, Cells, kind_of
 from regionmatch.index.profiles import Profile
-from regionmatch.index.sources import Listing, Roots, is_uploads
+from regionmatch.index.sources import Listing, Roots, is_uploads, own_home
 from regionmatch.index.store import (
     FailureEntry,
     ShardEntry,
@@ -87,7 +87,7 @@ def read_inputs(
     for key, name, source in zip(stored.entries.keys, stored.entries.ids, stored.sources, strict=True):
         if name and source not in given and ids.get(key) == "":  # A list that this run was not given named it.
             ids[key] = name
-    images, catalogue = NamedImages(list(ids), list(ids.values()), roots), None
+    images, catalogue = NamedImages(list(ids), list(ids.values()), roots, own_home()), None
     if table:
         rows = np.append(stored.rows, -1)[places_among(images.keys, stored.entries.keys)]
         uploaded = [name for listing in uploads for name in listing.entries.ids]

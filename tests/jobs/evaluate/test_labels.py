@@ -7,7 +7,7 @@ from regionmatch.jobs.evaluate.labels import load_gallery, load_labels, read_gal
 from regionmatch.jobs.evaluate.names import NamedImages
 
 KEYS = ["/p/a/1.jpg", "/p/a/11.jpg", "/p/b/1.jpg", "/p/b/cafe\u0301.jpg", "s3://bucket/set.tar/c/2.jpg"]
-IMAGES = NamedImages(KEYS, ["", "", "", "", "sku-2"], (("/p", "/mnt/q"),))
+IMAGES = NamedImages(KEYS, ["", "", "", "", "sku-2"], (("/p", "/mnt/q"),), "/mnt")
 
 
 def read(source):
@@ -39,6 +39,7 @@ def test_labels_come_from_the_folder_or_from_the_file_name():
         "image,label\na/1.jpg,x\n11.jpg,y\n",
         "\ufeffMy labels;\r\n;\r\nClass;File Name\r\nx;a\\1.jpg\r\n;\r\ny;.\\a\\11.jpg\r\n",
         "ID\tPATH\tLABEL\n7\t/p/a/1.jpg\t x \n8\t/mnt/q/a/11.jpg\ty\n9\tb/1.jpg\t\n",
+        "image,label\n~/q/a/1.jpg,x\n11.jpg,y",
         "a/1.jpg;x\r\n11.jpg;y\r\n",
         "image,label\n../p/a/1.jpg,x\na/1.jpg,x\n11.jpg,y",
     ],

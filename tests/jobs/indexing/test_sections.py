@@ -1,5 +1,6 @@
 """However a run is cut into sections and tasks, it does what one section would."""
 
+import os
 import pickle
 import random
 import shutil
@@ -258,3 +259,16 @@ def test_sections_are_even_however_the_shards_overlap():
         edges = [0, *map(int, cuts_of(list(map(Extent.of, runs)), 100_000)), len(keys)]
         assert len(edges) == 5
         assert max(map(int.__sub__, edges[1:], edges)) < 125_000
+
+
+def test_a_tilde_in_a_list_is_the_home_of_the_job_and_not_of_the_worker(photos, store, tmp_path, monkeypatch):
+    def as_another_user(job, work, *_):
+        with mock.patch.dict(os.environ, HOME=str(tmp_path / "worker")):
+            return list(work(0, 1))
+
+    monkeypatch.setenv("HOME", str(tmp_path))
+    source = put(tmp_path, {"lists/list.csv": b"url,n\n~/photos/0.png,5\n~/photos/1.png,6\n"}) / "lists/list.csv"
+    with in_sections(1), mock.patch.object(crew, "guarded", as_another_user):
+        assert rm.build(source, store).failed == []
+        assert rm.build(source, store, attributes=source).attributes.matched == 2
+    assert sorted(held(store)[0]) == [f"{photos}/0.png", f"{photos}/1.png"]
