@@ -5,6 +5,7 @@ cluster's threads use one core each. A child serves one job. It starts as `pytho
 again.
 """
 
+import gc
 import mmap
 import os
 import pickle
@@ -208,6 +209,7 @@ def _serve() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A bad image would leave a dump in the working folder.
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a library prints must not get among the answers.
+    gc.set_threshold(100_000)  # Collecting garbage during imports would add a tenth to the time to get ready.
     WAITING.set(_alarm_paused)
     at, seconds = _counter(int(sys.argv[1])), 0.0
 
@@ -230,6 +232,7 @@ def _serve() -> None:
                 results, refusal = work(start, stop), None
             except Error as error:
                 results, refusal = iter(()), error
+            gc.set_threshold(2000)
             if stop > start:
                 answer(refusal)
                 turn(0)

@@ -81,7 +81,7 @@ class NeuralProfile(DefaultProfile):
         elif not self.parameters["model"]:
             raise UsageError(f"model must be a folder, or a name on the Hugging Face hub such as {MODEL}")
         else:
-            self.batch, self.cost = 16, 50.0
+            self.cost = 50.0
             if self.parameters["size"] >= 224:  # A larger picture gives a better vector, which earns more weight.
                 self.colour_weight = 0.3
 

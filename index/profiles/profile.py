@@ -69,8 +69,8 @@ class Profile(ABC):
     """False if a whole image is one region, so that there is nothing in which to find a part or a palette."""
     knee: ClassVar[float] = 24.0
     """For the prefilter: two regions whose `points` are this far apart count as half alike."""
-    batch: int = 1
-    """How many pictures `encode` should be given at a time."""
+    batch: int = 16
+    """How many pictures `describe` should be given at a time."""
     cost: float = 1.0
     """About how many times as long as the default profile it takes to encode an image. Tasks are sized by that."""
 
@@ -148,14 +148,18 @@ class Profile(ABC):
         """Each picture's labels, and all their signatures. These are rounded just as a store keeps them.
 
         They lack the `given` extras. Those for a query may also lack what its `rule` does not need.
+        `index` needs no labels, so it calls `segment` and `extras_of` itself.
         """
         labels, regions = zip(*map(self.segment, pictures), strict=True)
+        return labels, Signatures.of(regions, self.extras_of(pictures))
+
+    def extras_of(self, pictures: Sequence[Picture]) -> dict[str, np.ndarray]:
+        """What `describe` gives, checked, and rounded as a store keeps it."""
         described = self.describe(pictures)
         shapes = {name: (len(pictures), extra.width) for name, extra in self.extras.items() if name not in self.given}
         if (found := {name: np.shape(rows) for name, rows in described.items()}) != shapes:
             raise UsageError(f"profile {self.name} declares extras of shapes {shapes}, but `describe` gives {found}")
-        extras = {name: np.asarray(rows, self.extras[name].dtype) for name, rows in described.items()}
-        return labels, Signatures.of(regions, extras)
+        return {name: np.asarray(rows, self.extras[name].dtype) for name, rows in described.items()}
 
     # Scoring
 

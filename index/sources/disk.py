@@ -21,14 +21,44 @@ def entry_of(key: str, status: os.stat_result) -> ListedFile:
     return key, status.st_size, stamp, -1, *identity_of(status), stamp // 10**9
 
 
+def _open(path: str) -> tuple[int, ListedImage]:
+    """A regular file's descriptor and entry. A named pipe is refused without waiting for a writer."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        status = os.fstat(descriptor)
+        if stat.S_ISDIR(status.st_mode):
+            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), path)
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(errno.EINVAL, "not a regular file")
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor, (path, status.st_size, time_stamp(status.st_mtime_ns), -1)
+
+
 def open_file(path: str) -> tuple[io.FileIO, ListedImage]:
-    """Open a regular file, and give its entry. A named pipe is refused without waiting for a writer."""
-    file = io.FileIO(path, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
-    status = os.fstat(file.fileno())
-    if not stat.S_ISREG(status.st_mode):
-        file.close()
-        raise OSError(errno.EINVAL, "not a regular file")
-    return file, entry_of(path, status)[:4]
+    """Open a regular file, and give its entry."""
+    descriptor, entry = _open(path)
+    return io.FileIO(descriptor), entry
+
+
+def read_file(path: str, limit: int, start: int | None = None) -> tuple[bytes | None, ListedImage]:
+    """A regular file's bytes, or None if it has more than `limit`, and its entry.
+
+    With `start`, the `limit` bytes from there.
+    """
+    descriptor, entry = _open(path)
+    try:
+        if start is not None:
+            return os.pread(descriptor, limit, start), entry
+        if entry[1] > limit:
+            return None, entry
+        data = os.read(descriptor, entry[1] + 1)
+        if len(data) != entry[1]:  # It is changing, or its file system gives wrong sizes or short reads.
+            data += io.FileIO(descriptor, closefd=False).readall()
+        return data, entry
+    finally:
+        os.close(descriptor)
 
 
 def read_soon(path: str, size: int) -> None:

@@ -15,7 +15,7 @@ from regionmatch.index.images import MAX_BYTES
 from regionmatch.index.io import s3
 from regionmatch.index.sources import objects, tar, zips
 from regionmatch.index.sources.archives import archives_of, is_zip, member_stamp, members
-from regionmatch.index.sources.disk import cause, open_file, read_soon, too_large
+from regionmatch.index.sources.disk import cause, read_file, read_soon, too_large
 from regionmatch.index.sources.downloads import download_many
 from regionmatch.index.sources.entries import Entries, ListedImage
 from regionmatch.index.sources.locations import Roots, is_s3, locate, normalise, not_utf8
@@ -223,13 +223,7 @@ def _member(header: bytes, body: bytes, name: str | None) -> bytes | Error:
 
 def _fetch(place: str, limit: int, start: int | None = None) -> tuple[bytes | None, ListedImage]:
     """A file's bytes, or None if it has more than `limit`, and its row. With `start`, the `limit` bytes from there."""
-    if is_s3(place):
-        return objects.fetch(place, limit, start)
-    file, row = open_file(place)
-    with file:
-        if start is not None:
-            return os.pread(file.fileno(), limit, start), row
-        return file.read() if row[1] <= limit else None, row
+    return (objects.fetch if is_s3(place) else read_file)(place, limit, start)
 
 
 def read_location(text: str | os.PathLike, roots: Roots = (), limit: int = MAX_BYTES) -> bytes:

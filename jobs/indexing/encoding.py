@@ -25,8 +25,6 @@ from regionmatch.index.store import (
 )
 from regionmatch.jobs.indexing.plan import Inventory
 
-_DECODED_AHEAD = 16
-
 
 class Encoded(NamedTuple):
     """A task's shard, or None if every image failed, and each failed image's error by its place in the task."""
@@ -51,43 +49,49 @@ def _or_error(work: Callable[..., Result], *arguments: Any) -> Result | Error:
         return error
 
 
-def _decode(profile: Profile, data: bytes) -> tuple[Picture, Values]:
+_Work = tuple[Picture, Values]
+
+
+def _decode(profile: Profile, data: bytes) -> _Work:
     picture, header = profile.decode_file(data)
-    facts = {"download": data.facts} if isinstance(data, Download) else {}
-    return picture, computed_values(header, (data, picture)) | facts
+    values = computed_values(header, (data, picture))
+    if isinstance(data, Download):
+        values["download"] = data.facts
+    return picture, values
 
 
-def _encode(profile: Profile, decoded: Sequence[tuple[Picture, Values]]) -> list[Values]:
-    signatures = profile.encode([picture for picture, _ in decoded])[1]
-    for at, (_, values) in enumerate(decoded):
-        values["regions"] = signatures.image(at).tobytes()
-        values |= {name: rows[at].tobytes() for name, rows in signatures.extras.items()}
-    return [values for _, values in decoded]
+def _segment(profile: Profile, work: _Work) -> _Work:
+    picture, values = work
+    values["regions"] = profile.segment(picture)[1].tobytes()
+    return work
 
 
-def _encode_each(profile: Profile, decoded: Sequence[tuple[Picture, Values]]) -> Sequence[Values | Error]:
-    """Encode pictures together. If that fails, encode each one alone, so that only the bad one fails."""
-    results = _or_error(_encode, profile, decoded) if decoded else []
-    if not isinstance(results, Error):
-        return results
-    return [results] if len(decoded) == 1 else [_encode_each(profile, [one])[0] for one in decoded]
+def _describe(profile: Profile, works: Sequence[_Work]) -> Sequence[Values | Error]:
+    """Describe pictures together. If that fails, describe each one alone, so that only the bad one fails."""
+    extras = _or_error(profile.extras_of, [picture for picture, _ in works]) if works else {}
+    if isinstance(extras, Error):
+        return [extras] if len(works) == 1 else [_describe(profile, [one])[0] for one in works]
+    for name, rows in extras.items():
+        for (_, values), row in zip(works, rows, strict=True):
+            values[name] = row.tobytes()
+    return [values for _, values in works]
 
 
 def _encode_all(profile: Profile, files: Iterator[bytes | Error], count: int) -> Iterator[Values | Error]:
-    """Decode several files and then encode them, which is quicker than taking turns, for the processor's caches."""
+    """Take a batch through one step at a time, which suits the processor's caches better than a file at a time."""
 
-    def decode_next(item: int) -> tuple[Picture, Values] | Error:
-        turn_to(item)
-        return data if isinstance(data := next(files), Error) else _or_error(_decode, profile, data)
+    def each(step: Callable[..., _Work], inputs: Iterator[Any], items: range) -> Iterator[_Work | Error]:
+        for item in items:
+            turn_to(item)
+            yield given if isinstance(given := next(inputs), Error) else _or_error(step, profile, given)
 
-    group = profile.batch * -(-_DECODED_AHEAD // profile.batch)
-    for first in range(0, count, group):
-        decoded = list(map(decode_next, range(first, min(first + group, count))))
-        for start in range(0, len(decoded), profile.batch):
-            turn_to(first + start)
-            batch = decoded[start : start + profile.batch]
-            encoded = iter(_encode_each(profile, [one for one in batch if not isinstance(one, Error)]))
-            yield from (one if isinstance(one, Error) else next(encoded) for one in batch)
+    for first in range(0, count, profile.batch):
+        items = range(first, min(first + profile.batch, count))
+        decoded = list(each(_decode, files, items))
+        works = list(each(_segment, iter(decoded), items))
+        turn_to(first)
+        described = iter(_describe(profile, [one for one in works if not isinstance(one, Error)]))
+        yield from [one if isinstance(one, Error) else next(described) for one in works]
 
 
 @cache

@@ -13,7 +13,7 @@ from regionmatch.index.errors import Error, ImageError, ReadError, SourceError
 from regionmatch.index.images import decoder_versions
 from regionmatch.index.io import Cells, is_web
 from regionmatch.index.profiles import Profile
-from regionmatch.index.runtime import number_setting
+from regionmatch.index.runtime import cores, number_setting
 from regionmatch.index.sources import Entries, Held, Roots, SplitListing, read_many
 from regionmatch.index.store import FailureEntry, Rows, ShardEntry
 from regionmatch.jobs.core import SHARD_ROWS, Job, Renaming, Supplied, copy_shard
@@ -64,11 +64,16 @@ def require_sources(job: Job, listings: Sequence[SplitListing]) -> None:
             job.cluster.checks.append(partial(_require_visible, listing.location, sample, job.roots))
 
 
-def warm_up(job: Job, profile: Profile, count: int) -> None:
+def _start_encoders(job: Job, profile: Profile, count: int) -> None:
     """Start up to `count` encoding processes of a local cluster, so that they get ready in the background."""
     job.cluster.at_exit(end_children, job.run.id)
     if job.cluster.local:
         start_children(job.run.id, min(count, job.cluster.workers), partial(encode_files, profile, (), Entries.of([])))
+
+
+def warm_up(job: Job, profile: Profile, count: int) -> None:
+    """Start some before the sources are listed, but leave a core to the job's process: they would only wait for it."""
+    _start_encoders(job, profile, min(count, cores() - 1))
 
 
 def work_of(entries: Entries) -> float:
@@ -78,7 +83,7 @@ def work_of(entries: Entries) -> float:
 
 def prepare_encoders(job: Job, profile: Profile, work: float) -> None:
     """Get a cluster ready for so much work."""
-    warm_up(job, profile, int(np.ceil(work * profile.cost / FEWEST_IMAGES)))
+    _start_encoders(job, profile, int(np.ceil(work * profile.cost / FEWEST_IMAGES)))
     job.cluster.want_dashboard |= job.cluster.local and work * profile.cost > _WATCHED_IMAGES
 
 

@@ -9,6 +9,8 @@ from regionmatch.index.encode.colour import lab
 from regionmatch.index.encode.default.agglomeration import ward
 from regionmatch.index.encode.papers.graph import grid_edges, partition
 from regionmatch.index.encode.regions import region_statistics
+from regionmatch.index.encode.thumbnail import grey_thumbnail
+from regionmatch.index.images import Picture
 
 seeds = st.integers(0, 2**32).map(np.random.default_rng)
 sides = st.integers(1, 24)
@@ -65,3 +67,11 @@ def test_region_statistics_agree_with_numpy(random, count):
         assert area == len(pixels)
         np.testing.assert_allclose(mean, pixels.mean(axis=0), atol=1e-9)
         np.testing.assert_allclose(covariance, np.cov(pixels.T, bias=True), atol=1e-7)
+
+
+@given(seeds, sides, sides, st.sampled_from([0.7, 1]))
+def test_a_thumbnail_is_the_mean_luma_of_each_cell_with_hidden_pixels_as_grey(random, height, width, seen):
+    pixels, mask = random.integers(0, 256, (height, width, 3), np.uint8), random.random((height, width)) < seen
+    fine = np.where(mask, pixels @ [77, 150, 29] / 256, 128).repeat(8, 0).repeat(8, 1)
+    expected = np.floor(fine.reshape(8, height, 8, width).mean((1, 3)) + 0.5)
+    np.testing.assert_array_equal(grey_thumbnail(Picture(pixels, mask, (width, height))), expected.ravel())

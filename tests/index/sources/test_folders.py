@@ -162,6 +162,14 @@ def test_named_pipes_hang_nothing(tmp_path):
         list_source(tmp_path / "a.jpg")
 
 
+@pytest.mark.parametrize("most", [1, 4, 5])
+def test_a_file_is_read_whole_from_a_file_system_that_gives_it_in_pieces(tmp_path, monkeypatch, most):
+    (tmp_path / "a.jpg").write_bytes(b"12345")
+    read = os.read
+    monkeypatch.setattr(os, "read", lambda descriptor, count: read(descriptor, min(count, most)))
+    assert read_location(tmp_path / "a.jpg") == b"12345"
+
+
 def test_a_query_may_come_through_a_pipe():
     out, into = os.pipe()
     os.write(into, b"pixels")

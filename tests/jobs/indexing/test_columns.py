@@ -158,20 +158,26 @@ def test_a_fix_to_the_decoder_encodes_again_only_the_files_that_it_affects(photo
 
 def test_one_bad_image_in_a_batch_fails_alone(photos, store, tmp_path, monkeypatch):
     rm.build(photos, tmp_path / "singly")
-    encode, sizes = DefaultProfile.encode, []
+    describe, segment, sizes = DefaultProfile.describe, DefaultProfile.segment, []
 
-    def fussy(self, pictures, *rule):
+    def fussy_describe(self, pictures):
         sizes.append(len(pictures))
-        if any(picture.pixels.shape[1] == 7 for picture in pictures):
+        if any(picture.size == (7, 7) for picture in pictures):
             raise rm.ImageError("too narrow")
-        return encode(self, pictures, *rule)
+        return describe(self, pictures)
+
+    def fussy_segment(self, picture):
+        if picture.size == (9, 9):
+            raise MemoryError
+        return segment(self, picture)
 
     monkeypatch.setattr(DefaultProfile, "batch", 4)
-    monkeypatch.setattr(DefaultProfile, "encode", fussy)
+    monkeypatch.setattr(DefaultProfile, "describe", fussy_describe)
+    monkeypatch.setattr(DefaultProfile, "segment", fussy_segment)
     monkeypatch.setattr(writing, "FEWEST_IMAGES", 8)
     monkeypatch.setattr(writing, "SHARD_IMAGES", 8)
-    report = rm.build(put(photos, {"0a.png": saved(photo(7, 7)), "2a.png": b"rubbish"}), store)
-    assert [os.path.basename(key) for key, _ in report.failed] == ["0a.png", "2a.png"]
+    bad = {"0a.png": saved(photo(7, 7)), "2a.png": b"rubbish", "3a.png": saved(photo(9, 9))}
+    assert [os.path.basename(key) for key, _ in rm.build(put(photos, bad), store).failed] == list(bad)
     assert (max(sizes), contents(store)) == (4, contents(tmp_path / "singly"))
 
 
