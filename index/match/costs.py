@@ -20,28 +20,22 @@ Fill = Callable[[np.ndarray, np.ndarray], None]
 not negative.
 """
 
-Bounds = Callable[[Signatures, np.ndarray, float], np.ndarray]
-"""`bounds(block, demand, ceiling)` gives (images,) float32: for each image, a value that its distance cannot be under.
+Sift = Callable[..., np.ndarray]
+"""`sift(addresses, counts, demand, column, capacity, best, added, weight)` gives (images,) float32.
 
-That is at most Σ demand · the cost of each query region's nearest partner. `demand` holds the query's padded weights.
-The function may give up, and leave lower values, once it sees that few bounds pass `ceiling`. An infinite ceiling asks
-for the tightest bound that it has.
+It is a fill and `match_block` in one step, for the images of a `Scattered`.
 """
 
 
 @dataclass(frozen=True)
-class BoundedFill:
-    """A `Fill` that can also bound an image's distance, for much less work than filling its costs."""
+class SiftingFill:
+    """A `Fill` that can also match images where they lie, and fills the costs of only those that may be near."""
 
     fill: Fill
-    bounds: Bounds
+    sift: Sift
 
     def __call__(self, regions: np.ndarray, out: np.ndarray) -> None:
         self.fill(regions, out)
-
-
-def bounds_of(fill: Fill) -> Bounds | None:
-    return fill.bounds if isinstance(fill, BoundedFill) else None
 
 
 class CostContext(NamedTuple):

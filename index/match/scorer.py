@@ -5,10 +5,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from regionmatch.index.match.costs import BlockFill, Bounds
+from regionmatch.index.match.costs import BlockFill, Sift
 from regionmatch.index.match.irm import ALONE, demand_of, match_block
-from regionmatch.index.match.screening import screened
-from regionmatch.index.match.signatures import Signatures
+from regionmatch.index.match.signatures import Block, Scattered, Signatures
 from regionmatch.index.runtime import aligned
 
 UNIFORM = -1
@@ -54,6 +53,11 @@ class Scorer(Protocol):
         """The match with one image, pair by pair."""
 
 
+def works_in_place(scorer: Scorer) -> bool:
+    """Whether a scorer says, by `in_place`, that its `distances` also takes `Scattered` images. That saves a copy."""
+    return getattr(scorer, "in_place", False)
+
+
 class RegionScorer:
     """A `Scorer` by IRM.
 
@@ -62,16 +66,16 @@ class RegionScorer:
     column:   where both sides' weights come from: `WEIGHT`, `AREA` or `UNIFORM`.
     capacity: what a stored image's weights sum to. The query's sum to 1, so above 1 the match is one-way. If it is so
               large that no region runs out, each query region goes to its nearest partner.
-    bounds:   a cheap lower bound, by which a search skips most images without filling their costs.
+    sift:     a quicker way to the same distances.
     """
 
     extras: tuple[str, ...] = ()
 
     def __init__(
-        self, query: np.ndarray, fill: BlockFill, column: int, capacity: float = 1.0, bounds: Bounds | None = None
+        self, query: np.ndarray, fill: BlockFill, column: int, capacity: float = 1.0, sift: Sift | None = None
     ) -> None:
         self._fill = fill
-        self._bounds = bounds
+        self._sift, self.in_place = sift, sift is not None
         self._regions = len(query)
         self._rule = (demand_of(query, column), column, capacity)
         self.width = len(self._rule[0])
@@ -87,19 +91,16 @@ class RegionScorer:
         self._fill(block, costs)
         return costs
 
-    def bounds(self, block: Signatures, tight: bool = False) -> np.ndarray:
-        """(images,) float32: for each image, a value that its distance cannot be under."""
-        if not self._bounds:
-            return np.zeros(block.images, np.float32)
-        return self._bounds(block, self.demand, np.inf if tight else 0.0)
-
-    def distances(self, block: Signatures, best: np.ndarray = UNPRUNED) -> np.ndarray:
-        if self._bounds:
-            return screened(block, best, self._bounds, self.demand, self.match)
-        return self.match(block, best)
-
-    def match(self, block: Signatures, best: np.ndarray, joining: tuple[np.ndarray, np.float32] = ALONE) -> np.ndarray:
-        """`distances` without the cheap bound. `joining` has the `added` and `weight` of `match_block`."""
+    def distances(
+        self, block: Block, best: np.ndarray = UNPRUNED, joining: tuple[np.ndarray, np.float32] = ALONE
+    ) -> np.ndarray:
+        """`joining` has the `added` and `weight` of `match_block`."""
+        if isinstance(block, Scattered):
+            assert self._sift
+            return self._sift(block.addresses, block.counts, *self._rule, best, *joining)
+        if self._sift:
+            block = block._replace(regions=np.ascontiguousarray(block.regions))
+            return self.distances(block.scattered(), best, joining)
         out = np.empty(block.images, np.float32)
         match_block(self.costs(block), block.offsets, block.regions, *self._rule, best, _NO_FLOWS, out, *joining)
         return out

@@ -43,3 +43,28 @@ class Signatures(NamedTuple):
     def only(self, index: int) -> Signatures:
         """One image's regions and extras."""
         return self.of([self.image(index)], {name: rows[index : index + 1] for name, rows in self.extras.items()})
+
+    def scattered(self) -> Scattered:
+        """These images by their addresses. The result is valid for as long as `regions` lives, which is contiguous."""
+        starts = self.offsets[:-1].astype(np.int64, copy=False)
+        return Scattered(
+            self.regions.ctypes.data + starts * self.regions.strides[0], self.offsets[1:] - starts, self.extras
+        )
+
+
+class Scattered(NamedTuple):
+    """Images whose regions stay where they lie, as in a mapped shard.
+
+    Image i has `counts[i]` regions at `addresses[i]`. Both are int64, and `extras` is as in `Signatures`.
+    """
+
+    addresses: np.ndarray
+    counts: np.ndarray
+    extras: Mapping[str, np.ndarray]
+
+    @property
+    def images(self) -> int:
+        return len(self.counts)
+
+
+Block = Signatures | Scattered

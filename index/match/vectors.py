@@ -5,10 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from regionmatch.index.match.irm import SLACK
 from regionmatch.index.match.scorer import UNPRUNED, Flows, RegionScorer
-from regionmatch.index.match.screening import take_images
-from regionmatch.index.match.signatures import Signatures
+from regionmatch.index.match.signatures import Block, Signatures
 from regionmatch.index.runtime import kernel
 
 VECTOR = "vector"
@@ -20,8 +18,6 @@ FURTHEST_PART = 0.7
 An image's vector says whether the part is its subject. If it is not, the part may still be a small thing in the image,
 and only the regions can tell.
 """
-
-_FEWEST_SCREENED = 128  # A smaller block is matched sooner than it is screened.
 
 
 def quantised(vectors: np.ndarray) -> np.ndarray:
@@ -92,7 +88,7 @@ class VectorScorer:
     def __init__(self, query: Signatures) -> None:
         self._vector, self._regions = np.array(query.extras[VECTOR][0]), len(query.regions)
 
-    def distances(self, block: Signatures, best: np.ndarray = UNPRUNED) -> np.ndarray:
+    def distances(self, block: Block, best: np.ndarray = UNPRUNED) -> np.ndarray:
         return cosine_distances(self._vector, block.extras[VECTOR])
 
     def flows(self, image: Signatures) -> Flows:
@@ -107,21 +103,14 @@ class JoinedScorer:
 
     def __init__(self, vector: VectorScorer, regions: RegionScorer, weight: float, part: bool = False) -> None:
         self._vector, self.regions, self.weight, self.width = vector, regions, weight, regions.width
-        self._furthest = np.float32(FURTHEST_PART if part else 2)
+        self._furthest, self.in_place = np.float32(FURTHEST_PART if part else 2), regions.in_place
 
-    def added(self, block: Signatures) -> np.ndarray:
+    def added(self, block: Block) -> np.ndarray:
         """What the vector adds to each image's distance, which is this + `weight` · the regions' distance."""
         return _vector_share(np.minimum(self._vector.distances(block), self._furthest), self.weight)
 
-    def distances(self, block: Signatures, best: np.ndarray = UNPRUNED) -> np.ndarray:
-        added, weight = self.added(block), np.float32(self.weight)
-        if not len(best) or best[-1] == np.inf or block.images < _FEWEST_SCREENED:
-            return self.regions.match(block, best, (added, weight))
-        out = np.full(block.images, np.inf, np.float32)
-        if len(places := np.flatnonzero(added + weight * self.regions.bounds(block) <= best[-1] * SLACK)):
-            some = Signatures(*take_images(block.offsets, block.regions, places))
-            out[places] = self.regions.match(some, best, (added[places], weight))
-        return out
+    def distances(self, block: Block, best: np.ndarray = UNPRUNED) -> np.ndarray:
+        return self.regions.distances(block, best, (self.added(block), np.float32(self.weight)))
 
     def flows(self, image: Signatures) -> Flows:
         (distance, weights, costs, _), [added] = self.regions.flows(image), self.added(image)

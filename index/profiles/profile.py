@@ -18,8 +18,8 @@ from regionmatch.index.match import (
     RegionScorer,
     Rule,
     Scorer,
+    SiftingFill,
     Signatures,
-    bounds_of,
     fill_by_pairs,
 )
 from regionmatch.index.match.distances import Matcher
@@ -191,9 +191,8 @@ class Profile(ABC):
         counted = _counted(tuple(self.columns), tuple(self.placed) if rule.part else ())
         stored = regions.astype(self.dtype, copy=False)  # A box's regions are float32, for the sake of their weights.
         fill = self.distances[name](stored, CostContext(counted, argument, rule.spread))
-        return RegionScorer(
-            regions, lambda block, out: fill(block.regions, out), rule.weight_column, capacity, bounds_of(fill)
-        )
+        sift = fill.sift if isinstance(fill, SiftingFill) else None
+        return RegionScorer(regions, lambda block, out: fill(block.regions, out), rule.weight_column, capacity, sift)
 
     def matcher(self, rule: Rule) -> Matcher | None:
         """A quicker way to the distances of `scorer` for many queries at once, if the profile has one."""

@@ -13,15 +13,13 @@ from regionmatch.index.errors import TransparentError, UsageError
 from regionmatch.index.images import BOX_GAP, Decodable, Picture, decode, shrunk, upright_size
 from regionmatch.index.match import (
     REGIONS_ALONE,
-    SLACK,
     UNPRUNED,
     WEIGHT,
     Flows,
-    RegionScorer,
     Rule,
     Scorer,
     Signatures,
-    take_images,
+    works_in_place,
 )
 from regionmatch.index.profiles import Profile
 from regionmatch.index.query.options import MatchOptions
@@ -163,16 +161,14 @@ class PartScorer:
     """Sends each region of a part to its nearest partner, wherever that lies and however large it is.
 
     Texture changes with size, so an image gets its least distance over the part's scales.
-
-    near: it will mostly score a prefilter's candidates, which only a tight bound can rule out.
     """
 
-    def __init__(self, profile: Profile, parts: Sequence[Scaled], rule: Rule, near: bool = False) -> None:
+    def __init__(self, profile: Profile, parts: Sequence[Scaled], rule: Rule) -> None:
         self._scales: list[tuple[Scorer, np.float32, np.ndarray]] = []
         for signature, factor, labels in parts:
             weighed = signature._replace(regions=_favour_inside(labels, signature.regions))
             self._scales.append((profile.scorer(weighed, rule._replace(part=True)), np.float32(factor), labels))
-        self._bounded = [(scorer, factor) for scorer, factor in self.scales if near and type(scorer) is RegionScorer]
+        self.in_place = all(works_in_place(scorer) for scorer, _ in self.scales)
         self.signature = parts[-1].signature
         self.width = max(scorer.width for scorer, _, _ in self._scales)
         self.extras = self._scales[0][0].extras
@@ -183,17 +179,6 @@ class PartScorer:
         return [scale[:2] for scale in self._scales]
 
     def distances(self, block: Signatures, best: np.ndarray = UNPRUNED) -> np.ndarray:
-        if not (self._bounded and 0 < len(best) < block.images):
-            return self._match(block, best)
-        bounds = reduce(np.minimum, [scorer.bounds(block, tight=True) * factor for scorer, factor in self._bounded])
-        out = np.full(block.images, np.inf, np.float32)
-        ceiling = best[-1] if best[0] < np.inf else np.partition(bounds, len(best) - 1)[len(best) - 1]
-        while len(places := (bounds <= ceiling * SLACK).nonzero()[0]):
-            out[places] = self._match(Signatures(*take_images(block.offsets, block.regions, places)), best)
-            bounds[places], ceiling = np.nan, best[-1]
-        return out
-
-    def _match(self, block: Signatures, best: np.ndarray) -> np.ndarray:
         out = reduce(np.minimum, [it.distances(block, best / factor) * factor for it, factor, _ in self._scales])
         best[:] = np.sort(np.concatenate([best, out]))[: len(best)]
         return out

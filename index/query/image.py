@@ -42,9 +42,7 @@ def _part_scorer(terms: Terms, cut: Callable[[int], Picture]) -> PartScorer:
         rule = rule._replace(colour_weight=1) if rule.colour_weight is None else rule
     elif profile.weight_of(rule) < 1:
         extras = {VECTOR: profile.encode([picture._replace(larger=cut(profile.larger_size))])[1].extras[VECTOR]}
-    entry = terms.snapshot.manifest.prefilter
-    near = bool(entry and entry.boxes) and profile.is_usual(rule) and not terms.options.get("exhaustive")
-    return PartScorer(profile, scaled_parts(profile, picture, extras), rule, near)
+    return PartScorer(profile, scaled_parts(profile, picture, extras), rule)
 
 
 def _part(terms: Terms, scorer: PartScorer, view: Callable[[], View], name: str | None, row: int = -1) -> Query:
@@ -60,7 +58,7 @@ def stand_in_part(terms: Terms, row: int) -> Query:
         weighed[:, WEIGHT] = random.exponential(size=len(regions)) + 1e-3
         parts.append(Scaled(Signatures.of([weighed]), factor, np.full((1, 1), -1)))
     no_picture = View(None, None, "The query has no picture.")
-    return _part(terms, PartScorer(terms.profile, parts, REGIONS_ALONE, near=True), lambda: no_picture, None, row)
+    return _part(terms, PartScorer(terms.profile, parts, REGIONS_ALONE), lambda: no_picture, None, row)
 
 
 def image_query(terms: Terms, image: AnyImage | Signature) -> Query:

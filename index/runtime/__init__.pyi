@@ -6,6 +6,7 @@ from .bytewise import (
     load_bytes as load_bytes,
     multiply_high as multiply_high,
     repeat_short as repeat_short,
+    widened as widened,
 )
 from .cache import cache_folder as cache_folder
 from .kernels import inline as inline, kernel as kernel
@@ -16,6 +17,7 @@ from .keywords import (
     spelled_out as spelled_out,
     with_keywords as with_keywords,
 )
+from .memory import pointer as pointer, prefetch as prefetch
 from .settings import number_setting as number_setting
 from .simd import (
     LANES as LANES,

@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from regionmatch.index.runtime.simd import LANES, _call, _loading, _repeat, _shorts, _shuffle, _VectorType
+from regionmatch.index.runtime.simd import LANES, _call, _loading, _pairs, _repeat, _shorts, _shuffle, _VectorType
 
 _bytes = _VectorType(types.uint8, 2 * LANES)
 _SHORTS, _WIDE = ir.VectorType(ir.IntType(16), LANES), ir.VectorType(ir.IntType(32), LANES)
@@ -19,6 +19,12 @@ _SHORTS, _WIDE = ir.VectorType(ir.IntType(16), LANES), ir.VectorType(ir.IntType(
 def load_bytes(typing: Any, array: Any, index: Any) -> Any:
     """The 32 bytes that start at a flat index of a contiguous uint8 array."""
     return _loading(_bytes, array)
+
+
+@intrinsic
+def widened(typing: Any, a: Any) -> Any:
+    """32 bytes as sixteen pairs of int16."""
+    return _pairs(a), lambda context, builder, _, values: builder.zext(values[0], context.get_value_type(_pairs))
 
 
 @intrinsic

@@ -234,8 +234,9 @@ def lowest(typing: Any, a: Any) -> Any:
 
 @intrinsic
 def total(typing: Any, a: Any) -> Any:
-    """The sum of the lanes."""
-    return types.float32(a), lambda _, builder, __, values: _fold(builder, ir.IRBuilder.fadd, values[0])
+    """The sum of the lanes, in their own type."""
+    add = ir.IRBuilder.fadd if a == _lanes else ir.IRBuilder.add
+    return a.element(a), lambda _, builder, __, values: _fold(builder, add, values[0])
 
 
 @intrinsic
@@ -259,7 +260,7 @@ def _define(symbol: Callable[..., Any], instruction: str, *kinds: _VectorType) -
     lower_builtin(symbol, _VectorType, _VectorType)(emit)
 
 
-_define(operator.add, "add", _lanes, _four)
+_define(operator.add, "add", _lanes, _four, _pairs)
 _define(operator.sub, "sub", _lanes, _pairs, _shorts)
-_define(operator.mul, "mul", _lanes, _four, _shorts)
+_define(operator.mul, "mul", _lanes, _four, _pairs, _shorts)
 _define(operator.truediv, "div", _lanes)

@@ -1,14 +1,20 @@
-"""Copying chosen signatures out of mapped shards, each one checked as it is read."""
-
-from typing import Any
+"""Finding chosen signatures in mapped shards, checking each one, and copying them out."""
 
 import numpy as np
-from llvmlite import ir
-from numba import carray, types
-from numba.core import cgutils
-from numba.extending import intrinsic
+from numba import carray
 
-from regionmatch.index.runtime import inline, kernel
+from regionmatch.index.runtime import (
+    inline,
+    kernel,
+    load,
+    load_bytes,
+    multiply_add,
+    pointer,
+    prefetch,
+    total,
+    widened,
+    zero_sums,
+)
 
 _SPAN = 512
 _AHEAD = 8  # Signatures requested from memory before their turn.
@@ -23,35 +29,23 @@ def _multipliers() -> np.ndarray:
 
 # Each multiplier is `_LOW` + 2¹⁶ · `_HIGH`, since processors multiply 16-bit numbers much faster than 32-bit ones.
 _LOW = _multipliers().astype(np.int16)
-_HIGH = ((_multipliers() - _LOW.astype(np.uint32)) >> 16).astype(np.uint16)
-
-
-@intrinsic
-def pointer(typing: Any, address: Any) -> Any:
-    return types.voidptr(types.int64), lambda _, builder, __, values: builder.inttoptr(values[0], cgutils.voidptr_t)
-
-
-@intrinsic
-def prefetch(typing: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        flag = cgutils.int32_t
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [builder.inttoptr(values[0], cgutils.voidptr_t), flag(0), flag(3), flag(1)])
-
-    return types.void(types.int64), emit
+_HIGH = ((_multipliers() - _LOW.astype(np.uint32)) >> 16).astype(np.int16)
+_ZEROS = np.zeros(32, np.int16)
 
 
 @inline
-def _copy_and_check(source: np.ndarray, target: np.ndarray, start: int, row: int) -> np.uint32:
-    """Copy a signature's bytes to `target[start:]`, and give their checksum, which also depends on their row."""
+def _check_of(source: np.ndarray, row: int) -> np.uint32:
+    """The checksum of a signature's bytes, which also depends on their row."""
     check = np.uint32((row + 1) * 0x9E3779B1 + len(source))
     for first in range(0, len(source), _SPAN):
-        low, high = np.int32(0), np.uint16(0)
-        for index in range(min(_SPAN, len(source) - first)):
+        size, lows, highs = min(_SPAN, len(source) - first), zero_sums(_LOW), load(_ZEROS, 0)
+        for index in range(0, size - 31, 32):
+            pairs = widened(load_bytes(source, first + index))
+            lows, highs = multiply_add(pairs, load(_LOW, index), lows), highs + pairs * load(_HIGH, index)
+        low, high = total(lows), np.int32(total(highs))
+        for index in range(size & -32, size):
             byte = source[np.uint64(first + index)]
-            target[np.uint64(start + first + index)] = byte
-            low, high = np.int32(low + byte * _LOW[index]), np.uint16(high + byte * _HIGH[index])
+            low, high = np.int32(low + byte * _LOW[index]), np.int32(high + byte * _HIGH[index])
         check = np.uint32(check * np.uint32(0x85EBCA6B) + np.uint32(low) + (np.uint32(high) << 16))
     return check
 
@@ -59,9 +53,9 @@ def _copy_and_check(source: np.ndarray, target: np.ndarray, start: int, row: int
 @kernel
 def row_checks(offsets: np.ndarray, data: np.ndarray, width: int) -> np.ndarray:
     """(images,) uint32: the checksum of each image's regions, given as flat bytes with `width` to a region."""
-    checks, spare = np.empty(len(offsets) - 1, np.uint32), np.empty_like(data)
+    checks = np.empty(len(offsets) - 1, np.uint32)
     for row in range(len(checks)):
-        checks[row] = _copy_and_check(data[offsets[row] * width : offsets[row + 1] * width], spare, 0, row)
+        checks[row] = _check_of(data[offsets[row] * width : offsets[row + 1] * width], row)
     return checks
 
 
@@ -75,6 +69,16 @@ def _shard_of(starts: np.ndarray, row: int) -> int:
     return shard
 
 
+@inline
+def _copy(addresses: np.ndarray, index: int, size: int, target: np.ndarray, start: int) -> None:
+    """Copy `size` bytes from one of the addresses to `target[start:]`, and ask for as many from a later one."""
+    for step in range(0, min(size, 1024) + 63, 64):
+        prefetch(addresses[min(index + _AHEAD, len(addresses) - 1)] + step)
+    source = carray(pointer(addresses[index]), size, np.uint8)
+    for at in range(size):
+        target[np.uint64(start + at)] = source[at]
+
+
 @kernel
 def copy_values(addresses: np.ndarray, starts: np.ndarray, rows: np.ndarray, out: np.ndarray) -> bool:
     """Fill `out` (rows, bytes) uint8 from each shard's array of a column. Fails if one's address is still 0."""
@@ -84,51 +88,54 @@ def copy_values(addresses: np.ndarray, starts: np.ndarray, rows: np.ndarray, out
         if not addresses[shard]:
             return False
         places[index] = addresses[shard] + (rows[index] - starts[shard]) * width
-    for index in range(-_AHEAD, len(rows)):
-        if index + _AHEAD < len(rows):
-            for step in range(0, min(width, 1024) + 63, 64):
-                prefetch(places[index + _AHEAD] + step)
-        if index >= 0:
-            source, target = carray(pointer(places[index]), width, np.uint8), out[index]
-            for at in range(width):
-                target[at] = source[at]
+    for index in range(len(rows)):
+        _copy(places, index, width, out.reshape(-1), index * width)
     return True
 
 
 @kernel
-def gather(table: np.ndarray, starts: np.ndarray, rows: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray, int]:
-    """The offsets and bytes of some rows' regions, and the first shard found damaged, or −1.
+def locate(table: np.ndarray, starts: np.ndarray, rows: np.ndarray, width: int) -> tuple[np.ndarray, int]:
+    """The places of some rows' signatures, and the first shard whose offsets are damaged, or −1.
 
+    The places are (4, rows) int64: each signature's address, number of regions, shard and row in that shard.
     table (shards, 4) int64 holds the addresses of a shard's offsets, checks and regions, and its number of regions.
     starts (shards + 1,) holds the shards' first rows. The caller keeps the arrays alive, and the rows within range.
     """
-    count = len(rows)
-    offsets = np.zeros(count + 1, np.int64)
-    places = np.empty((count, 4), np.int64)
-    shard = 0
-    for index in range(count):
+    places, shard = np.empty((4, len(rows)), np.int64), 0
+    addresses, counts, shards, within = places[0], places[1], places[2], places[3]
+    for index in range(len(rows)):
         if not starts[shard] <= rows[index] < starts[shard + 1]:
             shard = _shard_of(starts, rows[index])
-        row = rows[index] - starts[shard]
-        places[index, 0], places[index, 1] = shard, row
-        prefetch(table[shard, 0] + 4 * row)
-        prefetch(table[shard, 1] + 4 * row)
-    for index in range(count):
-        shard, row = places[index, 0], places[index, 1]
-        ends = carray(pointer(table[shard, 0] + 4 * row), 2, np.uint32)
+        shards[index], within[index] = shard, rows[index] - starts[shard]
+        prefetch(table[shard, 0] + 4 * within[index])
+        prefetch(table[shard, 1] + 4 * within[index])
+    for index in range(len(rows)):
+        shard = shards[index]
+        ends = carray(pointer(table[shard, 0] + 4 * within[index]), 2, np.uint32)
         if not ends[0] < ends[1] <= table[shard, 3]:
-            return offsets, np.empty(0, np.uint8), shard
-        places[index, 2], places[index, 3] = table[shard, 2] + ends[0] * width, (ends[1] - ends[0]) * width
-        offsets[index + 1] = offsets[index] + (ends[1] - ends[0])
-    data = np.empty(offsets[count] * width, np.uint8)
-    for index in range(-_AHEAD, count):
-        if index + _AHEAD < count:
-            for step in range(0, min(places[index + _AHEAD, 3], 1024) + 63, 64):
-                prefetch(places[index + _AHEAD, 2] + step)
-        if index >= 0:
-            shard, row = places[index, 0], places[index, 1]
-            source = carray(pointer(places[index, 2]), places[index, 3], np.uint8)
-            expected = carray(pointer(table[shard, 1] + 4 * row), 1, np.uint32)[0]
-            if _copy_and_check(source, data, offsets[index] * width, row) != expected:
-                return offsets, data, shard
-    return offsets, data, -1
+            return places, shard
+        addresses[index], counts[index] = table[shard, 2] + ends[0] * width, ends[1] - ends[0]
+    return places, -1
+
+
+@kernel
+def first_damaged(table: np.ndarray, places: np.ndarray, width: int) -> int:
+    """The first shard in which a located signature has a wrong checksum, or −1. It is quickest on those just read."""
+    addresses, counts, shards, within = places[0], places[1], places[2], places[3]
+    for index in range(len(addresses)):
+        expected = carray(pointer(table[shards[index], 1] + 4 * within[index]), 1, np.uint32)[0]
+        if _check_of(carray(pointer(addresses[index]), counts[index] * width, np.uint8), within[index]) != expected:
+            return int(shards[index])
+    return -1
+
+
+@kernel
+def gather(addresses: np.ndarray, counts: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets and bytes of some located signatures."""
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    for index in range(len(counts)):
+        offsets[index + 1] = offsets[index] + counts[index]
+    data = np.empty(offsets[-1] * width, np.uint8)
+    for index in range(len(counts)):
+        _copy(addresses, index, counts[index] * width, data, offsets[index] * width)
+    return offsets, data

@@ -2,11 +2,11 @@
 
 import heapq
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from regionmatch.index.match import Scorer
+from regionmatch.index.match import Scorer, works_in_place
 from regionmatch.index.runtime import across, kernel
 from regionmatch.index.store.snapshot import Snapshot
 
@@ -37,6 +37,12 @@ def _first_best(k: int | None, known: np.ndarray | None) -> np.ndarray:
     return best
 
 
+def _distances(snapshot: Snapshot, scorer: Any, rows: np.ndarray, best: np.ndarray) -> np.ndarray:
+    if works_in_place(scorer):
+        return snapshot.in_place(lambda block: scorer.distances(block, best), rows, scorer.extras)
+    return np.asarray(scorer.distances(snapshot.signatures(rows, scorer.extras), best), np.float32)
+
+
 def scan(
     snapshot: Snapshot,
     scorer: Scorer,
@@ -51,14 +57,14 @@ def scan(
     """
     blocks = _blocks(snapshot, len(rows), scorer.width)
     if len(blocks) == 1:
-        return np.asarray(scorer.distances(snapshot.signatures(rows, scorer.extras), _first_best(k, known)), np.float32)
+        return _distances(snapshot, scorer, rows, _first_best(k, known))
     out = np.empty(len(rows), np.float32)
     shared = iter(blocks)  # Each thread takes the next block, so all begin with the most promising rows.
 
     def work(_: int) -> None:
         best = _first_best(k, known)
         for block in shared:
-            out[block] = scorer.distances(snapshot.signatures(rows[block], scorer.extras), best)
+            out[block] = _distances(snapshot, scorer, rows[block], best)
 
     across(threads, work, range(max(1, min(threads, len(rows) // _ROWS_PER_THREAD))))
     return out

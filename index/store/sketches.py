@@ -14,10 +14,9 @@ import numpy as np
 from numba import carray
 
 from regionmatch.index.errors import DamageError
-from regionmatch.index.runtime import across, inline
+from regionmatch.index.runtime import across, inline, pointer, prefetch
 from regionmatch.index.store.backends import evict, is_kept, keep, kept
 from regionmatch.index.store.checksums import checksum
-from regionmatch.index.store.gather import pointer, prefetch
 from regionmatch.index.store.shard import Shard, map_arrays
 from regionmatch.index.store.snapshot import Snapshot
 

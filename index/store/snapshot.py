@@ -17,12 +17,12 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from regionmatch.index.errors import StoreError, UnknownKeyError, UsageError
-from regionmatch.index.match import VALUES, Signatures
+from regionmatch.index.match import VALUES, Scattered, Signatures
 from regionmatch.index.profiles import Profile, recorded_profile
 from regionmatch.index.redaction import without_secrets
 from regionmatch.index.sources import Roots, composed, normalise
 from regionmatch.index.store.checksums import File, damage
-from regionmatch.index.store.gather import copy_values, gather
+from regionmatch.index.store.gather import copy_values, first_damaged, gather, locate
 from regionmatch.index.store.manifest import Manifest, ShardEntry
 from regionmatch.index.store.shard import ATTRIBUTES, Shard, map_arrays
 from regionmatch.index.store.store import Store
@@ -156,14 +156,31 @@ class Snapshot:
             addresses[number] = self.shards[number].address(name)
         return out
 
-    def signatures(self, rows: np.ndarray, extras: Iterable[str] = ()) -> Signatures:
-        """The signatures of some rows, each one checked, with the extras that are named."""
-        offsets, data, damaged = gather(self._table, self.starts, rows, self._width)
+    def _damage(self, shard: int) -> StoreError:
+        return damage(self.shards[shard].chunk("regions").name, "holds a signature with a wrong checksum")
+
+    def in_place(self, use: Callable[[Scattered], Made], rows: np.ndarray, extras: Iterable[str] = ()) -> Made:
+        """What `use` makes of some rows' signatures where they lie, with the extras that are named.
+
+        Each signature is checked afterwards, when it is in the processor's cache. So `use` must be safe on any bytes.
+        """
+        places, damaged = locate(self._table, self.starts, rows, self._width)
         if damaged >= 0:
-            raise damage(self.shards[damaged].chunk("regions").name, "holds a signature with a wrong checksum")
-        regions = data.view(self.profile.dtype).reshape(-1, VALUES + len(self.profile.columns))
+            raise self._damage(damaged)
         read = {name: rows if name == ROWS else self._extra(name, rows) for name in extras}
-        return Signatures(offsets, regions, read)
+        made = use(Scattered(places[0], places[1], read))
+        if (damaged := first_damaged(self._table, places, self._width)) >= 0:
+            raise self._damage(damaged)
+        return made
+
+    def _gathered(self, images: Scattered) -> Signatures:
+        offsets, data = gather(images.addresses, images.counts, self._width)
+        regions = data.view(self.profile.dtype).reshape(-1, VALUES + len(self.profile.columns))
+        return Signatures(offsets, regions, images.extras)
+
+    def signatures(self, rows: np.ndarray, extras: Iterable[str] = ()) -> Signatures:
+        """A checked copy of some rows' signatures, with the extras that are named."""
+        return self.in_place(self._gathered, rows, extras)
 
     def signature(self, row: int) -> Signatures:
         """One row's signature, with every extra."""

@@ -8,14 +8,13 @@ from functools import partial
 
 import numpy as np
 
-from regionmatch.index.match.distances.euclidean import fill_euclidean, lay_out, layout_of
-from regionmatch.index.match.irm import demand_of, match_block
-from regionmatch.index.match.signatures import VALUES, Signatures
-from regionmatch.index.runtime import aligned, kernel
+from regionmatch.index.match.distances.euclidean import lay_out, layout_of
+from regionmatch.index.match.distances.sieve import sift
+from regionmatch.index.match.irm import demand_of
+from regionmatch.index.match.signatures import VALUES, Block, Scattered, Signatures
+from regionmatch.index.runtime import kernel
 
-_IMAGES = 32  # Their costs stay in the first-level cache.
-
-Matcher = Callable[[Signatures, np.ndarray, Signatures, np.ndarray, np.ndarray], np.ndarray]
+Matcher = Callable[[Signatures, np.ndarray, Block, np.ndarray, np.ndarray], np.ndarray]
 """`matcher(queries, asking, block, spans, best)` gives (asking, images) float32, just as each query's scorer would.
 
 `asking` has the numbers of some of the queries. The i-th of them meets the images of the block from `spans[i, 0]` up
@@ -28,8 +27,8 @@ def _match_many(
     query_offsets: np.ndarray,
     query_regions: np.ndarray,
     asking: np.ndarray,
-    offsets: np.ndarray,
-    regions: np.ndarray,
+    addresses: np.ndarray,
+    counts: np.ndarray,
     spans: np.ndarray,
     best: np.ndarray,
     column: int,
@@ -40,24 +39,15 @@ def _match_many(
     weight: np.float32,
 ) -> np.ndarray:
     """`values` are the columns that count. `sample` has the dtype of a query's layout, and its shape for one region."""
-    out, ends = np.empty((len(asking), spans[0, 1] - spans[0, 0]), np.float32), np.empty(_IMAGES + 1, np.int64)
-    room, no_flows = aligned(0), np.empty((0, 0), np.float32)
+    out, width = np.empty((len(asking), spans[0, 1] - spans[0, 0]), np.float32), query_regions.shape[1]
     for at in range(len(asking)):
         query = query_regions[query_offsets[asking[at]] : query_offsets[asking[at] + 1]]
         demand = demand_of(query, column)
         across = np.empty((len(sample), sample.shape[1] * len(demand)), sample.dtype)
-        columns = lay_out(query, values, across)
-        for done in range(0, out.shape[1], _IMAGES):
-            first, count = spans[at, 0] + done, min(_IMAGES, out.shape[1] - done)
-            for image in range(count + 1):
-                ends[image] = offsets[first + image] - offsets[first]
-            some, size = regions[offsets[first] : offsets[first + count]], ends[count] * len(demand)
-            if size > len(room):
-                room = aligned(2 * size)
-            costs = room[:size].reshape(-1, len(demand))
-            fill_euclidean(across, columns, some, knee, costs)
-            found, more = out[at, done : done + count], added[at, done : done + count]
-            match_block(costs, ends, some, demand, column, 1.0, best[asking[at]], no_flows, found, more, weight)
+        columns, some = lay_out(query, values, across), slice(spans[at, 0], spans[at, 1])
+        rule = demand, column, 1.0, best[asking[at]], added[at], weight
+        for image, distance in enumerate(sift(across, columns, knee, width, addresses[some], counts[some], *rule)):
+            out[at, image] = distance
     return out
 
 
@@ -66,16 +56,17 @@ def _match(
     column: int,
     queries: Signatures,
     asking: np.ndarray,
-    block: Signatures,
+    block: Block,
     spans: np.ndarray,
     best: np.ndarray,
     added: np.ndarray | None = None,
     weight: float = 1,
 ) -> np.ndarray:
-    values, dtype, each = layout_of(block.regions.dtype, tuple(range(block.regions.shape[1] - VALUES)))
+    values, dtype, each = layout_of(queries.regions.dtype, tuple(range(queries.regions.shape[1] - VALUES)))
     sample: np.ndarray = np.empty((len(values) // each, each), dtype)
     added = np.empty((len(asking), 0), np.float32) if added is None else added
-    pairs = queries.offsets, queries.regions, asking, block.offsets, block.regions, spans
+    addresses, counts, _ = block if isinstance(block, Scattered) else block.scattered()
+    pairs = queries.offsets, queries.regions, asking, addresses, counts, spans
     return _match_many(*pairs, best, column, np.float32(knee), values, sample, added, np.float32(weight))
 
 

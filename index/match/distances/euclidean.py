@@ -2,35 +2,17 @@
 
 import platform
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 
-from regionmatch.index.match.costs import BoundedFill, CostContext, Distance, Fill
-from regionmatch.index.match.distances.bounds import cost_of, euclidean_bounds
-from regionmatch.index.match.distances.nearest import nearest_costs
-from regionmatch.index.match.signatures import VALUES, Signatures
-from regionmatch.index.runtime import (
-    LANES,
-    floats,
-    inline,
-    kernel,
-    load,
-    load_one,
-    multiply_add,
-    padded,
-    store,
-    zero_sums,
-)
+from regionmatch.index.match.costs import CostContext, Distance, Fill, SiftingFill
+from regionmatch.index.match.distances.sieve import sift
+from regionmatch.index.match.distances.squares import cost_of, four_squares
+from regionmatch.index.match.signatures import VALUES
+from regionmatch.index.runtime import LANES, aligned, kernel, padded, store
 
 _TILE = 64  # Stored regions widened to the query's type at a time; they stay in the first-level cache.
 _PAIRED = platform.machine() == "x86_64"  # With NEON, pairs take more instructions than floats, for the same bits.
-
-
-@inline
-def _add(squares: Any, wanted: Any, tile: np.ndarray, at: int) -> Any:
-    step = wanted - load_one(tile, at)
-    return multiply_add(step, step, squares)
 
 
 @kernel
@@ -39,9 +21,7 @@ def fill_euclidean(
 ) -> None:
     """out[j, i] = d, or d/(d + knee) if knee > 0, with d = ‖regions[j, columns] − query[:, i]‖.
 
-    query is float32 (columns, padded regions), and four stored regions share each load of it. For bytes it may be int16
-    (pairs of columns, 2 · padded regions), so that one instruction squares and adds two columns. `columns` then lists
-    the first of each pair. On bytes every sum is an exact integer in either form, so all machines agree to the bit.
+    `query` and `columns` are as `lay_out` gives them.
     """
     (count, width), each = regions.shape, 2 if query.itemsize == 2 else 1
     lanes, flat, tile = query.shape[1] // each, regions.reshape(-1), np.empty(_TILE * width, query.dtype)
@@ -52,19 +32,15 @@ def fill_euclidean(
         tile[rows * width : (rows + -rows % 4) * width] = 0
         for row in range(0, rows, 4):
             for lane in range(0, lanes, LANES):
-                a = b = c = d = zero_sums(query)
-                for index in range(len(columns)):
-                    wanted, at = load(query, (index * lanes + lane) * each), row * width + columns[index]
-                    a, b = _add(a, wanted, tile, at), _add(b, wanted, tile, at + width)
-                    c, d = _add(c, wanted, tile, at + 2 * width), _add(d, wanted, tile, at + 3 * width)
+                a, b, c, d = four_squares(query, columns, lane, tile, row * width, width)
                 for at in range(first + row, first + min(row + 4, rows)):
-                    store(out, at * lanes + lane, cost_of(floats(a), knee))
+                    store(out, at * lanes + lane, cost_of(a, knee))
                     a, b, c = b, c, d
 
 
 @kernel
 def lay_out(query: np.ndarray, columns: np.ndarray, out: np.ndarray) -> np.ndarray:
-    """Fill `out` with some columns of a query's regions, as `fill_euclidean` takes them. Return its `columns`.
+    """Fill `out` with some columns of a query's regions, in one of the forms of `squares.py`. Return its `columns`.
 
     `out` is int16 for pairs, or else has a row for each column.
     """
@@ -90,24 +66,17 @@ def _fill(query: np.ndarray, columns: np.ndarray, knee: np.float32, regions: np.
     fill_euclidean(query, columns, regions, knee, out)
 
 
-def _bounds(
-    query: np.ndarray, columns: np.ndarray, fill: Any, block: Signatures, demand: np.ndarray, ceiling: float
-) -> np.ndarray:
-    laid_out, firsts, knee = fill.args
-    if ceiling == np.inf:
-        return nearest_costs(laid_out, firsts, knee, block.offsets, block.regions, demand)
-    across = np.empty((len(columns), padded(len(query))), np.uint16)
-    return euclidean_bounds(across, lay_out(query, columns, across), knee, block, demand, ceiling)
-
-
 def saturating(knee: float) -> Distance:
     """The distance d/(d + knee), with d Euclidean on the values that count, in stored units. A knee of 0 gives d."""
     bend = np.float32(knee)
 
     def distance(query: np.ndarray, context: CostContext) -> Fill:
         columns, dtype, each = layout_of(query.dtype, tuple(context.columns.tolist()))
-        across: np.ndarray = np.empty((len(columns) // each, each * padded(len(query))), dtype)
-        fill = partial(_fill, across, lay_out(query, columns, across), bend)
-        return BoundedFill(fill, partial(_bounds, query, columns, fill)) if query.dtype == np.uint8 else fill
+        across: np.ndarray = (
+            aligned(len(columns) // each * padded(len(query))).view(dtype).reshape(len(columns) // each, -1)
+        )
+        laid_out = across, lay_out(query, columns, across), bend
+        fill = partial(_fill, *laid_out)
+        return SiftingFill(fill, partial(sift, *laid_out, query.shape[1])) if query.dtype == np.uint8 else fill
 
     return distance
