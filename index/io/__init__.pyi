@@ -28,7 +28,14 @@ from .hosts import (
     is_web as is_web,
     url_seconds as url_seconds,
 )
-from .inference import typed_columns as typed_columns
+from .inference import Typed as Typed, as_texts as as_texts, text_column as text_column, typed_columns as typed_columns
+from .piles import (
+    Coded as Coded,
+    Pile as Pile,
+    chunks_of as chunks_of,
+    first_equals as first_equals,
+    text_digests as text_digests,
+)
 from .receipts import Receipt as Receipt
 from .s3 import bucket as bucket, split as split
 from .servers import Server as Server

@@ -1,20 +1,23 @@
-"""A table whose columns are not known beforehand, read whole."""
+"""A table whose columns are not known beforehand. It is read as a stream, and kept compressed."""
 
 import csv
 import difflib
 import re
+from array import array
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import count, islice
 from statistics import median_low
-from typing import Any, NamedTuple, TextIO
+from typing import Any, BinaryIO, NamedTuple, TextIO
 
 import numpy as np
 
 from regionmatch.index.errors import UsageError
+from regionmatch.index.io import piles
 from regionmatch.index.io.cells import Value, plain_value, tidy
+from regionmatch.index.io.piles import Coded, Pile, first_equals, text_digests
 from regionmatch.index.io.tables import (
     SEPARATORS,
     TITLE_ROWS,
@@ -29,16 +32,10 @@ from regionmatch.index.io.tables import (
 
 MOST_COLUMNS = 16_384  # As in a spreadsheet.
 _BATCH_CELLS = 1 << 16
+_BATCH_LISTS = 2048
 
 # How exports keep a spreadsheet from taking text for a number or a formula: '007, '=1+1 or ="007".
 _ESCAPED = re.compile(r"""'(\d+|[=+@-].*)|="([^"]*)\"""", re.DOTALL)
-
-
-class Coded(NamedTuple):
-    """A column as its distinct values, and each row's place among them. A gap is None."""
-
-    distinct: list[Value | None]
-    codes: np.ndarray
 
 
 class Grid(NamedTuple):
@@ -46,8 +43,8 @@ class Grid(NamedTuple):
 
     lines:     each row's line in a CSV file, or its number in a Parquet file.
     separator: "" for Parquet, whose values have types. Those of a CSV file are all text.
-    column:    gives the column at a place, or None if its values are lists or the like.
-    lists:     gives the column at a place as an array of arrays, or None if it does not hold lists.
+    column:    gives the column at a place, with None for a gap; or None if its values are lists or the like.
+    lists:     gives the column at a place as batches, each an array of arrays; or None if it does not hold lists.
     notes:     what was irregular.
     """
 
@@ -55,8 +52,8 @@ class Grid(NamedTuple):
     header: list[str]
     lines: np.ndarray
     separator: str
-    column: Callable[[int], Coded | None]
-    lists: Callable[[int], np.ndarray | None]
+    column: Callable[[int], Coded[Value | None] | None]
+    lists: Callable[[int], Iterator[np.ndarray] | None]
     notes: list[str]
 
     def where(self, row: int) -> str:
@@ -82,9 +79,12 @@ def find_name(name: str, names: Collection[str], complaint: str) -> str:
     raise UsageError(f"{complaint} {name!r}; it has {', '.join(list(plain)[:30])}{', …' * (len(plain) > 30)}")
 
 
-def parse_grid(name: str, data: bytes, known: Collection[str]) -> Grid:
-    """Read a CSV or Parquet file. A line with one of the `known` headers is the likelier to be the header."""
-    grid = _parquet(name, data) if is_parquet(data) else _csv(name, data, {plain_header(it) for it in known})
+def parse_grid(name: str, file: BinaryIO, known: Collection[str]) -> Grid:
+    """Read a CSV or Parquet file. A line with one of the `known` headers is the likelier to be the header.
+
+    A Parquet file's columns are read when they are asked for, so it must stay open.
+    """
+    grid = _parquet(name, file) if is_parquet(file) else _csv(name, file, {plain_header(it) for it in known})
     if not len(grid.lines):
         raise UsageError(f"{name} has a header, but no rows")
     return grid
@@ -152,8 +152,32 @@ def _layout(name: str, text: TextIO, known: Collection[str]) -> tuple[int, str]:
     return max(layouts, key=lambda layout: layout[0])[1:]
 
 
-def _csv(name: str, data: bytes, known: Collection[str]) -> Grid:
-    short: list[int] = []
+class _Book:
+    """A CSV column that is being read. Its cells get codes from a page, and a full page goes on the pile."""
+
+    def __init__(self) -> None:
+        self._pile, self._codes = Pile[str](), array("B")
+        self._page = defaultdict[str, int](count().__next__)
+
+    def _turn(self) -> None:
+        self._pile.add(list(self._page))
+        self._page = defaultdict(count(len(self._pile)).__next__)
+
+    def add(self, cells: Iterable[str]) -> None:
+        codes = list(map(self._page.__getitem__, cells))
+        if self._codes.typecode == "B" and len(self._pile) + len(self._page) > 256:
+            self._codes = array("I", self._codes)
+        self._codes.fromlist(codes)
+        if len(self._page) >= piles.CHUNK:
+            self._turn()
+
+    def closed(self) -> Coded[str]:
+        self._turn()
+        return Coded(self._pile, np.asarray(self._codes))
+
+
+def _csv(name: str, file: BinaryIO, known: Collection[str]) -> Grid:
+    short = array("q")
     long: dict[int, list[str]] = {}
 
     def regular(rows: Iterator[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]]]:
@@ -169,64 +193,63 @@ def _csv(name: str, data: bytes, known: Collection[str]) -> Grid:
                     cells = cells[:width]
                 yield line, cells
 
-    with csv_text(name, data) as text:
+    with csv_text(name, file) as text:
         start, separator = _layout(name, text, known)
         rows = csv_rows(name, text, start, separator)
         header = next(rows)[1]
         width, named = len(header), max((at + 1 for at, cell in enumerate(header) if cell.strip()), default=0)
         if width > MOST_COLUMNS:
             raise UsageError(f"{name} has {width:,} columns, and a table can have {MOST_COLUMNS:,}")
-        books: list[dict[str, int]] = [defaultdict(count().__next__) for _ in header]
-        numbers, parts, rows = [], [np.zeros((width, 0), np.int32)], regular(rows)
-        while batch := list(islice(rows, _BATCH_CELLS // width)):
-            numbers += [line for line, _ in batch]
-            columns = zip(books, zip(*(cells for _, cells in batch), strict=True), strict=True)
-            parts.append(np.array([list(map(book.__getitem__, cells)) for book, cells in columns], np.int32))
-        lines, codes = np.array(numbers, np.int64), np.concatenate(parts, axis=1)
+        books, numbers, rows = [_Book() for _ in header], array("q"), regular(rows)
+        while batch := list(islice(rows, min(_BATCH_CELLS // width, piles.CHUNK))):
+            numbers.fromlist([line for line, _ in batch])
+            for book, cells in zip(books, zip(*(cells for _, cells in batch), strict=True), strict=True):
+                book.add(cells)
+        lines, written = np.asarray(numbers), {place: book.closed() for place, book in enumerate(books)}
         notes = [_counted(short, "fewer cells than the header, and lacks the last attributes")] if short else []
         if long:
-            _rejoin(name, text, separator, long, lines, books, codes)
+            written[width - 1] = _rejoined(name, text, separator, long, lines, list(written.values()))
             notes.append(_counted(list(long), f"more cells than the header; they were joined as {header[-1].strip()}"))
 
     @cache
-    def column(place: int) -> Coded:
-        return Coded(list(map(_cleaned, books[place])), codes[place])
+    def column(place: int) -> Coded[Value | None]:
+        cells, codes = written.pop(place)
+        return Coded(Pile.of(map(_cleaned, cells)), codes)
 
     return Grid(name, list(map(_header_name, header)), lines, separator, column, lambda _: None, notes)
 
 
-def _counted(lines: list[int], fault: str) -> str:
+def _counted(lines: Sequence[int], fault: str) -> str:
     return f"line {lines[0]} has {fault}" + f" (and {len(lines) - 1:,} more lines)" * (len(lines) > 1)
 
 
-def _rejoin(
-    name: str,
-    text: TextIO,
-    separator: str,
-    long: dict[int, list[str]],
-    lines: np.ndarray,
-    books: list[dict[str, int]],
-    codes: np.ndarray,
-) -> None:
-    """Mend the rows whose last cell holds the separator without quotes, and refuse any other row that is too long.
+def _rejoined(
+    name: str, text: TextIO, separator: str, long: dict[int, list[str]], lines: np.ndarray, columns: list[Coded[str]]
+) -> Coded[str]:
+    """The last column, mended where a cell holds the separator without quotes. Any other long row is refused.
 
     The last column must be prose. The cell before it must be one that other rows have, which shows that it is in place.
     """
-    is_long = np.isin(lines, list(long))
-    if len(books) > 1:
-        usual = np.isin(codes[-2], codes[-2, ~is_long]) | (len(books) == 2)
-        is_prose = 2 * sum(" " in cell.strip() for cell in books[-1]) > len(books[-1])
+    is_long, last = np.isin(lines, list(long)), columns[-1]
+    if len(columns) > 1:
+        before = columns[-2]
+        cells = first_equals(text_digests(before.distinct))[before.codes]
+        usual = np.isin(cells, cells[~is_long]) | (len(columns) == 2)
+        is_prose = 2 * sum(" " in cell.strip() for cell in last.distinct) > len(last.distinct)
         if len(refused := lines[is_long & ~(usual & is_prose)]):
             raise too_many_cells(name, refused[0], separator)
     text.seek(0)
-    written = {line: words for line, words in enumerate(text, 1) if line in long}
-    for row, (line, cells) in zip(np.flatnonzero(is_long), long.items(), strict=True):
-        rest = cells[len(books) - 1 :]
+    written, mended = {line: words for line, words in enumerate(text, 1) if line in long}, _Book()
+    for line, whole in long.items():
+        rest = whole[len(columns) - 1 :]
         as_written = re.search(f"{re.escape(separator)} *".join(map(re.escape, rest)), written[line])
-        codes[-1, row] = books[-1][(as_written[0] if as_written else separator.join(rest)).rstrip(separator)]
+        mended.add([(as_written[0] if as_written else separator.join(rest)).rstrip(separator)])
+    codes, more = last.codes.astype(np.int64), mended.closed()
+    codes[is_long] = len(last.distinct) + more.codes.astype(np.int64)
+    return Coded(Pile.join([last.distinct, more.distinct]), codes)
 
 
-def _coded(column: Any) -> Coded | None:
+def _coded(column: Any) -> tuple[list[Value | None], np.ndarray] | None:
     import pyarrow
     from pyarrow import types
 
@@ -238,24 +261,35 @@ def _coded(column: Any) -> Coded | None:
         column = column.cast(pyarrow.float32()).cast(pyarrow.string()).cast(pyarrow.float64())
     with suppress(UsageError, OverflowError, pyarrow.ArrowNotImplementedError):
         if not types.is_nested(column.type):
-            coded = column.combine_chunks().dictionary_encode(null_encoding="encode")
-            return Coded(list(map(plain_value, coded.dictionary.to_pylist())), coded.indices.fill_null(0).to_numpy())
+            coded = column.dictionary_encode(null_encoding="encode")
+            return list(map(plain_value, coded.dictionary.to_pylist())), coded.indices.fill_null(0).to_numpy()
     return None
 
 
-def _parquet(name: str, data: bytes) -> Grid:
-    with parquet_file(name, data) as file:
-        fields, lines = list(file.schema_arrow), np.arange(1, file.metadata.num_rows + 1)
+def _parquet(name: str, file: BinaryIO) -> Grid:
+    with parquet_file(name, file) as table:
+        fields, lines = list(table.schema_arrow), np.arange(1, table.metadata.num_rows + 1)
+
+    def batches(place: int, rows: int, read: Callable[[Any], Any]) -> Iterator[Any]:
+        with parquet_file(name, file) as table:
+            for batch in table.iter_batches(rows, columns=[fields[place].name], use_threads=False):
+                yield read(batch.column(0))
 
     @cache
-    def column(place: int) -> Coded | None:
-        with parquet_file(name, data) as file:
-            return None if fields[place].type.num_fields else _coded(file.read([fields[place].name]).column(0))
+    def column(place: int) -> Coded[Value | None] | None:
+        if fields[place].type.num_fields:
+            return None
+        distinct, codes = Pile[Value | None](), []
+        for coded in batches(place, piles.CHUNK, _coded):
+            if not coded:
+                return None
+            codes.append((len(distinct) + coded[1]).astype(np.min_scalar_type(len(distinct) + len(coded[0]))))
+            distinct.add(coded[0])
+        return Coded(distinct, np.concatenate(codes))
 
-    def lists(place: int) -> np.ndarray | None:
-        with parquet_file(name, data) as file:
-            holds_lists = hasattr(fields[place].type, "value_field")
-            return file.read([fields[place].name]).column(0).to_numpy() if holds_lists else None
+    def lists(place: int) -> Iterator[np.ndarray] | None:
+        arrays = batches(place, min(_BATCH_LISTS, piles.CHUNK), lambda batch: batch.to_numpy(zero_copy_only=False))
+        return arrays if hasattr(fields[place].type, "value_field") else None
 
     header = [re.sub(r"__index_level_\d+__", "", _header_name(field.name)) for field in fields]  # pandas' row numbers.
     return Grid(name, header, lines, "", column, lists, [])

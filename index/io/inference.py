@@ -5,15 +5,17 @@ other columns decide. If they do not, the table is refused.
 """
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from regionmatch.index.errors import Keyword, UsageError
 from regionmatch.index.io.cells import Cells, Value, text_of
-from regionmatch.index.io.grids import Coded, Grid
+from regionmatch.index.io.grids import Grid
 from regionmatch.index.io.notations import CURRENCY, NOTATIONS, POINT, Notation
+from regionmatch.index.io.piles import Coded, Pile, chunks_of, first_equals
 from regionmatch.index.io.tables import FAILED_FORMULA, ROUNDED, spoilt
 
 _NULLS = ("NULL", "\\N")
@@ -24,20 +26,37 @@ _MOSTLY = 0.8
 _SAMPLE = 50
 _SERIAL_DAYS = 36_526, 51_136  # The years 2000 to 2040, as a spreadsheet saves dates that have lost their format.
 
-Reading = dict[str, Value | None]
-"""What a notation makes of each distinct cell."""
+
+class Typed(NamedTuple):
+    """A column of one kind. `values` and `present` are as in `Cells`, and `codes` has each row's place among them."""
+
+    values: np.ndarray | Pile[str]
+    present: np.ndarray
+    codes: np.ndarray
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.take(np.arange(0)).values.dtype
+
+    def take(self, rows: np.ndarray) -> Cells:
+        return Cells(self.values.take(codes := self.codes[rows]), self.present[codes])
 
 
 class _Column(NamedTuple):
-    """A CSV column, and the notations that read it. `texts` has "" for a gap."""
+    """A CSV column, with "" for a gap, and what each notation that reads it makes of its distinct texts."""
 
     header: str
-    texts: list[str]
-    codes: np.ndarray
-    readings: dict[Notation, Reading]
+    texts: Coded[str]
+    readings: dict[Notation, Cells]
 
-    def row_of(self, text: str) -> int:
-        return int(np.isin(self.codes, [code for code, it in enumerate(self.texts) if it == text]).argmax())
+    def place(self, code: int) -> tuple[str, int]:
+        """One of the distinct texts, and its first row."""
+        text = self.texts.distinct[code]
+        return text, int(self.texts.where(text.__eq__).argmax())
+
+
+def _cells(values: Iterable[Value | None]) -> Cells:
+    return Cells.join(list(map(Cells.of, chunks_of(values))))
 
 
 def _narrowed(cells: Cells) -> Cells:
@@ -50,51 +69,61 @@ def _narrowed(cells: Cells) -> Cells:
     return cells
 
 
-def _read(grid: Grid, header: str, coded: Coded, margins: np.ndarray, notes: list[str]) -> _Column:
-    column = _Column(header, ["" if it is None or it in _NULLS else str(it) for it in coded.distinct], coded.codes, {})
-    if failed := [text for text in column.texts if text.startswith("#") and FAILED_FORMULA.fullmatch(text)]:
-        line = grid.lines[column.row_of(failed[0])]
-        notes.append(f"{header} has {failed[0]} on line {line}; a formula that failed counts as absent")
-        column = column._replace(texts=["" if text in failed else text for text in column.texts])
-    for text in column.texts:
-        if "E+" in text and ROUNDED.fullmatch(text) and text[-2:] >= "11":
-            raise spoilt(f"{grid.where(column.row_of(text))}, column {header}", text)
+def _texts(grid: Grid, header: str, coded: Coded[Value | None], notes: list[str]) -> Coded[str]:
+    texts = coded.mapped(lambda chunk: ["" if it is None or it in _NULLS else str(it) for it in chunk])
+    if (row := texts.first("#", FAILED_FORMULA.fullmatch)) is not None:
+        notes.append(f"{header} has {texts.at(row)} on line {grid.lines[row]}; a formula that failed counts as absent")
+        texts = texts.mapped(lambda chunk: ["" if FAILED_FORMULA.fullmatch(it) else it for it in chunk])
+    if (row := texts.first("E+", lambda text: ROUNDED.fullmatch(text) and text[-2:] >= "11")) is not None:
+        raise spoilt(f"{grid.where(row)}, column {header}", texts.at(row))
+    return texts
 
-    counts = np.bincount(coded.codes[~margins], minlength=len(column.texts)).tolist()
-    rows = dict.fromkeys((text for text in column.texts if text and text.lower() not in _GAPS), 0)
-    for text, count in zip(column.texts, counts, strict=True):
-        if text in rows:
-            rows[text] += count
-    sample = list(rows)[:: len(rows) // _SAMPLE + 1]
+
+def _read(grid: Grid, header: str, coded: Coded[Value | None], margins: np.ndarray, notes: list[str]) -> _Column:
+    column = _Column(header, _texts(grid, header, coded, notes), {})
+    texts, codes = column.texts
+    is_given = texts.where(lambda text: text and text.lower() not in _GAPS)
+    firsts = first_equals(np.fromiter(map(hash, texts), np.int64, len(texts)))
+    given = np.flatnonzero(is_given & (firsts == np.arange(len(texts))))
+    sample = texts.take(given[:: len(given) // _SAMPLE + 1])
     kinds = {it.kind for it in NOTATIONS if 4 * sum(it.read(text) is not None for text in sample) >= len(sample) > 0}
-    if "number" in kinds and any(map(_CODE.fullmatch, rows)):
+    if "number" in kinds and any(map(_CODE.fullmatch, texts)):
         kinds.remove("number")
-    readings = {it: {text: it.read(text) for text in rows} for it in NOTATIONS if it.kind in kinds}
-    unread = {it: [text for text in rows if reading[text] is None] for it, reading in readings.items()}
-    if not readings:
+    if not kinds:
         return column
-    best = min(readings, key=lambda it: (sum(map(rows.__getitem__, unread[it])), len(unread[it])))
-    if odd := [text for text in unread[best] if rows[text]]:
-        is_mixed = all(any(reading[text] is not None for reading in readings.values()) for text in odd)
-        if is_mixed or sum(map(rows.__getitem__, odd)) <= (1 - _MOSTLY) * sum(rows.values()) + 1e-9:
-            line = grid.lines[column.row_of(odd[0])]
-            notes.append(f"{header} is text, since {odd[0][:40]!r} on line {line} is not a {best.kind} like the others")
+
+    def reading(notation: Notation) -> Cells:
+        return _cells(notation.read(text) if is_given else None for text, is_given in zip(texts, flags, strict=True))
+
+    flags, rows = is_given.tobytes(), np.bincount(firsts[codes[~margins]], minlength=len(texts))
+    readings = {it: reading(it) for it in NOTATIONS if it.kind in kinds}
+    unread = {it: given[~cells.present[given]] for it, cells in readings.items()}
+    best = min(readings, key=lambda it: (rows[unread[it]].sum(), len(unread[it])))
+    if len(odd := unread[best][rows[unread[best]] > 0]):
+        is_mixed = np.logical_or.reduce([cells.present[odd] for cells in readings.values()]).all()
+        if is_mixed or rows[odd].sum() <= (1 - _MOSTLY) * rows[given].sum() + 1e-9:
+            text, row = column.place(odd[0])
+            unlike = f"is not a {best.kind} like the others"
+            notes.append(f"{header} is text, since {text[:40]!r} on line {grid.lines[row]} {unlike}")
         return column
-    if best.kind == "number" and len(signs := {it for text in rows for it in CURRENCY.findall(text)}) > 1:
+    signs = (
+        {sign for text in compress(texts, flags) for sign in CURRENCY.findall(text)} if best.kind == "number" else ()
+    )
+    if len(signs) > 1:
         notes.append(f"{header} is text, since it has several currencies: {' '.join(sorted(signs))}")
         return column
-    return column._replace(readings={it: readings[it] for it in readings if unread[it] == unread[best]})
+    return column._replace(readings={it: readings[it] for it in readings if np.array_equal(unread[it], unread[best])})
 
 
-def _chosen(grid: Grid, column: _Column, sure: Collection[Notation], notes: list[str]) -> Reading:
+def _chosen(grid: Grid, column: _Column, sure: Collection[Notation], notes: list[str]) -> Cells:
     """The one reading of a column. `sure` has the notations that other columns can only be in."""
     (first, one), (second, other) = [*column.readings.items()][0], [*column.readings.items()][-1]  # noqa: RUF015
-    if one == other:
+    if not (differ := one.differs(other)).any():
         return one
     if (first in sure) != (second in sure):
         return one if first in sure else other
-    text = next(text for text in one if one[text] != other[text])
-    row, (this, that) = column.row_of(text), (text_of(reading[text] or 0) for reading in (one, other))
+    text, row = column.place(int(differ.argmax()))
+    this, that = (text_of(notation.read(text) or 0) for notation in (first, second))
     if first == POINT and first not in sure and grid.separator == ",":  # Where commas are decimal, ";" separates.
         if "," in text:
             notes.append(f"{column.header} has {text} on line {grid.lines[row]}, which was read as {this}")
@@ -107,22 +136,41 @@ def _chosen(grid: Grid, column: _Column, sure: Collection[Notation], notes: list
     )
 
 
-def typed_columns(grid: Grid, places: Mapping[str, int], margins: np.ndarray) -> tuple[dict[str, Cells], list[str]]:
+def as_texts(column: Coded[Value | None]) -> Coded[str]:
+    """A column's values as text, with "" for a gap."""
+    return column.mapped(
+        lambda chunk: [it if isinstance(it, str) else "" if it is None else text_of(it) for it in chunk]
+    )
+
+
+def text_column(texts: Coded[str]) -> Typed:
+    return Typed(texts.distinct, texts.distinct.where(len), texts.codes)
+
+
+def _typed(cells: Cells, codes: np.ndarray) -> Typed:
+    return Typed(*_narrowed(cells), codes)
+
+
+def typed_columns(grid: Grid, places: Mapping[str, int], margins: np.ndarray) -> tuple[dict[str, Typed], list[str]]:
     """Some columns by name, without those that hold lists or the like; and notes on what may surprise.
 
     margins: (rows,) bool: rows that may hold units or totals. A word there does not make a column text.
     """
     notes: list[str] = []
     coded = {name: column for name, place in places.items() if (column := grid.column(place))}
-    if grid.separator:
-        columns = {name: _read(grid, name, it, margins, notes) for name, it in coded.items()}
-        sure = {next(iter(it.readings)) for it in columns.values() if len(it.readings) == 1}
-        for name, it in columns.items():
-            read = map(_chosen(grid, it, sure, notes).get, it.texts) if it.readings else (s or None for s in it.texts)
-            coded[name] = Coded(list(read), it.codes)
-    distinct = {name: _narrowed(Cells.of(it.distinct)) for name, it in coded.items()}
-    for name, (values, present) in distinct.items():
-        given = values[present] if values.dtype.kind in "if" and grid.separator else values[:0]
+    if not grid.separator:
+        return {
+            name: text_column(as_texts(it)) if str in map(type, it.distinct) else _typed(_cells(it.distinct), it.codes)
+            for name, it in coded.items()
+        }, notes
+    columns = {name: _read(grid, name, it, margins, notes) for name, it in coded.items()}
+    sure = {next(iter(it.readings)) for it in columns.values() if len(it.readings) == 1}
+    typed = {
+        name: _typed(_chosen(grid, it, sure, notes), it.texts.codes) if it.readings else text_column(it.texts)
+        for name, it in columns.items()
+    }
+    for name, (values, present, _) in typed.items():
+        given = values[present] if isinstance(values, np.ndarray) and values.dtype.kind in "if" else np.arange(0)
         if len(given) >= 5 and _SERIAL_DAYS[0] <= given.min() and given.max() <= _SERIAL_DAYS[1]:
             notes.append(f"{name} is a number, such as {given[0]}; if it should be a date, format its cells as dates")
-    return {name: distinct[name].take(it.codes) for name, it in coded.items()}, notes
+    return typed, notes

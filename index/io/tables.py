@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import count, islice
-from typing import Any, TextIO
+from typing import Any, BinaryIO, TextIO
 
 from regionmatch.index.errors import UsageError
 from regionmatch.index.redaction import redact
@@ -41,8 +41,8 @@ def parse_table(
     separators become "/". With `headless`, a CSV that has just those columns, in order, needs no header.
     Raises `UsageError` for a bad table, and calls it `name`.
     """
-    read = _parquet if is_parquet(data) else partial(_csv, headless=headless)
-    for line, cells in read(name, data, columns, optional):
+    read = _parquet if is_parquet(file := io.BytesIO(data)) else partial(_csv, headless=headless)
+    for line, cells in read(name, file, columns, optional):
         row = dict.fromkeys(columns, "") | cells
         for column in paths:
             if "://" not in row[column]:
@@ -51,8 +51,14 @@ def parse_table(
             yield line, row
 
 
-def is_parquet(data: bytes) -> bool:
-    return data.startswith(b"PAR1")
+def _first_bytes(file: BinaryIO) -> bytes:
+    first = file.read(4)
+    file.seek(0)
+    return first
+
+
+def is_parquet(file: BinaryIO) -> bool:
+    return _first_bytes(file) == b"PAR1"
 
 
 def plain_header(header: str) -> str:
@@ -61,11 +67,11 @@ def plain_header(header: str) -> str:
 
 
 @contextmanager
-def csv_text(name: str, data: bytes) -> Iterator[TextIO]:
+def csv_text(name: str, file: BinaryIO) -> Iterator[TextIO]:
     """A file's text. Bytes that are not UTF-8 are kept, as they are in the names of files."""
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    if (first := _first_bytes(file)) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         raise UsageError(f"{name} is a workbook; save it as CSV UTF-8")
-    text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), "surrogateescape", newline="")
+    text = io.TextIOWrapper(file, json.detect_encoding(first), "surrogateescape", newline="")
     try:
         if "\0" in (head := text.read(1024)):
             head.encode()  # A zero byte among bytes that are not UTF-8 marks a binary file.
@@ -73,6 +79,8 @@ def csv_text(name: str, data: bytes) -> Iterator[TextIO]:
         yield text
     except UnicodeError:
         raise UsageError(f"{name} is not UTF-8 text; save it as CSV UTF-8") from None
+    finally:
+        text.detach()  # Or it would close the file.
 
 
 def top_lines(text: TextIO, most: int = TITLE_ROWS) -> tuple[list[tuple[int, str]], str]:
@@ -111,14 +119,14 @@ def spoilt(place: str, cell: str) -> UsageError:
 
 
 @contextmanager
-def parquet_file(name: str, data: bytes) -> Iterator[Any]:
+def parquet_file(name: str, file: BinaryIO) -> Iterator[Any]:
     try:
         import pyarrow
         import pyarrow.parquet
     except ImportError:
         raise UsageError(f"{name} is Parquet, which needs pyarrow: pip install pyarrow") from None
     try:
-        yield pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data))
+        yield pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)  # Never a whole column at once.
     except (pyarrow.ArrowException, OSError) as error:
         raise UsageError(f"{name} is damaged or cut off; write it again ({str(error).splitlines()[0]})") from None
 
@@ -174,8 +182,8 @@ def _header(
     return max(headers, key=lambda found: (len(found[3]), -found[0], len(found[2])))
 
 
-def _csv(name: str, data: bytes, columns: Headers, optional: Collection[str], headless: bool) -> Iterator[TableRow]:
-    with csv_text(name, data) as text:
+def _csv(name: str, file: BinaryIO, columns: Headers, optional: Collection[str], headless: bool) -> Iterator[TableRow]:
+    with csv_text(name, file) as text:
         start, separator, header, places = _header(name, text, columns, optional, headless)
         _check_unique(name, header, places)
         for line, cells in csv_rows(name, text, start, separator):
@@ -191,14 +199,14 @@ def _csv(name: str, data: bytes, columns: Headers, optional: Collection[str], he
                 yield line, row
 
 
-def _parquet(name: str, data: bytes, columns: Headers, optional: Collection[str]) -> Iterator[TableRow]:
-    with parquet_file(name, data) as file:
-        header = file.schema_arrow.names
+def _parquet(name: str, file: BinaryIO, columns: Headers, optional: Collection[str]) -> Iterator[TableRow]:
+    with parquet_file(name, file) as table:
+        header = table.schema_arrow.names
         places = _places(header, columns)
         _check_unique(name, header, places)
         if any(column not in places and column not in optional for column in columns):
             raise _no_header(name, columns, optional, ",".join(header))
-        batches = file.iter_batches(columns=[header[place] for place in places.values()])
+        batches = table.iter_batches(columns=[header[place] for place in places.values()], use_threads=False)
         for number, cells in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
             yield number, {column: _text(cells[header[place]]) for column, place in places.items()}
 

@@ -39,7 +39,7 @@ from .reading import read_location as read_location, read_many as read_many
 from .rules import MARKER as MARKER, UPLOADS as UPLOADS, is_hidden as is_hidden
 from .signed import read_url as read_url, whole_urls as whole_urls
 from .standing import Standing as Standing, standing_of as standing_of
-from .tables import read_grid as read_grid, read_table as read_table
+from .tables import TableFile as TableFile, UnseenError as UnseenError, read_table as read_table
 from .uploads import (
     REMOVING as REMOVING,
     UploadRecord as UploadRecord,

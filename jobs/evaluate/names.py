@@ -4,14 +4,16 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache, partial
-from itertools import product
-from typing import Generic, NamedTuple, TypeVar
+from functools import lru_cache, partial
+from itertools import compress, product
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
 
 from regionmatch.index.errors import UsageError
-from regionmatch.index.io import Value, is_web
+from regionmatch.index.io import Pile, Value, chunks_of, is_web, text_digests
 from regionmatch.index.redaction import without_secrets
 from regionmatch.index.sources import Roots, at_home, composed, normalise, not_utf8
 
@@ -66,16 +68,20 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
 
 
-def ending_in(
-    keys: Iterable[str], ends: Collection[str], plain: Callable[[str], str] = composed
-) -> dict[str, list[int]]:
+def _ends(keys: list[str], depth: int) -> list[str | None]:
+    """The last so many names of folders and files in each key, or None if it has no more than those."""
+    return [key[len(parts[0]) + 1 :] if len(parts := key.rsplit("/", depth)) > depth else None for key in keys]
+
+
+def ending_in(keys: Iterable[str], ends: Collection[str]) -> dict[str, list[int]]:
     """The keys that end in each text, on whole names of folders and files."""
-    found, depths = defaultdict(list), sorted({end.count("/") + 1 for end in ends})
-    for place, key in enumerate(keys):
+    found, depths, start = defaultdict(list), {end.count("/") + 1 for end in ends}, 0
+    for chunk in chunks_of(keys):
         for depth in depths:
-            last = key.rsplit("/", depth)[1:]
-            if len(last) == depth and (end := plain("/".join(last))) in ends:
-                found[end].append(place)
+            for place, end in enumerate(_ends(chunk, depth), start):
+                if end is not None and (end := composed(end)) in ends:
+                    found[end].append(place)
+        start += len(chunk)
     return found
 
 
@@ -88,54 +94,159 @@ def _without_extension(key: str) -> str:
     return path if "/" in extension else stem
 
 
-def _places(keys: Iterable[str], wanted: Collection[str]) -> dict[str, int]:
-    return {key: place for place, key in enumerate(keys) if key in wanted} if wanted else {}
+class Found(NamedTuple):
+    """The images that some texts name. Each text has `counts` of them, in order, from its start in `images`."""
+
+    starts: np.ndarray
+    counts: np.ndarray
+    images: np.ndarray
+
+    @property
+    def single(self) -> np.ndarray:
+        """Each text's image, or −1 if it names none or several."""
+        return np.append(self.images, np.int32(-1))[np.where(self.counts == 1, self.starts, -1)]
+
+    def of(self, text: int) -> np.ndarray:
+        return self.images[self.starts[text] :][: self.counts[text]]
+
+    def take(self, texts: np.ndarray | slice) -> "Found":
+        return Found(self.starts[texts], self.counts[texts], self.images)
+
+    def reach(self) -> int:
+        """How many images the texts name, alone or among others."""
+        lengths = np.zeros(len(self.images) + 1, np.int32)
+        lengths[self.starts[self.counts > 0]] = self.counts[self.counts > 0]
+        places = np.arange(len(lengths), dtype=np.int32)
+        named = self.images[(np.maximum.accumulate(places + lengths) > places)[:-1]]
+        return int(np.count_nonzero(np.bincount(named)))
 
 
-def images_named(images: NamedImages, texts: Sequence[str]) -> list[list[int]]:
+_Forms = Callable[[list[str], Collection[int]], Iterable[Sequence[str | None]]]
+"""Gives the ways to write each of some keys or ids, for names that have so many parts between slashes."""
+
+
+def _digested(forms: Sequence[str | None], places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The digests and the places of the forms that are not None."""
+    if None in forms:
+        places = places[[form is not None for form in forms]]
+    return text_digests(form for form in forms if form is not None), places
+
+
+def _looked_up(wanted: np.ndarray, among: Iterable[str], forms: Callable[[list[str]], Any]) -> tuple[np.ndarray, ...]:
+    """For each of some sorted digests, how many images are written so; and those images, digest after digest."""
+    hits, images, start = [], [], 0
+    for chunk in chunks_of(among):
+        for written in forms(chunk):
+            digests, places = _digested(written, np.arange(start, start + len(chunk), dtype=np.int32))
+            at = wanted.searchsorted(digests).clip(max=len(wanted) - 1).astype(np.int32)
+            hits.append(at[same := wanted[at] == digests])
+            images.append(places[same])
+        start += len(chunk)
+    hit, image = (np.concatenate([np.zeros(0, np.int32), *parts]) for parts in (hits, images))
+    return np.bincount(hit, minlength=len(wanted)).astype(np.int32), image[np.argsort(hit, kind="stable")]
+
+
+def _with_more(
+    found: Found,
+    texts: Pile[str],
+    which: np.ndarray,
+    form: Callable[[str], str | None],
+    among: Iterable[str],
+    forms: _Forms = lambda chunk, _: [chunk],
+) -> Found:
+    """Look up the `form` of some texts, unless that is None. What is found replaces what a text had."""
+    parts, depths, start = [], set[int](), 0
+    for chunk in texts.chunks() if which.any() else ():
+        own = np.flatnonzero(which[start : start + len(chunk)]).astype(np.int32)
+        written = list(map(form, compress(chunk, which[start : start + len(chunk)].tobytes())))
+        depths |= {text.count("/") + 1 for text in written if text is not None}
+        parts.append(_digested(written, start + own))
+        start += len(chunk)
+    if not depths:
+        return found
+    digests, places = map(np.concatenate, zip(*parts, strict=True))
+    del parts
+    digests, places = digests[order := np.argsort(digests)], places[order]
+    del order
+    counts, images = _looked_up(digests, among, lambda chunk: forms(chunk, depths))
+    firsts = np.flatnonzero(counts)  # Of equal digests, the first has the images.
+    lengths = digests.searchsorted(digests[firsts], "right") - firsts
+    groups = np.repeat(np.arange(len(firsts), dtype=np.int32), lengths)
+    named = places[np.arange(len(groups)) + (firsts - np.cumsum(lengths) + lengths)[groups]]
+    found.counts[named] = counts[firsts][groups]
+    found.starts[named] = (len(found.images) + np.cumsum(counts[firsts]) - counts[firsts])[groups]
+    return found._replace(images=np.concatenate([found.images, images]))
+
+
+def _if_key(text: str) -> str | None:
+    return text if text.startswith("/") or "://" in text else None
+
+
+def _as_end(plain: Callable[[str], str], text: str) -> str:
+    return plain(_START.sub("", text) if (text := text.replace("\\", "/")).startswith((".", "/")) else text)
+
+
+def _ending(
+    plain: Callable[[str], str], cut: Callable[[str], str], keys: list[str], depths: Collection[int]
+) -> Iterator[list[str | None]]:
+    keys = list(map(cut, keys))
+    return ([end and plain(end) for end in _ends(keys, depth)] for depth in depths)
+
+
+def images_named(images: NamedImages, texts: Pile[str], key_of: Callable[[str], str | None] | None = None) -> Found:
     """The images that each text names.
 
     It is a key, an id, another path to the file, or the end of its path, such as `beach/12.jpg` or `12`. The first of
-    these that fits counts. Case counts only where it tells images apart.
+    these that fits counts. Case counts only where it tells images apart. `key_of` gives a key to try before them all.
 
-    It passes over the keys and ids a few times, and keeps only those that are named.
+    It passes over the texts, the keys and the ids a few times, and keeps only their digests.
     """
-    exact = _places(images.keys, given := set(texts))
-    texts = [text if text in exact or text.isalnum() else without_secrets(text) for text in texts]
-    exact |= _places(images.keys, set(texts) - given)
-    found = {text: [exact[text]] for text in texts if text in exact}
-    wanted = set(texts) - found.keys() - {""}
-    for place, name in enumerate(images.ids if wanted else ()):
-        if name in wanted:
-            found.setdefault(name, []).append(place)
-    ends = {text: _START.sub("", text.replace("\\", "/")) for text in wanted - found.keys()}
+    found = Found(np.zeros(len(texts), np.int32), np.zeros(len(texts), np.int32), np.zeros(0, np.int32))
+    for form in (key_of, _if_key) if key_of else (_if_key,):
+        found = _with_more(found, texts, found.counts == 0, form, images.keys)
+    left = (found.counts == 0).tobytes()
+    texts = Pile.of(
+        "" if not is_left else it if it.isalnum() else without_secrets(it)
+        for it, is_left in zip(texts, left, strict=True)
+    )
+    given = texts.where(len)
+    found = _with_more(found, texts, given, _if_key, images.keys)
+    if any(images.ids):
+        found = _with_more(found, texts, given & (found.counts == 0), str, images.ids)
+
+    given &= found.counts == 0
     cuts: list[Callable[[str], str]] = [str, _without_query, _without_extension]
-    if ends and not any(map(is_web, images.keys)):
+    if given.any() and not any(map(is_web, images.keys)):
         cuts.remove(_without_query)
     for plain, cut in product((composed, folded), cuts):
-        if left := {text: plain(end) for text, end in ends.items() if text not in found}:
-            by_end = ending_in(map(cut, images.keys), set(left.values()), plain)
-            found |= {text: by_end[end] for text, end in left.items() if end in by_end}
+        found = _with_more(
+            found,
+            texts,
+            given & (found.counts == 0),
+            partial(_as_end, plain),
+            images.keys,
+            partial(_ending, plain, cut),
+        )
 
-    folder = cache(partial(normalise, roots=images.roots))
-    paths = {}
-    for text in ends:
-        if len(found.get(text, ())) != 1 and text.startswith(("/", "~", "file:")):
-            with suppress(UsageError):
+    folder = lru_cache(1 << 16)(partial(normalise, roots=images.roots))
+
+    def resolved(text: str) -> str | None:
+        with suppress(UsageError):
+            if text.startswith(("/", "~", "file:")):
                 parent, last = os.path.split(at_home(text, images.home))
-                paths[text] = f"{folder(parent)}/{last}"
-    exact = _places(images.keys, set(paths.values()))
-    found |= {text: [exact[key]] for text, key in paths.items() if key in exact}
-    return [found.get(text, []) for text in texts]
+                return f"{folder(parent)}/{last}"
+        return None
+
+    return _with_more(found, texts, given & (found.counts != 1), resolved, images.keys)
 
 
 def find_images(images: NamedImages, names: Sequence[Name], file: str) -> tuple[list[int], list[Miss]]:
     """Each name's image, or −1 if it fits none or several."""
-    places, misses = [], []
-    for (text, line), found in zip(names, images_named(images, [name.text for name in names]), strict=True):
-        places.append(found[0] if len(found) == 1 else -1)
-        if len(found) != 1:
-            misses.append(Miss(file, line, without_secrets(text), len(found)))
+    found = images_named(images, Pile.of(name.text for name in names))
+    places, misses = found.single.tolist(), []
+    for (text, line), count in zip(names, found.counts.tolist(), strict=True):
+        if count != 1:
+            misses.append(Miss(file, line, without_secrets(text), count))
     if not names:
         raise UsageError(f"{file} names no image")
     if len(misses) == len(names):

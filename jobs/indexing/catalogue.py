@@ -1,29 +1,34 @@
 """What an attributes table says of each listed image, and how well the two fit."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from regionmatch.index.errors import Keyword, ReadError, UsageError
-from regionmatch.index.io import Cells, Grid, Kind, find_name, typed_columns
+from regionmatch.index.io import (
+    TEXTS,
+    Cells,
+    Grid,
+    Kind,
+    Pile,
+    Typed,
+    find_name,
+    first_equals,
+    text_column,
+    text_digests,
+    typed_columns,
+)
 from regionmatch.index.redaction import without_secrets
-from regionmatch.index.sources import Roots, normalise, not_utf8, read_grid
+from regionmatch.index.sources import Roots, TableFile, normalise, not_utf8
 from regionmatch.index.store import Location, check_names, stored_text
 from regionmatch.jobs.evaluate import PATH_HEADERS, NamedImages, folded
-from regionmatch.jobs.indexing.matching import (
-    HANDLE_HEADERS,
-    ID_HEADERS,
-    KNOWN_HEADERS,
-    Match,
-    ids_in,
-    match_rows,
-    names_in,
-)
+from regionmatch.jobs.indexing.agreeing import EXAMPLES, TableRows
+from regionmatch.jobs.indexing.matching import HANDLE_HEADERS, ID_HEADERS, Match, ids_in, match_rows, names_in
 
-EXAMPLES = 100
 _FEW_VALUES = 1000
 
 
@@ -63,55 +68,48 @@ class TableReport:
         return {name: it for name, it in vars(self).items() if isinstance(it, int)}
 
 
-class UserTable(NamedTuple):
-    """A table as it was read. `chosen` has the place of each column that the user asked for, or is None for all."""
-
-    grid: Grid
-    location: str
-    chosen: dict[str, int] | None = None
-
-
-def open_table(location: Location, roots: Roots, columns: str | Iterable[str] | None = None) -> UserTable:
-    """Read a table. `columns` is names, or text that has them between commas."""
+@contextmanager
+def _reading() -> Iterator[None]:
     try:
-        grid = read_grid(location, KNOWN_HEADERS, roots)
+        yield
     except ReadError as error:
         raise UsageError(Keyword("attributes"), " takes a CSV or Parquet file; ", error) from None
-    table = UserTable(grid, str(location) if "://" in str(location) else normalise(location, roots))
-    if columns is None:
-        return table
-    names = ([columns] if columns in grid.header else columns.split(",")) if isinstance(columns, str) else columns
-    headers = {
-        name.strip(): find_name(name, grid.header, f"{grid.name} has no column") for name in names if name.strip()
-    }
-    return table._replace(chosen={name: grid.header.index(header) for name, header in headers.items()})
 
 
-class Catalogue(NamedTuple):
-    """A table's contents, in the order of the listed images.
+class UserTable(NamedTuple):
+    """A table that is yet to be read. `columns` is names, or text that has them between commas, or None for all."""
 
-    rows: (images,) each one's first row in the table, or −1.
-    ids:  each one's id or "", or None if the table has no `id` column.
-    """
+    file: TableFile
+    location: str
+    columns: str | list[str] | None = None
 
-    rows: np.ndarray
-    attributes: dict[str, Cells]
-    ids: np.ndarray | None
-    report: TableReport
+    @classmethod
+    def at(cls, location: Location, roots: Roots, columns: str | Iterable[str] | None = None) -> "UserTable":
+        with _reading():
+            file = TableFile.at(location, roots)
+        columns = columns if isinstance(columns, str | None) else list(columns)
+        return cls(file, str(location) if "://" in str(location) else normalise(location, roots), columns)
+
+    def loaded(self) -> "UserTable":
+        with _reading():
+            return self._replace(file=self.file.loaded())
+
+    def chosen(self, grid: Grid) -> dict[str, int] | None:
+        """The place of each column that the user asked for."""
+        if (names := self.columns) is None:
+            return None
+        if isinstance(names, str):
+            names = [names] if names in grid.header else names.split(",")
+        complaint = f"{grid.name} has no column"
+        return {it.strip(): grid.header.index(find_name(it, grid.header, complaint)) for it in names if it.strip()}
 
 
-def first_rows(match: Match, images: int) -> np.ndarray:
-    """(images,): the first row that names each, or −1."""
-    rows, (named, firsts) = np.full(images, -1), np.unique(match.images, return_index=True)
-    rows[named[named >= 0]] = firsts[named >= 0]
-    return rows
-
-
-def _places(table: UserTable, match: Match, spared: Iterable[str], notes: list[str]) -> dict[str, int]:
-    """The columns to store. Ids, vectors and the paths that name the images are kept in other ways."""
-    grid = table.grid
+def _places(
+    grid: Grid, places: dict[str, int] | None, match: Match, spared: Iterable[str], notes: list[str]
+) -> dict[str, int]:
+    """The columns to store, of those chosen or else of all. Ids, vectors and paths are kept in other ways."""
     skipped = {*grid.places(ID_HEADERS)[:1], *grid.places(spared)}
-    if (places := table.chosen) is None:
+    if places is None:
         skipped |= {match.column}.intersection(grid.places(PATH_HEADERS))
         places = {header: place for place, header in enumerate(grid.header) if header}
         for place in (at for at, header in enumerate(grid.header) if at and not header and at != match.column):
@@ -130,117 +128,160 @@ def _places(table: UserTable, match: Match, spared: Iterable[str], notes: list[s
     return places
 
 
-def _storable(grid: Grid, name: str, cells: Cells, notes: list[str]) -> Cells:
-    """A text column as it may be stored."""
-    texts = cells.values.tolist()
-    counts, stored = Counter(texts), {}
-    for text in counts:
+def _storable(grid: Grid, name: str, column: Typed, rows: np.ndarray) -> Cells:
+    """Some rows of a column, as they may be stored."""
+    if (cells := column.take(rows)).kind != "text":
+        return cells
+    texts, changed = cells.values.tolist(), {}
+    for text in dict.fromkeys(texts):
         try:
-            stored[text] = stored_text(text)
+            if (stored := stored_text(text)) != text:
+                changed[text] = stored
         except UsageError as error:
-            place = f"{grid.where(texts.index(text))}, column {name}: "
+            place = f"{grid.where(rows[texts.index(text)])}, column {name}: "
             if not_utf8(text):
                 raise UsageError(place, "the text is not UTF-8; save the table as CSV UTF-8") from None
             raise UsageError(place, error, "; mend it, or leave the column out with ", Keyword("columns")) from None
-    spellings: dict[str, str] = {}
+    return cells._replace(values=np.array(list(map(changed.get, texts, texts)), TEXTS)) if changed else cells
+
+
+def _misspelt(grid: Grid, name: str, column: Typed, rows: np.ndarray) -> list[str]:
+    """A note on a text in some rows that differs from a commoner one only in case or spacing, if there are few."""
+    uses = np.bincount(codes := column.codes[rows])
+    if column.dtype != TEXTS or np.count_nonzero(uses) > 8 * _FEW_VALUES:  # Several codes may stand for one text.
+        return []
+    used, firsts = np.unique(codes, return_index=True)
+    used, rows = used[np.argsort(firsts)], rows[np.sort(firsts)]
+    texts, counts, spellings = column.values.take(used).tolist(), Counter[str](), dict[str, str]()
+    for text, count in zip(texts, uses[used].tolist(), strict=True):
+        counts[text] += count
     for text, _ in counts.most_common() if len(counts) <= _FEW_VALUES else ():
-        if (usual := spellings.setdefault(folded(text), text)) not in (text, ""):
-            line = grid.lines[texts.index(text)]
-            notes.append(f"{name} has {text[:40]!r} on line {line}, which counts as another value than {usual[:40]!r}")
-            break
-    if all(text == it for text, it in stored.items()):
-        return cells
-    return cells._replace(values=np.array([stored[text] for text in texts], object))
+        if text and (usual := spellings.setdefault(folded(text), text)) != text:
+            line = grid.lines[rows[texts.index(text)]]
+            return [f"{name} has {text[:40]!r} on line {line}, which counts as another value than {usual[:40]!r}"]
+    return []
 
 
-def _products_filled(grid: Grid, columns: dict[str, Cells]) -> dict[str, Cells]:
+def _products_filled(grid: Grid, columns: dict[str, Typed]) -> dict[str, Typed]:
     """Give all of a product's rows its title, type and so on. Shopify's export has them only in its first row.
 
     A product's rows share a handle. A column belongs to the product if only first rows have a value in it.
     """
     for place in grid.places(HANDLE_HEADERS)[:1]:
-        seen: dict[str, int] = {}
-        firsts = np.array([seen.setdefault(it, row) if it else row for row, it in enumerate(names_in(grid, place))])
-        later = firsts != np.arange(len(firsts))
-        own = (name for name, it in columns.items() if not it.present[later].any() and "image" not in name.lower())
-        return columns | {name: columns[name].take(firsts) for name in own}
+        handles, rows = names_in(grid, place), np.arange(len(grid.lines))
+        firsts = first_equals(first_equals(text_digests(handles.distinct))[handles.codes])
+        firsts = np.where(handles.where(len), firsts, rows)
+        later = firsts != rows
+        return {
+            name: it
+            if it.present[it.codes[later]].any() or "image" in name.lower()
+            else it._replace(codes=it.codes[firsts])
+            for name, it in columns.items()
+        }
     return columns
 
 
-def _columns(table: UserTable, match: Match, spared: Iterable[str], notes: list[str]) -> dict[str, Cells]:
-    """Each attribute, by row. Only the rows that name an image have values."""
-    grid, named = table.grid, match.images >= 0
-    margins = np.array([not name for name in match.names])
+def _columns(
+    grid: Grid, chosen: dict[str, int] | None, match: Match, spared: Iterable[str], notes: list[str]
+) -> dict[str, Typed]:
+    margins, named = ~match.names.where(len), match.images >= 0
     margins[0] = margins[-2:] = True
-    places = _places(table, match, spared, notes)
+    places = _places(grid, chosen, match, spared, notes)
     columns, remarks = typed_columns(grid, places, margins & ~named)
     columns = _products_filled(grid, columns)
     notes += remarks
     for name in (name for name in places if name not in columns):
         fault = f"the column {name} holds lists or the like, which cannot be attributes"
-        if table.chosen is not None:
+        if chosen is not None:
             raise UsageError(f"{grid.name}: {fault}; leave it out of ", Keyword("columns"))
         notes.append(fault)
-    rows = np.where(named, np.arange(len(named)), -1)
-    return {
-        name: _storable(grid, name, it.take(rows), notes) if it.kind == "text" else it for name, it in columns.items()
-    }
+    notes += [note for name, it in columns.items() for note in _misspelt(grid, name, it, np.flatnonzero(named))]
+    return columns
 
 
-def _agreed(name: str, cells: Cells, match: Match, rows: np.ndarray, reasons: dict[int, str], grid: Grid) -> Cells:
-    """A column by image. An image whose rows give different values gets none, and `reasons` names those rows."""
-    given = first_rows(match._replace(images=np.where(cells.present, match.images, -1)), len(rows))
-    others = np.flatnonzero(cells.present & (match.images >= 0))
-    firsts = given[match.images[others]]
-    differ = cells.values[others] != cells.values[firsts]
-    for row, first in zip(others[differ].tolist(), firsts[differ].tolist(), strict=True):
-        reasons.setdefault(row, f"has another {name} than line {grid.lines[first]}, so its image gets none")
-    given[match.images[others[differ]]] = -1
-    return cells.take(given)
+def _shown(match: Match, rows: np.ndarray) -> list[str]:
+    """How a report calls some rows."""
+    return [without_secrets(name)[:200] for name in match.names.take(rows)]
 
 
-def _described(grid: Grid, match: Match, row: int, **more: str) -> dict[str, Any]:
-    return {"line": int(grid.lines[row]), "name": without_secrets(match.names[row])[:200], **more}
+def _report(grid: Grid, match: Match, keys: Pile[str], uses: np.ndarray, uploads: Collection[str]) -> TableReport:
+    """What is known before the rows of each image are compared. `uses` has each image's number of rows."""
 
+    def described(rows: np.ndarray) -> list[dict[str, Any]]:
+        pairs = zip(grid.lines[rows].tolist(), _shown(match, rows), strict=True)
+        return [{"line": line, "name": name} for line, name in pairs]
 
-def read_catalogue(
-    table: UserTable, images: NamedImages, earlier_ids: list[str], uploads: Sequence[str], spared: Iterable[str]
-) -> Catalogue:
-    """Match a table's rows to images. `uploads` has the ids of uploaded images, and `spared` the vectors' columns."""
-    grid = table.grid
-    match = match_rows(grid, table.location, images, earlier_ids)
-    rows, notes = first_rows(match, len(images.keys)), list(grid.notes)
-    reasons = {
-        row: f"names {len(found):,} images, such as {images.keys[found[0]]} and {images.keys[found[1]]}"
-        for row, found in match.ambiguous.items()
-    }
-    unmatched = [row for row in np.flatnonzero(match.images < 0).tolist() if row not in reasons]
-    if uploaded := set(uploads).intersection(match.names[row] for row in unmatched):
-        notes.append(f"the table names uploads, such as {min(uploaded)!r}; they keep their own attributes")
-        unmatched = [row for row in unmatched if match.names[row] not in uploaded]
-    if any(not_utf8(match.names[row]) for row in unmatched):
+    notes, (names, codes), counts = list(grid.notes), match.names, match.found.counts
+    unmatched = counts == 0
+    if uploads and (uploaded := unmatched & names.where(uploads.__contains__)).any():
+        example = min(names.take(np.flatnonzero(uploaded)))
+        notes.append(f"the table names uploads, such as {example!r}; they keep their own attributes")
+        unmatched &= ~uploaded
+    if unmatched.any() and (unmatched & names.where(not_utf8))[codes].any():
         notes.append("some rows name their images in text that is not UTF-8; save the table as CSV UTF-8")
 
-    columns = _columns(table, match, spared, notes)
-    attributes = {name: _agreed(name, cells, match, rows, reasons, grid) for name, cells in columns.items()}
-    ids = None
-    if (names := ids_in(grid, match)) is not None:
-        wanted = [at >= 0 and not images.ids[at] for at in match.images.tolist()]  # A list's id comes first.
-        own = Cells.of([name if name and is_wanted else None for name, is_wanted in zip(names, wanted, strict=True)])
-        ids = _agreed("id", _storable(grid, "id", own, []), match, rows, reasons, grid).values
-
-    missing = np.flatnonzero(rows < 0)
-    report = TableReport(
+    unmatched, ambiguous, missing = map(np.flatnonzero, (unmatched[codes], (counts > 1)[codes], uses == 0))
+    found = [match.found.of(code) for code in codes[ambiguous[:EXAMPLES]].tolist()]
+    examples = keys.take(np.array([it[:2] for it in found], np.int64).ravel()).reshape(-1, 2)
+    reasons = [
+        f"names {len(it):,} images, such as {one} and {other}" for it, (one, other) in zip(found, examples, strict=True)
+    ]
+    return TableReport(
         grid.name,
         grid.header[match.column],
         len(grid.lines),
-        matched=len(rows) - len(missing),
+        matched=len(uses) - len(missing),
         unmatched=len(unmatched),
         missing=len(missing),
-        ambiguous=len(reasons),
-        unmatched_rows=[_described(grid, match, row) for row in unmatched[:EXAMPLES]],
-        missing_images=[images.keys[at] for at in missing[:EXAMPLES]],
-        ambiguous_rows=[_described(grid, match, row, reason=reasons[row]) for row in sorted(reasons)[:EXAMPLES]],
+        ambiguous=len(ambiguous),
+        unmatched_rows=described(unmatched[:EXAMPLES]),
+        missing_images=keys.take(missing[:EXAMPLES]).tolist(),
+        ambiguous_rows=[
+            row | {"reason": why} for row, why in zip(described(ambiguous[:EXAMPLES]), reasons, strict=True)
+        ],
         notes=notes,
     )
-    return Catalogue(rows, {name: it for name, it in attributes.items() if it.present.any()}, ids, report)
+
+
+class Catalogue(NamedTuple):
+    """A table whose rows have been matched, and whose columns have their kinds.
+
+    ids:    None if the table has no `id` column.
+    has_id: (images,) bool: those that have an id from a list.
+    shared: (images,) bool: those that have several rows.
+    """
+
+    grid: Grid
+    match: Match
+    attributes: dict[str, Typed]
+    ids: Typed | None
+    has_id: np.ndarray
+    shared: np.ndarray
+    report: TableReport
+
+    def rows(self, rows: np.ndarray) -> TableRows:
+        """Some rows that name an image. A list's id comes before the table's."""
+        grid, images, names, ids = self.grid, self.match.images[rows], np.full(len(rows), "", TEXTS), None
+        names[self.shared[images]] = _shown(self.match, rows[self.shared[images]])
+        attributes = {name: _storable(grid, name, it, rows) for name, it in self.attributes.items()}
+        if self.ids:
+            wanted = ~self.has_id[images]
+            ids = _storable(grid, "id", self.ids, rows[wanted]).take(np.where(wanted, wanted.cumsum() - 1, -1))
+        return TableRows(images, grid.lines[rows], names, attributes, ids)
+
+
+def read_catalogue(
+    table: UserTable,
+    grid: Grid,
+    images: NamedImages[Pile[str]],
+    earlier_ids: Pile[str],
+    uploads: Collection[str],
+    spared: Iterable[str],
+) -> Catalogue:
+    """Match a table's rows to images. `uploads` has the ids of uploaded images, and `spared` the vectors' columns."""
+    chosen = table.chosen(grid)
+    match = match_rows(grid, table.location, images, earlier_ids)
+    uses = np.bincount(match.images[match.images >= 0], minlength=len(images.keys)).clip(max=2).astype(np.uint8)
+    report = _report(grid, match, images.keys, uses, uploads)
+    attributes, ids = _columns(grid, chosen, match, spared, report.notes), ids_in(grid, match)
+    return Catalogue(grid, match, attributes, ids and text_column(ids), images.ids.where(len), uses > 1, report)

@@ -12,7 +12,7 @@ from regionmatch.index.runtime import spelled_out
 from regionmatch.index.sources import is_s3, is_uploads, locate, normalise, parse_roots, under
 from regionmatch.index.store import Location, Manifest, columns_of
 from regionmatch.jobs.core import Job, JobOptions, publish, sweep_if_possible
-from regionmatch.jobs.indexing.catalogue import TableReport, open_table
+from regionmatch.jobs.indexing.catalogue import TableReport, UserTable
 from regionmatch.jobs.indexing.update import Update
 
 
@@ -123,7 +123,7 @@ def build(
     with Job("index", store, **options) as job:
         if job.store.exists() and not dry_run:
             job.write()
-        table = None if attributes is None else open_table(attributes, roots, columns)
+        table = None if attributes is None else UserTable.at(attributes, roots, columns)
         update = Update(job, locations, patterns, max_removed, retry_failed, dry_run, table)
 
         def change(base: Manifest | None) -> Manifest | None:

@@ -1,16 +1,16 @@
 """Finding the image that each row of an attributes table names."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from functools import cached_property, partial
 
 import numpy as np
 
 from regionmatch.index.errors import UsageError
-from regionmatch.index.io import FAILED_FORMULA, ROUNDED, Grid, spoilt, text_of
+from regionmatch.index.io import FAILED_FORMULA, ROUNDED, Coded, Grid, Pile, as_texts, spoilt
 from regionmatch.index.sources import list_keys, not_utf8
-from regionmatch.jobs.evaluate import PATH_HEADERS, NamedImages, images_named
+from regionmatch.jobs.evaluate import PATH_HEADERS, Found, NamedImages, images_named
 
 ID_HEADERS = ["id", "image id"]
 HANDLE_HEADERS = ["handle", "url handle"]
@@ -18,80 +18,81 @@ KNOWN_HEADERS = [*PATH_HEADERS, *ID_HEADERS, "sku", "product id", "item id", "ar
 
 _POINT_ZERO = re.compile(r"\d+[.,]0")
 _GROUPED = re.compile(r"\d{1,3}([,.'\s]\d{3})+")
+_NAMES_AT_ONCE = 1 << 22  # Columns are looked up together, up to so many distinct names.
 
 
-class Match(NamedTuple):
+class Match:
     """What one column of a table names.
 
-    names:     each row's cell, as text.
-    images:    (rows,) each row's image, or −1.
-    ambiguous: the images of each row that names several.
+    names: each row's cell, as text.
+    found: the images of each of the distinct names.
+    reach: how many images the rows name, alone or among others.
     """
 
-    column: int
-    names: list[str]
-    images: np.ndarray
-    ambiguous: dict[int, list[int]]
+    def __init__(self, column: int, names: Coded[str], found: Found) -> None:
+        self.column, self.names, self.found = column, names, found
+        self.reach = found.take(names.codes).reach()
 
-    @property
-    def reach(self) -> int:
-        """How many images the rows name, alone or among others."""
-        return len({*self.images.tolist(), *(at for found in self.ambiguous.values() for at in found)} - {-1})
+    @cached_property
+    def images(self) -> np.ndarray:
+        """(rows,): each row's image, or −1 if it names none or several."""
+        return self.found.single[self.names.codes]
 
 
-def names_in(grid: Grid, place: int) -> list[str]:
+def names_in(grid: Grid, place: int) -> Coded[str]:
     """A column's cells as names, with "" for a gap. If all its numbers end in `.0`, as pandas writes, that is cut."""
     if not (column := grid.column(place)):
-        return [""] * len(grid.lines)
-    texts = [it if isinstance(it, str) else "" if it is None else text_of(it) for it in column.distinct]
-    if all(_POINT_ZERO.fullmatch(text) for text in texts if text[:1].isdigit()):
-        texts = [text[:-2] if text[:1].isdigit() else text for text in texts]
-    return np.array(texts, object)[column.codes].tolist()
+        return Coded(Pile.of([""]), np.zeros(len(grid.lines), np.uint8))
+    names = as_texts(column)
+    if all(_POINT_ZERO.fullmatch(name) for name in names.distinct if name[:1].isdigit()):
+        return names.mapped(lambda chunk: [name[:-2] if name[:1].isdigit() else name for name in chunk])
+    return names
 
 
-def check_names_intact(grid: Grid, names: Sequence[str]) -> None:
-    for row, name in enumerate(names):
-        if "E+" in name and ROUNDED.fullmatch(name):
-            raise spoilt(grid.where(row), name)
+def check_names_intact(grid: Grid, names: Coded[str]) -> None:
+    if (row := names.first("E+", ROUNDED.fullmatch)) is not None:
+        raise spoilt(grid.where(row), names.at(row))
 
 
-def ids_in(grid: Grid, match: Match) -> list[str] | None:
+def ids_in(grid: Grid, match: Match) -> Coded[str] | None:
     """Each row's id, or None if the table has no `id` column."""
     for place in grid.places(ID_HEADERS):
         names = match.names if place == match.column else names_in(grid, place)
         check_names_intact(grid, names)
-        return ["" if name.startswith("#") and FAILED_FORMULA.fullmatch(name) else name for name in names]
+        return names.mapped(
+            lambda chunk: ["" if it[:1] == "#" and FAILED_FORMULA.fullmatch(it) else it for it in chunk]
+        )
     return None
 
 
-def _as_path(name: str, key_of: Callable[[str], str], keys: set[str]) -> str:
-    """The key that a list would give a cell, if an image has that key."""
-    name = name if "://" in name else name.replace("\\", "/")
+def _as_key(key_of: Callable[[str], str], name: str) -> str | None:
+    """The key that a list would give a cell."""
     with suppress(UsageError, ValueError):
-        if name and (key := key_of(name)) in keys:
-            return key
-    return name
-
-
-def _match(place: int, names: list[str], found: Sequence[list[int]]) -> Match:
-    images = np.array([it[0] if len(it) == 1 else -1 for it in found], np.int64)
-    return Match(place, names, images, {row: it for row, it in enumerate(found) if len(it) > 1})
+        return key_of(name) if name else None
+    return None
 
 
 def _by_path(grid: Grid, location: str, place: int, images: NamedImages) -> Match:
-    names, key_of, keys = names_in(grid, place), list_keys(location, images.roots, images.home), set(images.keys)
-    return _match(place, names, images_named(images, [_as_path(name, key_of, keys) for name in names]))
+    names, key_of = names_in(grid, place), list_keys(location, images.roots, images.home)
+    paths = names.distinct.mapped(lambda chunk: [it if "://" in it else it.replace("\\", "/") for it in chunk])
+    return Match(place, names, images_named(images, paths, partial(_as_key, key_of)))
 
 
-def _by_name(grid: Grid, places: list[int], images: NamedImages) -> list[Match]:
+def _ungrouped(names: list[str]) -> list[str]:
+    return [re.sub(r"\D", "", name) if _GROUPED.fullmatch(name) else name for name in names]
+
+
+def _by_name(grid: Grid, places: list[int], images: NamedImages) -> Iterator[Match]:
     """A match for each column, and one more for a column that a spreadsheet may have saved as 30,039."""
     columns = [(place, names_in(grid, place)) for place in places]
-    for place, names in columns[:]:
-        if any(map(_GROUPED.fullmatch, names)):
-            columns.append((place, [re.sub(r"\D", "", it) if _GROUPED.fullmatch(it) else it for it in names]))
-    texts = list({name for _, names in columns for name in names})
-    found = dict(zip(texts, images_named(images, texts), strict=True))
-    return [_match(place, names, [found[name] for name in names]) for place, names in columns]
+    columns += [(place, it.mapped(_ungrouped)) for place, it in columns if any(map(_GROUPED.fullmatch, it.distinct))]
+    while columns:
+        stops = np.cumsum([len(names.distinct) for _, names in columns])
+        count = max(1, int(stops.searchsorted(_NAMES_AT_ONCE, "right")))
+        some, columns = columns[:count], columns[count:]
+        found = images_named(images, Pile.join(names.distinct for _, names in some))
+        for (place, names), stop in zip(some, stops.tolist(), strict=False):
+            yield Match(place, names, found.take(slice(stop - len(names.distinct), stop)))
 
 
 def _best(grid: Grid, location: str, images: NamedImages) -> Match | None:
@@ -103,19 +104,19 @@ def _best(grid: Grid, location: str, images: NamedImages) -> Match | None:
     paths, ids = grid.places(PATH_HEADERS), grid.places(ID_HEADERS)
     rest = [place for place in range(len(grid.header)) if place not in paths + ids]
     rest.sort(key=lambda place: not grid.header[place])  # A column with no header most likely numbers the rows.
-    tiers: list[Callable[[], list[Match]]] = [
-        lambda: [_by_path(grid, location, place, images) for place in paths],
-        lambda: _by_name(grid, ids, images),
-        lambda: [match for match in _by_name(grid, rest, images) if 2 * match.reach >= most],
+    tiers: list[Iterator[Match]] = [
+        (_by_path(grid, location, place, images) for place in paths),
+        _by_name(grid, ids, images),
+        (match for match in _by_name(grid, rest, images) if 2 * match.reach >= most),
     ]
     best, reach = None, 0
     for tier in tiers:
-        if 2 * reach < most and (match := max(tier(), key=lambda it: it.reach, default=None)):
+        if 2 * reach < most and (match := max(tier, key=lambda it: it.reach, default=None)):
             best, reach = (match, match.reach) if match.reach > 2 * reach else (best, reach)
     return best
 
 
-def match_rows(grid: Grid, location: str, images: NamedImages, earlier_ids: list[str]) -> Match:
+def match_rows(grid: Grid, location: str, images: NamedImages, earlier_ids: Pile[str]) -> Match:
     """Find the column that names the images. `earlier_ids` came from an earlier table, and are the last resort."""
     match = _best(grid, location, images)
     if not match and any(earlier_ids):
@@ -123,14 +124,14 @@ def match_rows(grid: Grid, location: str, images: NamedImages, earlier_ids: list
     if not match:
         place = next(iter(grid.places(KNOWN_HEADERS)), 0)
         check_names_intact(grid, names := names_in(grid, place))
-        remedy = "save it as CSV UTF-8" if not_utf8(names[0]) else "give it a column of file names or ids"
+        remedy = "save it as CSV UTF-8" if not_utf8(names.at(0)) else "give it a column of file names or ids"
         such = f", such as {images.keys[0]}" if images.keys else ""
-        begins = f"its column {grid.header[place]!r} begins with {names[0][:80]!r}"
+        begins = f"its column {grid.header[place]!r} begins with {names.at(0)[:80]!r}"
         raise UsageError(f"no row of {grid.name} names an image{such}; {begins}; {remedy}")
     check_names_intact(grid, match.names)
     header = grid.header[match.column]
     if match.column not in grid.places(KNOWN_HEADERS) and (
-        images_named(images, [header])[0] or header.isdigit() or "/" in header
+        images_named(images, Pile.of([header])).counts[0] or header.isdigit() or "/" in header
     ):
         raise UsageError(f"{grid.name} begins with the row of {header[:80]!r}; add a header that names its columns")
     return match

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from regionmatch.index.sources import Parcel
+from regionmatch.index.io import text_digests
+from regionmatch.index.sources import Keep, Parcel
 from regionmatch.jobs.indexing.batches import Desk
 from regionmatch.jobs.indexing.crew import Crew
 
@@ -54,3 +56,33 @@ def repeated(crew: Crew, parcels: Sequence[Parcel[np.ndarray]], count: int) -> l
 def among(values: np.ndarray, parcels: Sequence[Parcel[np.ndarray]]) -> np.ndarray:
     """(values,) bool: those that some parcel holds."""
     return np.logical_or.reduce([np.zeros(len(values), bool), *(np.isin(values, parcel()) for parcel in parcels)])
+
+
+class Texts(NamedTuple):
+    """A section's texts that are not empty, with which of them are of interest; and their hashes as `marks`."""
+
+    number: int
+    texts: Parcel[tuple[np.ndarray, np.ndarray]]
+    marks: Parcel[np.ndarray]
+
+    @classmethod
+    def of(cls, keep: Keep, texts: np.ndarray, of_interest: np.ndarray) -> "Texts":
+        texts, of_interest = texts[given := texts != ""], of_interest[given]
+        marks = text_digests(texts).view(np.int64)[::2]
+        return cls(len(texts), keep((texts, of_interest)), keep(np.stack([marks, np.zeros_like(marks)])))
+
+
+def _least(marks: Sequence[Parcel[np.ndarray]], _: Desk, some: Texts) -> str:
+    texts, of_interest = some.texts()
+    return min(texts[of_interest & among(some.marks()[0], marks)], default="")
+
+
+def _uses(text: str, _: Desk, some: Texts) -> int:
+    return int((some.texts()[0] == text).sum())
+
+
+def shared_text(crew: Crew, sections: Sequence[Texts]) -> tuple[str, int]:
+    """The least text of interest that occurs twice in a whole run, and how often it does; or else "" and 0."""
+    marks = repeated(crew, [it.marks for it in sections], sum(it.number for it in sections))
+    least = min(filter(None, crew.map(partial(_least, marks), sections if marks else [])), default="")
+    return least, sum(crew.map(partial(_uses, least), sections if least else []))

@@ -1,7 +1,7 @@
 """Turning a section's plan into batches to write, and afterwards into rows to remove and counts."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +9,13 @@ import numpy as np
 from regionmatch.index.sources import Parcel, Roots
 from regionmatch.index.store import FailureEntry
 from regionmatch.jobs.indexing.batches import Batch, Desk
+from regionmatch.jobs.indexing.blending import Census
 from regionmatch.jobs.indexing.comparing import Changes
 from regionmatch.jobs.indexing.pairing import GONE, Traces
 from regionmatch.jobs.indexing.plan import Inventory, by_source
 from regionmatch.jobs.indexing.sections import Section
 from regionmatch.jobs.indexing.shelves import Shelf
-from regionmatch.jobs.indexing.supplying import Inputs, decide
+from regionmatch.jobs.indexing.supplying import Account, Given, Schema, decide, take_census
 from regionmatch.jobs.indexing.tally import Share, count
 from regionmatch.jobs.indexing.tracing import Traced
 from regionmatch.jobs.indexing.uploads import withdrawn
@@ -22,13 +23,12 @@ from regionmatch.jobs.indexing.writing import Orders, Sizes, to_copy, to_write
 
 
 class Terms(NamedTuple):
-    """What every section shares. `dtypes` are those of the attributes. `donors` has each donor shard's first row."""
+    """What every section shares. `donors` has each donor shard's first row."""
 
     roots: Roots
-    dtypes: Mapping[str, np.dtype]
+    schema: Schema
     donors: list[int]
     sizes: Sizes
-    max_removed: float
     dry_run: bool
 
 
@@ -39,7 +39,7 @@ class Settling(NamedTuple):
     changes: Parcel[Changes]
     traced: list[Traced]
     shelf: Shelf
-    inputs: Inputs
+    given: Given
 
 
 class Outlook(NamedTuple):
@@ -66,39 +66,41 @@ class Settled(NamedTuple):
     moved: int
     revectored: int
     failures: list[FailureEntry]
+    account: Account | None
 
 
-def _concerned(section: Section, inputs: Inputs, taken: np.ndarray) -> Inventory:
-    """The stored images, but for the rows `taken`, that the inputs may change though their files have not changed."""
-    if not inputs.concern_all and not inputs.uploads:
-        return Inventory.join([])
-    stored = section.stored.images
-    others = ~np.isin(stored.rows, taken)
-    if not inputs.concern_all:
-        uploads = {key for listing in inputs.uploads for key in listing.attributes}
-        others &= np.fromiter(map(uploads.__contains__, stored.entries.keys), bool, stored.number)
-    return stored.take(others)
+def _concerned(schema: Schema, task: Settling, changes: Changes, traces: Traces) -> tuple[Inventory, np.ndarray]:
+    """The images to write, and then the stored ones that the inputs may change; and their origins on the shelf."""
+    images, arrivals, uploads = changes.images, traces.take(traces.roles < GONE), set(task.given.uploaded.keys)
+    rows = images.rows.copy()
+    rows[arrivals.places] = arrivals.origins
+    if schema.concerns_all or uploads:
+        stored = task.section.stored.images
+        which = ~np.isin(stored.rows, np.concatenate([images.rows, changes.plan.gone.rows]))
+        if not schema.concerns_all:
+            which &= np.fromiter(map(uploads.__contains__, stored.entries.keys), bool, stored.number)
+        if which.any():
+            others = stored if which.all() else stored.take(which)
+            images, rows = Inventory.join([images, others]), np.concatenate([rows, others.rows])
+    return images, task.shelf.local(rows)
+
+
+def count_attributes(schema: Schema, _: Desk, task: Settling) -> Census:
+    everyone, rows = _concerned(schema, task, task.changes(), Traces.join([it.traces() for it in task.traced]))
+    return take_census(schema, task.given, task.shelf.open(), everyone.entries.keys, rows)
 
 
 def settle(terms: Terms, desk: Desk, task: Settling) -> Settled:
     changes, traces = task.changes(), Traces.join([it.traces() for it in task.traced])
     plan, images, arrivals = changes.plan, changes.images, traces.take(traces.roles < GONE)
     donors, unfilled, touched = np.full(images.number, -1), np.zeros(images.number, bool), np.zeros(images.number, bool)
-    rows, moved = images.rows.copy(), np.zeros(plan.gone.number, bool)
-    at = arrivals.places
-    donors[at], unfilled[at], touched[at], rows[at] = (
-        arrivals.donors,
-        arrivals.unfilled,
-        arrivals.touched,
-        arrivals.origins,
-    )
+    at, moved = arrivals.places, np.zeros(plan.gone.number, bool)
+    donors[at], unfilled[at], touched[at] = arrivals.donors, arrivals.unfilled, arrivals.touched
     moved[traces.places[traces.moved]] = True
     lost = plan.gone.take(~moved & ~withdrawn(task.shelf.store, terms.roots, plan.gone))
 
-    others = _concerned(task.section, task.inputs, np.concatenate([images.rows, plan.gone.rows]))
-    everyone = Inventory.join([images, others]) if others.number else images
-    rows, snapshot = task.shelf.local(np.concatenate([rows, others.rows])), task.shelf.open()
-    decision = decide(task.inputs, snapshot, terms.dtypes, everyone, rows, terms.max_removed)
+    everyone, rows = _concerned(terms.schema, task, changes, traces)
+    decision = decide(terms.schema, task.given, desk.keep, task.shelf.open(), everyone, rows)
     ready, orders = np.zeros(everyone.number, bool), Orders([], [], [])
     ready[: images.number] = ~decision.lacking[: images.number]
     if ready.any() and not terms.dry_run:
@@ -111,7 +113,7 @@ def settle(terms: Terms, desk: Desk, task: Settling) -> Settled:
         news, decision.images.take(held), ready[held], decision.stale[held], plan.gone.rows, changes.doubles
     )
     counts = by_source(lost, task.section.scope), int(moved.sum()), int(decision.revectored.sum())
-    return Settled(desk.keep(outlook), orders, *counts, decision.failures())
+    return Settled(desk.keep(outlook), orders, *counts, decision.failures(), decision.account)
 
 
 def count_stored(_: Desk, section: Section) -> Counter[str]:

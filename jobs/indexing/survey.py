@@ -13,6 +13,7 @@ from regionmatch.index.sources import END, Entries, Extent, Parcel, Roots, Split
 from regionmatch.index.store import Snapshot, SourceEntry, map_arrays
 from regionmatch.jobs.indexing import sections as cutting
 from regionmatch.jobs.indexing.batches import Desk
+from regionmatch.jobs.indexing.blending import uploads_reshape
 from regionmatch.jobs.indexing.crew import Crew
 from regionmatch.jobs.indexing.links import (
     Name,
@@ -29,20 +30,21 @@ from regionmatch.jobs.indexing.plan import places_among
 from regionmatch.jobs.indexing.repeats import among, repeated
 from regionmatch.jobs.indexing.sections import Section, cut_up, cuts_of, stored_images
 from regionmatch.jobs.indexing.shelves import Shelf
-from regionmatch.jobs.indexing.supplying import uploads_reshape
+
+_TABLE_BYTES = 512  # So much of a table counts as an image.
 
 
 class Survey(NamedTuple):
     """All that each given source holds, and the sections that may change.
 
-    whole:   whether what is supplied concerns every stored image. There is then one section, in the job's process.
-    sources: those that the store knows, as if each in `moves` had been relocated.
-    moves:   pairs (old, new) for the sources that have moved and left a link behind.
+    everywhere: whether what is supplied may change any stored image, so that no section is left out.
+    sources:    those that the store knows, as if each in `moves` had been relocated.
+    moves:      pairs (old, new) for the sources that have moved and left a link behind.
     """
 
     listings: list[SplitListing]
     sections: list[Section]
-    whole: bool
+    everywhere: bool
     sources: dict[str, SourceEntry]
     moves: Roots
 
@@ -140,8 +142,9 @@ def _mark_seconds(crew: Crew, sections: list[Section], keys: int) -> None:
 
 
 def take_survey(
-    crew: Crew, snapshot: Snapshot, locations: Sequence[str], exclude: Sequence[str], has_table: bool
+    crew: Crew, snapshot: Snapshot, locations: Sequence[str], exclude: Sequence[str], table_bytes: int
 ) -> Survey:
+    """`table_bytes` is the size of the attributes table, or 0 if there is none."""
     base, job = snapshot.manifest, crew.job
     moves = moved_sources(base.sources, job.roots)
     listings = _list(crew, locations, exclude, snapshot, moves)
@@ -152,13 +155,20 @@ def take_survey(
     failures = {move(it.key): it._replace(key=move(it.key), source=move(it.source)) for it in base.failures}
     everything = Section(0, "", END, listings, Shelf.of(job.store, base), sorted(failures.values()), sources, moves)
 
-    whole = has_table or bool(snapshot.profile.given) or uploads_reshape([it.head for it in listings], base.shards)
+    everywhere = bool(table_bytes or snapshot.profile.given) or uploads_reshape(
+        [it.head for it in listings], base.shards
+    )
     listed = sum(listing.number for listing in listings)
-    crew.here, keys = whole or max(listed, base.images) <= crew.room, listed + int(snapshot.starts[-1])
-    sections = [everything] if whole or moves else _cut(crew, everything, keys)  # A move takes keys out of a section.
+    crew.here, keys = (
+        max(listed, base.images, table_bytes // _TABLE_BYTES) <= crew.room,
+        listed + int(snapshot.starts[-1]),
+    )
+    sections = [everything] if moves else _cut(crew, everything, keys)  # A move takes keys out of a section.
     if len(everything.scope.kinds) > 1 or listings[0].head.kind == "list":  # One walk lists each file once.
         _mark_seconds(crew, sections, keys)
-    return Survey(listings, [section for section in sections if section.may_change], whole, sources, moves)
+    return Survey(
+        listings, [section for section in sections if everywhere or section.may_change], everywhere, sources, moves
+    )
 
 
 def sources_left_behind(draft: Snapshot, sources: Mapping[str, SourceEntry], moves: Roots) -> dict[str, SourceEntry]:

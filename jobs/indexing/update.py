@@ -12,12 +12,13 @@ from functools import cache, partial
 import numpy as np
 
 from regionmatch.index.images import decoder_versions
-from regionmatch.index.store import PREFILTER_REVISION, FailureEntry, Manifest, ShardEntry, Snapshot, attribute_dtypes
+from regionmatch.index.store import PREFILTER_REVISION, FailureEntry, Manifest, ShardEntry, Snapshot
 from regionmatch.jobs.core import Job
 from regionmatch.jobs.indexing.catalogue import TableReport, UserTable
 from regionmatch.jobs.indexing.comparing import Compared, compare, recheck
 from regionmatch.jobs.indexing.crew import Crew
 from regionmatch.jobs.indexing.hashing import hash_all
+from regionmatch.jobs.indexing.inputs import Inputs, read_inputs
 from regionmatch.jobs.indexing.plan import check_removals, sources_to_record
 from regionmatch.jobs.indexing.rechecking import add_notes
 from regionmatch.jobs.indexing.reuse import Donors, find_donors
@@ -30,16 +31,15 @@ from regionmatch.jobs.indexing.settling import (
     Settling,
     Terms,
     conclude,
+    count_attributes,
     count_stored,
     settle,
 )
 from regionmatch.jobs.indexing.shelves import Shelf
-from regionmatch.jobs.indexing.supplying import Inputs, read_inputs
 from regionmatch.jobs.indexing.survey import Survey, sources_left_behind, take_survey
 from regionmatch.jobs.indexing.tally import Tally, add_up
 from regionmatch.jobs.indexing.tracing import Traced, trace
 from regionmatch.jobs.indexing.uploads import still_uploaded
-from regionmatch.jobs.indexing.vectors import settled_by
 from regionmatch.jobs.indexing.writing import (
     Sizes,
     Written,
@@ -135,11 +135,12 @@ class Update:
             job.cluster.checks.clear()  # The store need not exist yet.
         elif not base.shards and not snapshot.profile.given:  # A first run is sure to encode.
             warm_up(job, snapshot.profile, 2)
-        survey = take_survey(crew, snapshot, self.locations, self.exclude, self.table is not None)
+        survey = take_survey(crew, snapshot, self.locations, self.exclude, self.table.file.size if self.table else 0)
         sources, worth_a_version = sources_to_record(survey.listings, survey.sources)
-        inputs = self._inputs(snapshot, survey)
+        inputs = read_inputs(crew, snapshot, survey, self.table)
+        self.table_report = inputs.report
         if snapshot.profile.given and not base.version:
-            base = replace(base, profile=settled_by(snapshot.profile, inputs.offers).record())
+            base = replace(base, profile=inputs.profile.record())
             snapshot = Snapshot(job.store, base)
         donors, stored = cache(partial(find_donors, crew, snapshot)), Shelf.of(job.store, base)
         plans = self._compare(crew, survey, donors)
@@ -152,8 +153,8 @@ class Update:
                 prepare_encoders(job, snapshot.profile, sum(it.work for it in plans.values()))
             if (givers := donors().shelf).shards:
                 traced.update(trace(crew, stored, donors(), plans))
-        sizes, dtypes = Sizes.of(snapshot.profile), attribute_dtypes(base.shards)
-        terms = Terms(job.roots, dtypes, givers.firsts, sizes, self.max_removed, self.dry_run)
+        sizes = Sizes.of(snapshot.profile)
+        terms = Terms(job.roots, inputs.schema, givers.firsts, sizes, self.dry_run)
         settled = self._settle(crew, terms, stored, plans, traced, inputs)
         _guard(crew, plans, _total([it.lost for it in settled.values()]), self.max_removed)
         del inputs
@@ -184,14 +185,6 @@ class Update:
             worth_a_version |= sources.keys() != base.sources.keys()
         return replace(draft, sources=sources) if worth_a_version or draft != base else base
 
-    def _inputs(self, snapshot: Snapshot, survey: Survey) -> Inputs:
-        if not survey.whole:
-            return Inputs([], None, [it.head for it in survey.listings if it.head.kind == "uploads"], [], False)
-        [section] = survey.sections
-        inputs = read_inputs(self.table, snapshot, section.distinct, section.stored.images, self.job.roots)
-        self.table_report = inputs.catalogue.report if inputs.catalogue else None
-        return inputs
-
     def _compare(self, crew: Crew, survey: Survey, donors: Callable[[], Donors]) -> Plans:
         sections, refused = survey.sections, sorted(self.refused)
         answers = self.revalidation.answers(crew, sections, donors)
@@ -215,10 +208,15 @@ class Update:
     ) -> dict[Section, Settled]:
         tasks = []
         for section, compared in plans.items():
-            has_uploads = any(it.blocks and it.head.kind == "uploads" for it in section.listings)
-            if compared.writes or compared.leaves or has_uploads or inputs.concern_all:
+            given = inputs.given(section)
+            if compared.writes or compared.leaves or given.uploaded.keys or terms.schema.concerns_all:
                 own = traced.get(section.number, [])
                 shelf = stored.holding([*section.shelf.firsts, *(first for it in own for first in it.shards)])
-                given = inputs if has_uploads else inputs._replace(uploads=[])
                 tasks.append(Settling(section, compared.changes, own, shelf, given))
-        return {task.section: it for task, it in zip(tasks, crew.map(partial(settle, terms), tasks), strict=True)}
+        if inputs.need_blending:
+            blend = inputs.blend(crew.map(partial(count_attributes, terms.schema), tasks))
+            terms = terms._replace(schema=terms.schema._replace(blend=blend))
+            tasks = [task._replace(given=inputs.given(task.section)) for task in tasks]
+        settled = crew.map(partial(settle, terms), tasks)
+        inputs.account(crew, [it.account for it in settled if it.account], self.max_removed)
+        return {task.section: it for task, it in zip(tasks, settled, strict=True)}

@@ -10,10 +10,23 @@ from unittest import mock
 
 import regionmatch as rm
 from regionmatch.cluster.tasks import Cluster
+from regionmatch.index.io import piles
 from regionmatch.index.sources import blocks, steps
 from regionmatch.index.store.snapshot import Snapshot
 from regionmatch.index.store.store import Store
-from regionmatch.jobs.indexing import crew, encoding, filling, repeats, sections, shelves, tracing, writing
+from regionmatch.jobs.indexing import (
+    crew,
+    dealing,
+    encoding,
+    filling,
+    matching,
+    repeats,
+    sections,
+    shelves,
+    tracing,
+    vectors,
+    writing,
+)
 from tests.support.making import photo, saved
 
 _ticks = itertools.count(10**18, 10**9)
@@ -98,6 +111,10 @@ def in_sections(keys, own=0):
         mock.patch.object(shelves, "_GROUP_ROWS", 4 * keys),
         mock.patch.object(repeats, "TASK_MARKS", 4 * keys),
         mock.patch.object(tracing, "TASK_TRACES", keys),
+        mock.patch.object(piles, "CHUNK", keys),
+        mock.patch.object(dealing, "DEALT_ROWS", 2 * keys),
+        mock.patch.object(matching, "_NAMES_AT_ONCE", 4 * keys),
+        mock.patch.object(vectors, "OFFER_BYTES", keys),
     ):
         yield
 

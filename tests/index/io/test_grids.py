@@ -19,10 +19,10 @@ COLUMNS = {"id": ["a", "b", "c"], "name": ["Hat é", "Top", "Tie"], "price": [1.
 
 
 def read(data, known=("id",)):
-    grid = parse_grid("t.csv", data if isinstance(data, bytes) else data.encode(), known)
+    grid = parse_grid("t.csv", io.BytesIO(data if isinstance(data, bytes) else data.encode()), known)
     places = {name: place for place, name in enumerate(grid.header) if name}
     columns, notes = typed_columns(grid, places, np.zeros(len(grid.lines), bool))
-    return {name: cells.tolist() for name, cells in columns.items()}, grid.notes + notes
+    return {name: it.take(np.arange(len(grid.lines))).tolist() for name, it in columns.items()}, grid.notes + notes
 
 
 def column(*cells):
