@@ -10,6 +10,7 @@ from .options import JobOptions as JobOptions
 from .pieces import Piece as Piece, pieces as pieces, spans as spans
 from .publishing import RACES as RACES, merged as merged, publish as publish, publish_draft as publish_draft
 from .scratch import Part as Part, Scratch as Scratch
+from .shelves import Shelf as Shelf, firsts_of as firsts_of
 from .sweeping import (
     BRIEF_SECONDS as BRIEF_SECONDS,
     GRACE_DAYS as GRACE_DAYS,

@@ -89,7 +89,7 @@ def copy_shard(
 
 
 def _merge(run: str, piece: Piece) -> ShardEntry | None:
-    return copy_shard(piece.store, run, piece.manifest, piece.open()[1])[0]
+    return copy_shard(piece.shelf.store, run, piece.shelf.manifest, piece.open()[1])[0]
 
 
 def merge_shards(job: Job, donors: Manifest) -> list[ShardEntry]:

@@ -1,4 +1,4 @@
-"""Splitting a version's images into tasks. A task names only its own shards, so it does not grow with the store."""
+"""Splitting a version's images into tasks of equal size, each with a shelf of only its own shards."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
@@ -7,17 +7,15 @@ from itertools import accumulate
 
 import numpy as np
 
-from regionmatch.index.sources import Roots
-from regionmatch.index.store import Manifest, Snapshot, Store
+from regionmatch.index.store import Snapshot
+from regionmatch.jobs.core.shelves import Shelf
 
 
 @dataclass(frozen=True)
 class Piece:
-    """The images `snapshot.rows[span]` of some snapshot. `manifest` has their shards, and `skip` images before them."""
+    """The images `snapshot.rows[span]` of some snapshot. The shelf has them, and `skip` images before them."""
 
-    store: Store
-    manifest: Manifest
-    roots: Roots
+    shelf: Shelf
     span: range
     skip: int
 
@@ -25,8 +23,8 @@ class Piece:
         return len(self.span)
 
     def open(self) -> tuple[Snapshot, np.ndarray]:
-        """A snapshot of only these shards, and the images' rows in it."""
-        snapshot = Snapshot(self.store, self.manifest, self.roots)
+        """The shelf's snapshot, and the images' rows in it."""
+        snapshot = self.shelf.open()
         return snapshot, snapshot.rows[self.skip : self.skip + len(self)]
 
 
@@ -38,9 +36,9 @@ def spans(count: int, most: int) -> list[range]:
 
 def pieces(snapshot: Snapshot, most: int) -> Iterator[Piece]:
     """All the images in the order of their rows, up to `most` at a time. No shard is read."""
-    shards = [shard for shard in snapshot.manifest.shards if shard.images]
-    firsts = [0, *accumulate(shard.images for shard in shards)]
+    shelf = Shelf.of(snapshot.store, snapshot.manifest)
+    shelf = shelf.only([at for at, shard in enumerate(shelf.shards) if shard.images])
+    before = [0, *accumulate(shard.images for shard in shelf.shards)]
     for span in spans(snapshot.images, most):
-        low, high = bisect_right(firsts, span.start) - 1, bisect_left(firsts, span.stop)
-        manifest = Manifest(snapshot.manifest.profile, shards=shards[low:high])
-        yield Piece(snapshot.store, manifest, snapshot.roots, span, span.start - firsts[low])
+        low, high = bisect_right(before, span.start) - 1, bisect_left(before, span.stop)
+        yield Piece(shelf.only(range(low, high)), span, span.start - before[low])

@@ -14,11 +14,11 @@ import xxhash
 from regionmatch.index.errors import StoreError
 from regionmatch.index.sources import Parcel
 from regionmatch.index.store import Store
+from regionmatch.jobs.core import Shelf
 from regionmatch.jobs.indexing.batches import Desk
 from regionmatch.jobs.indexing.hashing import as_digests
 from regionmatch.jobs.indexing.plan import Inventory
 from regionmatch.jobs.indexing.repeats import Sieve
-from regionmatch.jobs.indexing.shelves import Shelf
 
 NOTES = "rechecked.bin"
 

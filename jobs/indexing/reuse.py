@@ -25,11 +25,11 @@ from regionmatch.index.store import (
     read_record,
     run_ids,
 )
+from regionmatch.jobs.core import Shelf
 from regionmatch.jobs.indexing.batches import Desk
 from regionmatch.jobs.indexing.crew import Crew
 from regionmatch.jobs.indexing.hashing import as_digests
 from regionmatch.jobs.indexing.repeats import Sieve, among
-from regionmatch.jobs.indexing.shelves import Shelf
 
 _COLUMNS = ("files", "identities", "hashes", "keys", "revision")
 

@@ -15,12 +15,12 @@ from regionmatch.index.errors import Error
 from regionmatch.index.io import is_web
 from regionmatch.index.sources import Downloaded, Entries, Keep, Listing, Parcel, revalidate
 from regionmatch.index.store import FailureEntry
+from regionmatch.jobs.core import Shelf
 from regionmatch.jobs.indexing.batches import Batch, Desk, Limits, images_in, packed, urls_in
 from regionmatch.jobs.indexing.crew import Crew
 from regionmatch.jobs.indexing.plan import Inventory
 from regionmatch.jobs.indexing.reuse import Donors
 from regionmatch.jobs.indexing.sections import Section
-from regionmatch.jobs.indexing.shelves import Shelf
 from regionmatch.jobs.indexing.writing import image_seconds
 
 Value = TypeVar("Value")

@@ -14,10 +14,10 @@ import numpy as np
 
 from regionmatch.index.sources import END, Extent, Listing, Roots, SplitListing, folder_range
 from regionmatch.index.store import FailureEntry, Shard, Snapshot, SourceEntry, map_arrays
+from regionmatch.jobs.core import Shelf
 from regionmatch.jobs.indexing.links import follow_moves, without
 from regionmatch.jobs.indexing.plan import Inventory
 from regionmatch.jobs.indexing.scope import Scope
-from regionmatch.jobs.indexing.shelves import Shelf
 
 SECTION_KEYS = (1 << 15, 1 << 18)
 """The fewest and the most keys of a section, listed and stored ones together."""

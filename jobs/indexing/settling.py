@@ -8,13 +8,13 @@ import numpy as np
 
 from regionmatch.index.sources import Parcel, Roots
 from regionmatch.index.store import FailureEntry
+from regionmatch.jobs.core import Shelf
 from regionmatch.jobs.indexing.batches import Batch, Desk
 from regionmatch.jobs.indexing.blending import Census
 from regionmatch.jobs.indexing.comparing import Changes
 from regionmatch.jobs.indexing.pairing import GONE, Traces
 from regionmatch.jobs.indexing.plan import Inventory, by_source
 from regionmatch.jobs.indexing.sections import Section
-from regionmatch.jobs.indexing.shelves import Shelf
 from regionmatch.jobs.indexing.supplying import Account, Given, Schema, decide, take_census
 from regionmatch.jobs.indexing.tally import Share, count
 from regionmatch.jobs.indexing.tracing import Traced

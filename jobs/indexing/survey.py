@@ -11,6 +11,7 @@ import numpy as np
 
 from regionmatch.index.sources import END, Entries, Extent, Parcel, Roots, SplitListing, folder_range, list_sources
 from regionmatch.index.store import Snapshot, SourceEntry, map_arrays
+from regionmatch.jobs.core import Shelf
 from regionmatch.jobs.indexing import sections as cutting
 from regionmatch.jobs.indexing.batches import Desk
 from regionmatch.jobs.indexing.blending import uploads_reshape
@@ -29,7 +30,6 @@ from regionmatch.jobs.indexing.links import (
 from regionmatch.jobs.indexing.plan import places_among
 from regionmatch.jobs.indexing.repeats import among, repeated
 from regionmatch.jobs.indexing.sections import Section, cut_up, cuts_of, stored_images
-from regionmatch.jobs.indexing.shelves import Shelf
 
 _TABLE_BYTES = 512  # So much of a table counts as an image.
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regionmatch.index.sources import Parcel
+from regionmatch.jobs.core import Shelf, firsts_of
 from regionmatch.jobs.indexing.batches import Batch, Desk
 from regionmatch.jobs.indexing.comparing import Changes, Compared
 from regionmatch.jobs.indexing.crew import Crew
@@ -21,7 +22,6 @@ from regionmatch.jobs.indexing.plan import Inventory
 from regionmatch.jobs.indexing.repeats import among, repeated
 from regionmatch.jobs.indexing.reuse import Donors, same_bytes, same_files, twin_marks
 from regionmatch.jobs.indexing.sections import Section
-from regionmatch.jobs.indexing.shelves import Shelf, firsts_of
 
 TASK_TRACES = 1 << 19
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from regionmatch.index.images import decoder_versions
 from regionmatch.index.store import PREFILTER_REVISION, FailureEntry, Manifest, ShardEntry, Snapshot
-from regionmatch.jobs.core import Job
+from regionmatch.jobs.core import Job, Shelf
 from regionmatch.jobs.indexing.catalogue import TableReport, UserTable
 from regionmatch.jobs.indexing.comparing import Compared, compare, recheck
 from regionmatch.jobs.indexing.crew import Crew
@@ -35,7 +35,6 @@ from regionmatch.jobs.indexing.settling import (
     count_stored,
     settle,
 )
-from regionmatch.jobs.indexing.shelves import Shelf
 from regionmatch.jobs.indexing.survey import Survey, sources_left_behind, take_survey
 from regionmatch.jobs.indexing.tally import Tally, add_up
 from regionmatch.jobs.indexing.tracing import Traced, trace

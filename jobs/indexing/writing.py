@@ -16,13 +16,12 @@ from regionmatch.index.profiles import Profile
 from regionmatch.index.runtime import cores, number_setting
 from regionmatch.index.sources import Entries, Held, Roots, SplitListing, read_many
 from regionmatch.index.store import FailureEntry, Rows, ShardEntry
-from regionmatch.jobs.core import SHARD_ROWS, Job, Renaming, Supplied, copy_shard
+from regionmatch.jobs.core import SHARD_ROWS, Job, Renaming, Shelf, Supplied, copy_shard, firsts_of
 from regionmatch.jobs.indexing.batches import Batch, Desk, Limits, images_in, packed, urls_in
 from regionmatch.jobs.indexing.crew import Crew
 from regionmatch.jobs.indexing.encoding import Encoded, encode_files, encode_shard
 from regionmatch.jobs.indexing.filling import fill_rows
 from regionmatch.jobs.indexing.plan import Inventory
-from regionmatch.jobs.indexing.shelves import Shelf, firsts_of
 
 Fill = Callable[[Rows, Entries], tuple[Rows, np.ndarray]]
 

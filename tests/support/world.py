@@ -14,6 +14,7 @@ from regionmatch.index.io import piles
 from regionmatch.index.sources import blocks, steps
 from regionmatch.index.store.snapshot import Snapshot
 from regionmatch.index.store.store import Store
+from regionmatch.jobs.core import shelves
 from regionmatch.jobs.indexing import (
     crew,
     dealing,
@@ -22,7 +23,6 @@ from regionmatch.jobs.indexing import (
     matching,
     repeats,
     sections,
-    shelves,
     tracing,
     vectors,
     writing,
@@ -108,7 +108,7 @@ def in_sections(keys, own=0):
         mock.patch.multiple(blocks, BLOCK_IMAGES=keys, SAMPLE_EVERY=1),
         mock.patch.object(steps, "TASK_NAMES", keys),
         mock.patch.object(sections, "SECTION_KEYS", (keys, keys)),
-        mock.patch.object(shelves, "_GROUP_ROWS", 4 * keys),
+        mock.patch.object(shelves, "_GROUP_IMAGES", 4 * keys),
         mock.patch.object(repeats, "TASK_MARKS", 4 * keys),
         mock.patch.object(tracing, "TASK_TRACES", keys),
         mock.patch.object(piles, "CHUNK", keys),

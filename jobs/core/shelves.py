@@ -1,4 +1,4 @@
-"""Some of a version's shards, for a task that needs no others."""
+"""Some of a version's shards, for a task that needs no others. So a task does not grow with the store."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from regionmatch.index.store import Manifest, Shard, ShardEntry, Snapshot, Store
 
-_GROUP_ROWS = 1 << 20
+_GROUP_IMAGES = 1 << 20
 
 
 def firsts_of(starts: Sequence[int] | np.ndarray, rows: np.ndarray) -> list[int]:
@@ -33,6 +33,10 @@ class Shelf(NamedTuple):
     def manifest(self) -> Manifest:
         return Manifest(self.profile, shards=self.shards)
 
+    @property
+    def images(self) -> int:
+        return sum(shard.images for shard in self.shards)
+
     def only(self, places: Sequence[int]) -> Shelf:
         return self._replace(shards=[self.shards[at] for at in places], firsts=[self.firsts[at] for at in places])
 
@@ -40,10 +44,16 @@ class Shelf(NamedTuple):
         """The shards that begin at some rows."""
         return self.only(np.searchsorted(self.firsts, sorted(set(firsts))).tolist())
 
-    def groups(self) -> list[Shelf]:
-        """The shards in order, about a million rows at a time."""
-        cuts = np.flatnonzero(np.diff(np.array(self.firsts) // _GROUP_ROWS)) + 1
-        return [self.only(it.tolist()) for it in np.split(np.arange(len(self.shards)), cuts) if len(it)]
+    def groups(self, most: int | None = None) -> list[Shelf]:
+        """The shards in order, with up to `most` images at a time, or a million. A larger shard is alone."""
+        groups, room = list[list[int]](), -1
+        for at, shard in enumerate(self.shards):
+            if shard.images > room:
+                groups.append([])
+                room = most or _GROUP_IMAGES
+            groups[-1].append(at)
+            room -= shard.images
+        return list(map(self.only, groups))
 
     def open(self) -> Snapshot:
         """A snapshot of only these shards. `local` gives the numbers of rows in it."""
