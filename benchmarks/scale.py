@@ -27,14 +27,18 @@ RUNS = "first run", "no change", "0.1% changed", "search"
 
 
 class Cost(NamedTuple):
-    """A command's wall and processor seconds, and the most bytes that one of its processes held, less mapped files."""
+    """A command's wall and processor seconds, and the most bytes that one of its processes held, less mapped files.
+
+    `own` is the most that the command's first process held.
+    """
 
     seconds: float
     processor: float
     peak: int
+    own: int = 0
 
     def plus(self, other: "Cost") -> "Cost":
-        return Cost(self.seconds + other.seconds, self.processor + other.processor, max(self.peak, other.peak))
+        return Cost(self.seconds + other.seconds, self.processor + other.processor, *map(max, self[2:], other[2:]))
 
 
 def _own_bytes(process: psutil.Process) -> int:
@@ -44,7 +48,7 @@ def _own_bytes(process: psutil.Process) -> int:
 
 def measured(*words: object) -> tuple[Cost, dict | None]:
     """Run `regionmatch WORDS --json`, sampling its memory 20 times a second. The report is None if it was stopped."""
-    start, before, peak = time.perf_counter(), psutil.Process().cpu_times(), 0
+    start, before, peak, own = time.perf_counter(), psutil.Process().cpu_times(), 0, 0
     with tempfile.TemporaryFile("w+") as output:
         child = psutil.Popen([sys.executable, "-P", "-m", "regionmatch", *map(str, words), "--json"], stdout=output)
         family, due = [child], 0.0
@@ -53,14 +57,15 @@ def measured(*words: object) -> tuple[Cost, dict | None]:
                 with suppress(psutil.Error):
                     if time.monotonic() > due:
                         family, due = [child, *child.children(recursive=True)], time.monotonic() + 1
-                    peak = max(peak, *map(_own_bytes, family))
+                    own = max(own, _own_bytes(child))
+                    peak = max(peak, own, *map(_own_bytes, family))
                 time.sleep(0.05)
             except KeyboardInterrupt:
                 child.send_signal(signal.SIGINT)
         after = psutil.Process().cpu_times()
         processor = after.children_user + after.children_system - before.children_user - before.children_system
         output.seek(0)
-        return Cost(time.perf_counter() - start, processor, peak), json.loads(output.read() or "null")
+        return Cost(time.perf_counter() - start, processor, peak, own), json.loads(output.read() or "null")
 
 
 def measure(millions: float, stores: Path) -> dict[str, Cost]:

@@ -31,7 +31,7 @@ from regionmatch.index.io.tables import (
 )
 
 MOST_COLUMNS = 16_384  # As in a spreadsheet.
-_BATCH_CELLS = 1 << 16
+_BATCH_CELLS = 1 << 12  # A larger batch is slower, since the garbage collector then goes through it.
 _BATCH_LISTS = 2048
 
 # How exports keep a spreadsheet from taking text for a number or a formula: '007, '=1+1 or ="007".
@@ -201,7 +201,7 @@ def _csv(name: str, file: BinaryIO, known: Collection[str]) -> Grid:
         if width > MOST_COLUMNS:
             raise UsageError(f"{name} has {width:,} columns, and a table can have {MOST_COLUMNS:,}")
         books, numbers, rows = [_Book() for _ in header], array("q"), regular(rows)
-        while batch := list(islice(rows, min(_BATCH_CELLS // width, piles.CHUNK))):
+        while batch := list(islice(rows, min(_BATCH_CELLS // width + 16, piles.CHUNK))):
             numbers.fromlist([line for line, _ in batch])
             for book, cells in zip(books, zip(*(cells for _, cells in batch), strict=True), strict=True):
                 book.add(cells)

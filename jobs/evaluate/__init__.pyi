@@ -1,7 +1,7 @@
 from .job import evaluate as evaluate
+from .joining import Found as Found
 from .names import (
     PATH_HEADERS as PATH_HEADERS,
-    Found as Found,
     NamedImages as NamedImages,
     ending_in as ending_in,
     folded as folded,

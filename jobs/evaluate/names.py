@@ -7,15 +7,14 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
-from itertools import compress, product
-from typing import Any, Generic, NamedTuple, TypeVar
-
-import numpy as np
+from itertools import product
+from typing import Generic, NamedTuple, TypeVar
 
 from regionmatch.index.errors import UsageError
-from regionmatch.index.io import Pile, Value, chunks_of, is_web, text_digests
+from regionmatch.index.io import Pile, Value, chunks_of, is_web
 from regionmatch.index.redaction import without_secrets
 from regionmatch.index.sources import Roots, at_home, composed, normalise, not_utf8
+from regionmatch.jobs.evaluate.joining import Found, Join
 
 PATH_HEADERS = ["image", "key", "path", "file", "file name", "file path", "image path", "image name", "image file"]
 PATH_HEADERS += ["url", "image url", "uri", "image src", "image link", "product image url"]
@@ -94,90 +93,6 @@ def _without_extension(key: str) -> str:
     return path if "/" in extension else stem
 
 
-class Found(NamedTuple):
-    """The images that some texts name. Each text has `counts` of them, in order, from its start in `images`."""
-
-    starts: np.ndarray
-    counts: np.ndarray
-    images: np.ndarray
-
-    @property
-    def single(self) -> np.ndarray:
-        """Each text's image, or −1 if it names none or several."""
-        return np.append(self.images, np.int32(-1))[np.where(self.counts == 1, self.starts, -1)]
-
-    def of(self, text: int) -> np.ndarray:
-        return self.images[self.starts[text] :][: self.counts[text]]
-
-    def take(self, texts: np.ndarray | slice) -> "Found":
-        return Found(self.starts[texts], self.counts[texts], self.images)
-
-    def reach(self) -> int:
-        """How many images the texts name, alone or among others."""
-        lengths = np.zeros(len(self.images) + 1, np.int32)
-        lengths[self.starts[self.counts > 0]] = self.counts[self.counts > 0]
-        places = np.arange(len(lengths), dtype=np.int32)
-        named = self.images[(np.maximum.accumulate(places + lengths) > places)[:-1]]
-        return int(np.count_nonzero(np.bincount(named)))
-
-
-_Forms = Callable[[list[str], Collection[int]], Iterable[Sequence[str | None]]]
-"""Gives the ways to write each of some keys or ids, for names that have so many parts between slashes."""
-
-
-def _digested(forms: Sequence[str | None], places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The digests and the places of the forms that are not None."""
-    if None in forms:
-        places = places[[form is not None for form in forms]]
-    return text_digests(form for form in forms if form is not None), places
-
-
-def _looked_up(wanted: np.ndarray, among: Iterable[str], forms: Callable[[list[str]], Any]) -> tuple[np.ndarray, ...]:
-    """For each of some sorted digests, how many images are written so; and those images, digest after digest."""
-    hits, images, start = [], [], 0
-    for chunk in chunks_of(among):
-        for written in forms(chunk):
-            digests, places = _digested(written, np.arange(start, start + len(chunk), dtype=np.int32))
-            at = wanted.searchsorted(digests).clip(max=len(wanted) - 1).astype(np.int32)
-            hits.append(at[same := wanted[at] == digests])
-            images.append(places[same])
-        start += len(chunk)
-    hit, image = (np.concatenate([np.zeros(0, np.int32), *parts]) for parts in (hits, images))
-    return np.bincount(hit, minlength=len(wanted)).astype(np.int32), image[np.argsort(hit, kind="stable")]
-
-
-def _with_more(
-    found: Found,
-    texts: Pile[str],
-    which: np.ndarray,
-    form: Callable[[str], str | None],
-    among: Iterable[str],
-    forms: _Forms = lambda chunk, _: [chunk],
-) -> Found:
-    """Look up the `form` of some texts, unless that is None. What is found replaces what a text had."""
-    parts, depths, start = [], set[int](), 0
-    for chunk in texts.chunks() if which.any() else ():
-        own = np.flatnonzero(which[start : start + len(chunk)]).astype(np.int32)
-        written = list(map(form, compress(chunk, which[start : start + len(chunk)].tobytes())))
-        depths |= {text.count("/") + 1 for text in written if text is not None}
-        parts.append(_digested(written, start + own))
-        start += len(chunk)
-    if not depths:
-        return found
-    digests, places = map(np.concatenate, zip(*parts, strict=True))
-    del parts
-    digests, places = digests[order := np.argsort(digests)], places[order]
-    del order
-    counts, images = _looked_up(digests, among, lambda chunk: forms(chunk, depths))
-    firsts = np.flatnonzero(counts)  # Of equal digests, the first has the images.
-    lengths = digests.searchsorted(digests[firsts], "right") - firsts
-    groups = np.repeat(np.arange(len(firsts), dtype=np.int32), lengths)
-    named = places[np.arange(len(groups)) + (firsts - np.cumsum(lengths) + lengths)[groups]]
-    found.counts[named] = counts[firsts][groups]
-    found.starts[named] = (len(found.images) + np.cumsum(counts[firsts]) - counts[firsts])[groups]
-    return found._replace(images=np.concatenate([found.images, images]))
-
-
 def _if_key(text: str) -> str | None:
     return text if text.startswith("/") or "://" in text else None
 
@@ -193,6 +108,15 @@ def _ending(
     return ([end and plain(end) for end in _ends(keys, depth)] for depth in depths)
 
 
+def _resolved(folder: Callable[[str], str], home: str, text: str) -> str | None:
+    """The key of a file that a whole path may name. `folder` gives a folder's."""
+    if text.startswith(("/", "~", "file:")):
+        with suppress(UsageError):
+            parent, last = os.path.split(at_home(text, home))
+            return f"{folder(parent)}/{last}"
+    return None
+
+
 def images_named(images: NamedImages, texts: Pile[str], key_of: Callable[[str], str | None] | None = None) -> Found:
     """The images that each text names.
 
@@ -201,43 +125,27 @@ def images_named(images: NamedImages, texts: Pile[str], key_of: Callable[[str], 
 
     It passes over the texts, the keys and the ids a few times, and keeps only their digests.
     """
-    found = Found(np.zeros(len(texts), np.int32), np.zeros(len(texts), np.int32), np.zeros(0, np.int32))
-    for form in (key_of, _if_key) if key_of else (_if_key,):
-        found = _with_more(found, texts, found.counts == 0, form, images.keys)
-    left = (found.counts == 0).tobytes()
-    texts = Pile.of(
-        "" if not is_left else it if it.isalnum() else without_secrets(it)
-        for it, is_left in zip(texts, left, strict=True)
-    )
+    join = Join(len(texts))
+    if key_of:
+        join.look_up(texts, join.left, key_of, images.keys)
+    join.look_up(texts, join.left, _if_key, images.keys)
+    pairs = zip(texts, join.left.tobytes(), strict=True)
+    texts = Pile.of((text if text.isalnum() else without_secrets(text)) if left else "" for text, left in pairs)
     given = texts.where(len)
-    found = _with_more(found, texts, given, _if_key, images.keys)
+    join.look_up(texts, given, _if_key, images.keys)
     if any(images.ids):
-        found = _with_more(found, texts, given & (found.counts == 0), str, images.ids)
+        join.look_up(texts, given & join.left, str, images.ids)
 
-    given &= found.counts == 0
+    given &= join.left
     cuts: list[Callable[[str], str]] = [str, _without_query, _without_extension]
     if given.any() and not any(map(is_web, images.keys)):
         cuts.remove(_without_query)
     for plain, cut in product((composed, folded), cuts):
-        found = _with_more(
-            found,
-            texts,
-            given & (found.counts == 0),
-            partial(_as_end, plain),
-            images.keys,
-            partial(_ending, plain, cut),
-        )
+        join.look_up(texts, given & join.left, partial(_as_end, plain), images.keys, partial(_ending, plain, cut))
 
     folder = lru_cache(1 << 16)(partial(normalise, roots=images.roots))
-
-    def resolved(text: str) -> str | None:
-        with suppress(UsageError):
-            if text.startswith(("/", "~", "file:")):
-                parent, last = os.path.split(at_home(text, images.home))
-                return f"{folder(parent)}/{last}"
-        return None
-
-    return _with_more(found, texts, given & (found.counts != 1), resolved, images.keys)
+    join.look_up(texts, given & (join.found.counts != 1), partial(_resolved, folder, images.home), images.keys)
+    return join.found
 
 
 def find_images(images: NamedImages, names: Sequence[Name], file: str) -> tuple[list[int], list[Miss]]:
