@@ -34,6 +34,7 @@ from .piles import (
     Pile as Pile,
     chunks_of as chunks_of,
     first_equals as first_equals,
+    run_starts as run_starts,
     text_digests as text_digests,
 )
 from .receipts import Receipt as Receipt

@@ -84,7 +84,7 @@ def _read(grid: Grid, header: str, coded: Coded[Value | None], margins: np.ndarr
     texts, codes = column.texts
     is_given = texts.where(lambda text: text and text.lower() not in _GAPS)
     firsts = first_equals(np.fromiter(map(hash, texts), np.int64, len(texts)))
-    given = np.flatnonzero(is_given & (firsts == np.arange(len(texts))))
+    given = np.flatnonzero(is_given & (firsts == np.arange(len(texts), dtype=np.int32)))
     sample = texts.take(given[:: len(given) // _SAMPLE + 1])
     kinds = {it.kind for it in NOTATIONS if 4 * sum(it.read(text) is not None for text in sample) >= len(sample) > 0}
     if "number" in kinds and any(map(_CODE.fullmatch, texts)):

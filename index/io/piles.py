@@ -102,10 +102,19 @@ class Pile(Sequence[Item]):
         return np.fromiter(map(bool, map(test, self)), bool, len(self))
 
 
+def run_starts(ordered: np.ndarray) -> np.ndarray:
+    """For each of some sorted values, the place of the first that is equal to it, as int32."""
+    starts = np.arange(len(ordered), dtype=np.int32)
+    starts[1:] *= ordered[1:] != ordered[:-1]
+    return np.maximum.accumulate(starts, out=starts)
+
+
 def first_equals(values: np.ndarray) -> np.ndarray:
-    """For each value, the place of the first that is equal to it."""
-    _, firsts, groups = np.unique(values, return_index=True, return_inverse=True)
-    return firsts[groups]
+    """The same for values in any order. `np.unique` would take twice the memory."""
+    order = np.argsort(values, kind="stable").astype(np.int32)
+    firsts = run_starts(values[order])
+    firsts[order] = order[firsts]
+    return firsts
 
 
 class Coded(NamedTuple, Generic[Item]):

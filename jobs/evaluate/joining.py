@@ -1,12 +1,13 @@
 """Joining texts to the images that are written in the same way, by their digests, so that neither side is held."""
 
+from array import array
 from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
-from regionmatch.index.io import Pile, chunks_of, text_digests
+from regionmatch.index.io import Pile, chunks_of, run_starts, text_digests
 
 Forms = Callable[[list[str], Collection[int]], Iterable[Sequence[str | None]]]
 """Gives the ways to write each of some keys or ids, for texts that have so many parts between slashes."""
@@ -36,7 +37,9 @@ class Found(NamedTuple):
         lengths[self.starts[self.counts > 0]] = self.counts[self.counts > 0]
         places = np.arange(len(lengths), dtype=np.int32)
         named = self.images[(np.maximum.accumulate(places + lengths) > places)[:-1]]
-        return int(np.count_nonzero(np.bincount(named)))
+        reached = np.zeros(named.max(initial=0) + 1, bool)
+        reached[named] = True
+        return int(reached.sum())
 
 
 def _digested(forms: Sequence[str | None], places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -46,41 +49,35 @@ def _digested(forms: Sequence[str | None], places: np.ndarray) -> tuple[np.ndarr
     return text_digests(given), places
 
 
-def _in_order(digests: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return digests[order := np.argsort(digests, kind="stable")], places[order]
-
-
 def _wanted(
     texts: Pile[str], which: np.ndarray, form: Callable[[str], str | None]
-) -> tuple[list[np.ndarray], set[int]]:
-    """The digests and the places of some texts' forms, and the numbers of parts that those have."""
-    parts, depths, start = [], set[int](), 0
-    for chunk in texts.chunks():
+) -> tuple[np.ndarray, np.ndarray, set[int]]:
+    """The sorted digests of some texts' forms, their places, and the numbers of parts that the forms have."""
+    digests, places = np.empty(which.sum(), "S16"), np.empty(which.sum(), np.int32)
+    depths, start, count = set[int](), 0, 0
+    for chunk in texts.chunks() if len(places) else ():
         own = which[start : start + len(chunk)]
         written = list(map(form, compress(chunk, own.tobytes())))
         depths |= {text.count("/") + 1 for text in written if text is not None}
-        parts.append(_digested(written, start + np.flatnonzero(own).astype(np.int32)))
-        start += len(chunk)
-    return list(map(np.concatenate, zip(*parts, strict=True))), depths
+        some, at = _digested(written, start + np.flatnonzero(own))
+        digests[count : count + len(at)], places[count : count + len(at)] = some, at
+        start, count = start + len(chunk), count + len(at)
+    places = places[digests[:count].argsort()]
+    digests[:count].sort()  # In place, since these are the most that is ever held.
+    return digests[:count], places, depths
 
 
-def _looked_up(
-    wanted: np.ndarray, depths: set[int], among: Iterable[str], forms: Forms
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each of some sorted digests, how many images are written so; and those images, digest after digest.
-
-    Of equal digests, only the first has any.
-    """
-    hits, images, start = [], [], 0
+def _looked_up(wanted: np.ndarray, depths: set[int], among: Iterable[str], forms: Forms) -> np.ndarray:
+    """Each image that is written as one of some sorted digests, as the first such digest's place << 32 | its own."""
+    hits, start = array("q"), 0
     for chunk in chunks_of(among):
         for written in forms(chunk, depths):
-            digests, places = _in_order(*_digested(written, np.arange(start, start + len(chunk), dtype=np.int32)))
-            at = wanted.searchsorted(digests).clip(max=len(wanted) - 1).astype(np.int32)
-            hits.append(at[same := wanted[at] == digests])
-            images.append(places[same])
+            digests, places = _digested(written, np.arange(start, start + len(chunk)))
+            digests, places = digests[order := digests.argsort()], places[order]  # So that the search runs one way.
+            at = wanted.searchsorted(digests).clip(max=len(wanted) - 1)
+            hits.frombytes((at << 32 | places)[wanted[at] == digests].tobytes())
         start += len(chunk)
-    hit, image = (np.concatenate([np.zeros(0, np.int32), *parts]) for parts in (hits, images))
-    return np.bincount(hit, minlength=len(wanted)).astype(np.int32), image[np.argsort(hit, kind="stable")]
+    return np.asarray(hits)
 
 
 class Join:
@@ -103,14 +100,16 @@ class Join:
         forms: Forms = lambda chunk, _: [chunk],
     ) -> None:
         """Seek the `form` of some texts, unless that is None. What is found replaces what a text had."""
-        wanted, depths = _wanted(texts, which, form) if which.any() else ([], set())
+        digests, places, depths = _wanted(texts, which, form)
         if not depths:
             return
-        digests, places = wanted = list(_in_order(*wanted))
-        counts, images = _looked_up(digests, depths, among, forms)
-        is_first = np.append(True, digests[1:] != digests[:-1])
-        del digests, wanted
-        firsts = np.maximum.accumulate(np.arange(len(places), dtype=np.int32) * is_first)
+        hits, firsts = _looked_up(digests, depths, among, forms), run_starts(digests)
+        del digests
+        hits.sort()
+        images = hits.astype(np.int32)
+        hits >>= 32
+        counts = np.bincount(hits, minlength=len(places)).astype(np.int32)
+        del hits
         places, firsts = places[named := counts[firsts] > 0], firsts[named]
         self.found.counts[places] = counts[firsts]
         self.found.starts[places] = len(self.found.images) + (counts.cumsum(dtype=np.int32) - counts)[firsts]

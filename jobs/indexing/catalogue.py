@@ -147,13 +147,17 @@ def _storable(grid: Grid, name: str, column: Typed, rows: np.ndarray) -> Cells:
 
 def _misspelt(grid: Grid, name: str, column: Typed, rows: np.ndarray) -> list[str]:
     """A note on a text in some rows that differs from a commoner one only in case or spacing, if there are few."""
-    uses = np.bincount(codes := column.codes[rows])
-    if column.dtype != TEXTS or np.count_nonzero(uses) > 8 * _FEW_VALUES:  # Several codes may stand for one text.
+    if column.dtype != TEXTS:
         return []
-    used, firsts = np.unique(codes, return_index=True)
-    used, rows = used[np.argsort(firsts)], rows[np.sort(firsts)]
+    is_used = np.zeros(len(column.present), bool)
+    is_used[codes := column.codes[rows]] = True
+    if is_used.sum() > 8 * _FEW_VALUES:  # Several codes may stand for one text.
+        return []
+    used, firsts, uses = np.unique(codes, return_index=True, return_counts=True)
+    order = np.argsort(firsts)
+    used, uses, rows = used[order], uses[order], rows[firsts[order]]
     texts, counts, spellings = column.values.take(used).tolist(), Counter[str](), dict[str, str]()
-    for text, count in zip(texts, uses[used].tolist(), strict=True):
+    for text, count in zip(texts, uses.tolist(), strict=True):
         counts[text] += count
     for text, _ in counts.most_common() if len(counts) <= _FEW_VALUES else ():
         if text and (usual := spellings.setdefault(folded(text), text)) != text:

@@ -21,6 +21,8 @@ from regionmatch.jobs.indexing.scope import Scope
 
 SECTION_KEYS = (1 << 15, 1 << 18)
 """The fewest and the most keys of a section, listed and stored ones together."""
+SECTION_BYTES = 1 << 26
+"""A section has fewer keys if their attributes and vectors would take more than this."""
 
 _COLUMNS = "keys", "ids", "files", "identities", "modified", "sources"
 

@@ -83,9 +83,11 @@ def _extents(_: Desk, shelf: Shelf) -> list[Extent]:
     return [Extent.of(shard.keys) for shard in shards]
 
 
-def _cut(crew: Crew, whole: Section, keys: int) -> list[Section]:
+def _cut(crew: Crew, whole: Section, keys: int, given: int) -> list[Section]:
+    """`given` is about how many bytes of attributes and vectors all the keys have."""
     fewest, most = cutting.SECTION_KEYS
     most = most if crew.here else int(np.clip(keys // (2 * crew.threads), fewest, most))
+    most = min(most, max(cutting.SECTION_BYTES * keys // max(given, 1), fewest // 4, 1))
     if keys <= most:
         return [whole]
     stored = [extent for group in crew.map(_extents, whole.shelf.groups()) for extent in group]
@@ -155,20 +157,15 @@ def take_survey(
     failures = {move(it.key): it._replace(key=move(it.key), source=move(it.source)) for it in base.failures}
     everything = Section(0, "", END, listings, Shelf.of(job.store, base), sorted(failures.values()), sources, moves)
 
-    everywhere = bool(table_bytes or snapshot.profile.given) or uploads_reshape(
-        [it.head for it in listings], base.shards
-    )
-    listed = sum(listing.number for listing in listings)
-    crew.here, keys = (
-        max(listed, base.images, table_bytes // _TABLE_BYTES) <= crew.room,
-        listed + int(snapshot.starts[-1]),
-    )
-    sections = [everything] if moves else _cut(crew, everything, keys)  # A move takes keys out of a section.
+    listed, profile = sum(listing.number for listing in listings), snapshot.profile
+    crew.here = max(listed, base.images, table_bytes // _TABLE_BYTES) <= crew.room
+    keys, width = listed + int(snapshot.starts[-1]), sum(profile.extras[name].width for name in profile.given)
+    # A move takes keys out of a section.
+    sections = [everything] if moves else _cut(crew, everything, keys, max(table_bytes, width * keys))
     if len(everything.scope.kinds) > 1 or listings[0].head.kind == "list":  # One walk lists each file once.
         _mark_seconds(crew, sections, keys)
-    return Survey(
-        listings, [section for section in sections if everywhere or section.may_change], everywhere, sources, moves
-    )
+    everywhere = bool(table_bytes or profile.given) or uploads_reshape([it.head for it in listings], base.shards)
+    return Survey(listings, [it for it in sections if everywhere or it.may_change], everywhere, sources, moves)
 
 
 def sources_left_behind(draft: Snapshot, sources: Mapping[str, SourceEntry], moves: Roots) -> dict[str, SourceEntry]:
