@@ -20,13 +20,36 @@ _NONE = np.empty((0, 0, DIMENSIONS), np.float32)
 
 
 @kernel
-def _pool(points: np.ndarray, weights: np.ndarray, offsets: np.ndarray, words: np.ndarray, soft: float) -> np.ndarray:
-    """(images, words): √(Σ weight · a/‖a‖), where a region's a is about exp(−distance/soft) for each word.
+def _statistics(points: np.ndarray, regions: np.ndarray, offsets: np.ndarray, out: np.ndarray, first: int) -> None:
+    """From column `first` of `out` on: the weighted mean of each image's points, and then their standard deviation."""
+    axes, weights = points.shape[1], regions[:, WEIGHT]
+    sums = np.empty((2, axes))
+    for image in range(len(out)):
+        sums[:], whole = 0.0, 0.0
+        for region in range(offsets[image], offsets[image + 1]):
+            point, weight = points[region], np.float64(weights[region])
+            whole += weight
+            for axis in range(axes):
+                sums[0, axis] += weight * point[axis]
+                sums[1, axis] += weight * point[axis] * point[axis]
+        for axis in range(axes):
+            mean = sums[0, axis] / whole
+            out[image, first + axis] = mean
+            out[image, first + axes + axis] = np.sqrt(max(sums[1, axis] / whole - mean * mean, 0.0))
 
+
+@kernel
+def _features(
+    points: np.ndarray, regions: np.ndarray, offsets: np.ndarray, words: np.ndarray, soft: float, own: np.ndarray
+) -> np.ndarray:
+    """For each image: a value for each word, then its `_statistics`, and then its row of `own`.
+
+    A word's value is √(Σ weight · a/‖a‖), where a region's a is about exp(−distance/soft) for each word.
     points is float32 (regions, axes), and words (axes, words).
     """
-    count = words.shape[1]
-    pooled = np.zeros((len(offsets) - 1, count), np.float32)
+    count, weights, others = words.shape[1], regions[:, WEIGHT], words.shape[1] + 2 * len(words)
+    pooled = np.zeros((len(offsets) - 1, others + own.shape[1]), np.float32)
+    _statistics(points, regions, offsets, pooled, count)
     axes, one, rate = np.arange(len(words)), splat(1.0), splat(1 / (16 * soft))
     for image in range(len(pooled)):
         start, stop = offsets[image], offsets[image + 1]
@@ -48,30 +71,13 @@ def _pool(points: np.ndarray, weights: np.ndarray, offsets: np.ndarray, words: n
                 squares = multiply_add(share, share, squares)
             scale = splat(weights[start + region] / whole / np.sqrt(total(squares)))
             for word in range(0, count, LANES):
-                at = image * count + word
+                at = image * pooled.shape[1] + word
                 store(pooled, at, multiply_add(load(shares, region * count + word), scale, load(pooled, at)))
-        for at in range(image * count, (image + 1) * count, LANES):
+        for at in range(image * pooled.shape[1], image * pooled.shape[1] + count, LANES):
             store(pooled, at, sqrt(load(pooled, at)))
+        for at in range(own.shape[1]):
+            pooled[image, others + at] = own[image, at]
     return pooled
-
-
-@kernel
-def _statistics(points: np.ndarray, weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """(images, 2 · axes): the weighted mean of each image's points, and then their standard deviation."""
-    axes = points.shape[1]
-    out, sums = np.empty((len(offsets) - 1, 2 * axes), np.float32), np.empty((2, axes))
-    for image in range(len(out)):
-        sums[:], whole = 0.0, 0.0
-        for region in range(offsets[image], offsets[image + 1]):
-            point, weight = points[region], np.float64(weights[region])
-            whole += weight
-            for axis in range(axes):
-                sums[0, axis] += weight * point[axis]
-                sums[1, axis] += weight * point[axis] * point[axis]
-        for axis in range(axes):
-            mean = sums[0, axis] / whole
-            out[image, axis], out[image, axes + axis] = mean, np.sqrt(max(sums[1, axis] / whole - mean * mean, 0.0))
-    return out
 
 
 @kernel
@@ -98,15 +104,16 @@ def points_of(profile: Profile, signatures: Signatures) -> np.ndarray:
 
 def summaries(profile: Profile, signatures: Signatures) -> np.ndarray:
     """(images, 2 · axes) float32: the mean and spread of each image's points. They need no training."""
-    weights = signatures.regions[:, WEIGHT].astype(np.float32)
-    return _statistics(points_of(profile, signatures), weights, signatures.offsets)
+    points = points_of(profile, signatures)
+    out = np.empty((signatures.images, 2 * points.shape[1]), np.float32)
+    _statistics(points, signatures.regions, signatures.offsets, out, 0)
+    return out
 
 
 def features_of(profile: Profile, signatures: Signatures, words: np.ndarray, softness: float) -> np.ndarray:
     """(images, words + 2 · axes + the profile's features) float32."""
-    regions = points_of(profile, signatures), signatures.regions[:, WEIGHT].astype(np.float32), signatures.offsets
-    parts = _pool(*regions, words, softness), _statistics(*regions), profile.features(signatures)
-    return np.concatenate(parts, axis=1, dtype=np.float32)
+    own = np.ascontiguousarray(profile.features(signatures), np.float32)
+    return _features(points_of(profile, signatures), signatures.regions, signatures.offsets, words, softness, own)
 
 
 class Embedding(NamedTuple):
@@ -131,10 +138,15 @@ class Embedding(NamedTuple):
     def dimensions(self) -> int:
         return DIMENSIONS * (1 + len(self.meaning))
 
-    def for_queries(self, colour: float = 1, meaning: float = 1) -> "Embedding":
-        """The embedding whose `vectors` are those of queries, with each part multiplied by a scale."""
-        projection, shift = self.query_projection * colour, self.query_shift * colour
-        return Embedding(self.words, self.softness, projection, shift, projection, shift, self.meaning * meaning)
+    def for_queries(self) -> "Embedding":
+        """The embedding whose `vectors` are those of queries."""
+        return self._replace(projection=self.query_projection, shift=self.query_shift)
+
+    def turned(self, turns: np.ndarray) -> "Embedding":
+        """The embedding whose vectors have each block multiplied by its matrix in `turns`."""
+        colour = self.projection, self.shift, self.query_projection, self.query_shift
+        stored, shift, asked, asked_shift = (it @ turns[0] for it in colour)
+        return Embedding(self.words, self.softness, stored, shift, asked, asked_shift, self.meaning @ turns[1:])
 
     def vectors(self, profile: Profile, signatures: Signatures) -> np.ndarray:
         """(images, dimensions) float32. A query may lack its regions or its vector, and that part is then zero."""

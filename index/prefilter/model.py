@@ -2,12 +2,12 @@
 
 import io
 from collections.abc import Iterable
+from functools import reduce
 from typing import Any, NamedTuple
 
 import faiss
 import numpy as np
 
-from regionmatch.index.prefilter.codes import encoded
 from regionmatch.index.prefilter.embedding import DIMENSIONS, Embedding
 from regionmatch.index.prefilter.sampling import topped_up, uncrowded
 from regionmatch.index.prefilter.training import train_embedding
@@ -17,34 +17,46 @@ from regionmatch.index.store import FEWEST_IMAGES, PREFILTER_REVISION, File, Sna
 _SAMPLE_SHARE, _SAMPLE = 1 / 16, (16384, 65536)  # The embedding is fitted to this share of a store, within this range.
 _SAMPLE_PER_LIST, _LEAST_PER_LIST = 25, 20
 _MANY_LISTS = 2048  # Finding an image's list then takes a fifth as long as embedding it.
-_IMAGES_PER_WITNESS = 48
+_RANGE = 3.0  # The codes reach so many standard deviations from their list's centre.
+_MOST_OFFSETS = 8192  # Enough to measure their spread.
+_LEAST_SPREAD = 0.1  # Of the vectors' own. A few images that are repeated often would otherwise leave the codes none.
 _BATCH = 256
 
 
-def read_index(data: Any, scales: tuple[float, float] = (1, 1)) -> Any:
-    """The index in a buffer, which it points into and so keeps alive.
-
-    `scales` multiply the values that the codes of the colour part and of the meaning part stand for.
-    """
+def read_index(data: Any) -> Any:
+    """The index in a buffer, which it points into and so keeps alive."""
     view = np.frombuffer(data, np.uint8)
     index = faiss.read_index(faiss.ZeroCopyIOReader(faiss.swig_ptr(view), len(view)))
     index.referenced_objects = [view]
-    levels = faiss.vector_to_array(index.pq.centroids).reshape(index.d, -1)
-    levels[:DIMENSIONS] *= scales[0]
-    levels[DIMENSIONS:] *= scales[1]
-    faiss.copy_array_to_vector(levels.ravel(), index.pq.centroids)
     return index
 
 
-class Model(NamedTuple):
-    """The embedding, and a trained and empty faiss index, from which every index file is made.
+def _empty_index(vectors: np.ndarray, lists: int) -> tuple[np.ndarray, Any]:
+    """A turn for each block of some vectors, and an empty index for the vectors when so turned.
 
-    `witnesses` has the codes of a random few of the store's images. Revision 1 has none.
+    A code holds a vector's offset from its list's centre. A block's turn is PCA and then a Hadamard matrix, which gives
+    every number of those offsets the same spread. So one step suits all the numbers, and kernels need no table.
     """
+    kmeans = faiss.Kmeans(vectors.shape[1], lists, niter=6, min_points_per_centroid=1)
+    kmeans.train(vectors)
+    some = vectors[:_MOST_OFFSETS]
+    offsets = np.stack(np.hsplit(some - kmeans.centroids[kmeans.assign(some)[1]], some.shape[1] // DIMENSIONS))
+    variances, axes = np.linalg.eigh(offsets.swapaxes(1, 2) @ offsets / len(some))
+    hadamard = reduce(np.kron, [np.array([[1, 1], [1, -1]], np.float32) / 2**0.5] * (DIMENSIONS.bit_length() - 1))
+    turns, index = axes @ hadamard, faiss.index_factory(vectors.shape[1], f"IVF{lists},SQ4")
+    index.quantizer.add(np.hstack(np.stack(np.hsplit(kmeans.centroids, len(turns))) @ turns))
+    least = _LEAST_SPREAD**2 * vectors.var(axis=0).reshape(len(turns), -1).mean(axis=1) + 1e-12
+    reach = _RANGE * np.sqrt(variances.mean(axis=1).clip(least)).repeat(DIMENSIONS)
+    faiss.copy_array_to_vector(np.concatenate([-reach, reach * 15 / 8], dtype=np.float32), index.sq.trained)
+    index.is_trained = True
+    return turns, index
+
+
+class Model(NamedTuple):
+    """The embedding, and a trained and empty faiss index, from which every index file is made."""
 
     embedding: Embedding
     empty: np.ndarray
-    witnesses: np.ndarray | None = None
 
     @classmethod
     def train(cls, snapshot: Snapshot) -> "Model":
@@ -56,18 +68,12 @@ class Model(NamedTuple):
         sample = topped_up(sample, snapshot.rows, FEWEST_IMAGES, random)
         lists = min(lists, len(sample) // _LEAST_PER_LIST)
         embedding = train_embedding(snapshot, sample[:fitted])
-        index = faiss.index_factory(embedding.dimensions, f"IVF{lists},PQ{embedding.dimensions}x4np")
-        index.by_residual = False
-        index.cp.min_points_per_centroid = index.pq.cp.min_points_per_centroid = 1
-        index.cp.niter, index.pq.cp.niter = 6, 8
-        index.pq.cp.max_points_per_centroid = 128
-        index.train(vectors := embed_rows(embedding, snapshot, sample, cores()))
-        witnesses = encoded(index, vectors[: snapshot.images // _IMAGES_PER_WITNESS])
-        return cls(embedding, faiss.serialize_index(index), witnesses)
+        turns, index = _empty_index(embed_rows(embedding, snapshot, sample, cores()), lists)
+        return cls(embedding.turned(turns), faiss.serialize_index(index))
 
     def dump(self) -> bytes:
         buffer = io.BytesIO()
-        arrays: dict[str, Any] = self.embedding._asdict() | {"empty": self.empty, "witnesses": self.witnesses}
+        arrays: dict[str, Any] = self.embedding._asdict() | {"empty": self.empty}
         np.savez(buffer, revision=PREFILTER_REVISION, **arrays)
         return buffer.getvalue()
 
@@ -78,25 +84,24 @@ class Model(NamedTuple):
             maps = {name: arrays[name] for name in Embedding._fields if name in arrays}
             same = {"query_projection": maps["projection"], "query_shift": maps["shift"]}  # Revision 1 had one map.
             maps["softness"] = float(maps["softness"])
-            return cls(Embedding(**same | maps), arrays["empty"], arrays.get("witnesses"))
+            return cls(Embedding(**same | maps), arrays["empty"])
 
     def codes(self, snapshot: Snapshot, rows: np.ndarray) -> np.ndarray:
         """(rows, bytes) uint8: each row's list and its 4-bit values."""
         faiss.omp_set_num_threads(1)
-        return encoded(read_index(self.empty), embed_rows(self.embedding, snapshot, rows))
+        return read_index(self.empty).sa_encode(embed_rows(self.embedding, snapshot, rows))
 
     def part(self, codes: Iterable[np.ndarray], rows: np.ndarray) -> bytes:
-        """The file of an index of some rows, with their numbers as ids, laid out for faiss's fast scan.
+        """The file of an index of some rows, with their numbers as ids.
 
         `codes` gives the bytes of the rows' codes, some rows at a time.
-        Fast-scan indexes are never merged: `merge_from` corrupts memory once their lists are long.
         """
         faiss.omp_set_num_threads(1)
         index = faiss.deserialize_index(self.empty)
         for data in codes:
             some = data.reshape(-1, index.sa_code_size())
             index.add_sa_codes(some, rows[index.ntotal : index.ntotal + len(some)])
-        return faiss.serialize_index(faiss.IndexIVFPQFastScan(index)).tobytes()
+        return faiss.serialize_index(index).tobytes()
 
 
 def embed_rows(embedding: Embedding, snapshot: Snapshot, rows: np.ndarray, threads: int = 1) -> np.ndarray:

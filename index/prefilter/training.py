@@ -11,8 +11,8 @@ import numpy as np
 from numpy.linalg import eigh, lstsq, qr
 
 from regionmatch.index.match import REGIONS_ALONE, USUAL, VECTOR, Rule, directions
-from regionmatch.index.prefilter.codes import neighbours_among
 from regionmatch.index.prefilter.embedding import DIMENSIONS, Embedding, features_of, points_of
+from regionmatch.index.prefilter.nearest import nearest_in_order, one_list
 from regionmatch.index.runtime import across, cores
 from regionmatch.index.store import Snapshot
 
@@ -64,10 +64,10 @@ def _examples(
     snapshot: Snapshot, rows: np.ndarray, vectors: np.ndarray, count: int, rule: Rule
 ) -> tuple[np.ndarray, np.ndarray]:
     """For the first `count` of some rows: the places of neighbours among them, and the exact distances to those."""
-    rounded = np.rint(vectors * (127 / (np.abs(vectors).max() or 1))).astype(np.int8)
+    among = one_list(vectors)
 
     def some(queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        near = neighbours_among(rounded, queries, _NEIGHBOURS)[:, 1::3]
+        near = nearest_in_order(among, vectors[queries], np.ones_like(among.units), _NEIGHBOURS)[:, 1::3]
         signatures = snapshot.signatures(rows[queries], snapshot.profile.extras)
         if matcher := snapshot.profile.matcher(rule):
             asking, unpruned = np.arange(len(near)), np.empty((len(near), 0), np.float32)

@@ -13,16 +13,14 @@ FEWEST_SCORED = 100
 
 _STALL = 0.02  # Among ordinary images, the last third of the candidates takes up 0.07 to 0.2 of the estimates' rise.
 _LEAST_RISE = 0.08  # Of the last estimate. Among ordinary images, the rise from the tenth is twice that or more.
-_TIMES_LAST, _TIMES_MEAN, _TIMES_CROWD = 1.25, 7.0, 3.0
+_TIMES_LAST, _TIMES_MEAN, _TIMES_CROWD = 1.6, 7.0, 3.0
 
 
-def watched_among(images: int, filtered: bool) -> int:
-    """How many nearest candidates a search watches the places of: 20 up to 35,000 images, and 40 at a million.
+WATCHED, WATCHED_AMONG_SOME = 12, 20
+"""How many nearest candidates a search watches the places of, among all the images and under a filter.
 
-    In a larger store more of them are near copies of each other, which come early or late together. Under a filter they
-    may all be unlike the query, and the prefilter orders those less well.
-    """
-    return round(max(2 * TOP, 2.5 * images**0.2) * (1.25 if filtered else 1))
+Each must be matched exactly. Under a filter they may all be unlike the query, and the prefilter orders those less well.
+"""
 
 
 @inline

@@ -131,6 +131,8 @@ _EXCLUSIVE = (("exhaustive", "prefilter"), ("box", "mask"))
 
 def search_options(given: Mapping[str, Any]) -> SearchOptions:
     """The options after each one's check, and the checks that they go together."""
+    if not given:
+        return {}
     options = checked(SearchOptions, given)
     for first, second in _EXCLUSIVE:
         if all(name in options and (options[name] is not False) for name in (first, second)):

@@ -1,16 +1,17 @@
 """The two things that a search is made of: its terms, and a query."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Unpack
+from functools import partial
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
 from regionmatch.index.errors import UsageError
-from regionmatch.index.match import Rule, Scorer, Signatures
+from regionmatch.index.match import USUAL, Rule, Scorer, Signatures
 from regionmatch.index.profiles import Profile, Signature
 from regionmatch.index.query.box import chosen_part
 from regionmatch.index.query.filters import selection_of
-from regionmatch.index.query.options import DEFAULT_HITS, RuleOptions, SearchOptions, search_options
+from regionmatch.index.query.options import DEFAULT_HITS, OwnDistance, RuleOptions, SearchOptions, search_options
 from regionmatch.index.render import View
 from regionmatch.index.runtime import whole_number
 from regionmatch.index.store import Snapshot
@@ -39,15 +40,15 @@ class Query(NamedTuple):
     scales: Sequence[tuple[Scorer, np.float32]] = ()
 
 
-def make_rule(profile: Profile, options: RuleOptions) -> Rule:
+def _between_signatures(profile: Profile, distance: OwnDistance, query: np.ndarray, other: np.ndarray) -> Any:
+    return distance(Signature(profile, query), Signature(profile, other))
+
+
+def make_rule(profile: Profile, options: RuleOptions, spread: Callable[[], np.ndarray] = USUAL.spread) -> Rule:
     """The rule that some options ask for. A user's own distance is called with `Signature` objects."""
-    distance = options.get("distance")
-    rule = Rule(weights=options.get("weights"), colour_weight=options.get("colour_weight"))
-    if callable(distance):
-        return rule._replace(
-            distance=lambda query, other: distance(Signature(profile, query), Signature(profile, other))
-        )
-    return rule._replace(distance=distance)
+    given = options.get("distance")
+    distance = partial(_between_signatures, profile, given) if callable(given) else given
+    return Rule(distance, options.get("weights"), spread, False, options.get("colour_weight"))
 
 
 class Terms:
@@ -63,7 +64,7 @@ class Terms:
         self.k = whole_number("k", k) if k is not None else None if "threshold" in self.options else DEFAULT_HITS
         self.allowed = selection_of(snapshot, self.options)
         self.part = chosen_part(self.options, snapshot.roots)
-        self.rule = make_rule(self.profile, self.options)._replace(spread=lambda: snapshot.spread)
+        self.rule = make_rule(self.profile, self.options, lambda: snapshot.spread)
         if self.part:
             self.require_regions("a box or mask")
 

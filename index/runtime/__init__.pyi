@@ -21,11 +21,13 @@ from .memory import pointer as pointer, prefetch as prefetch
 from .settings import number_setting as number_setting
 from .simd import (
     LANES as LANES,
+    WHOLES as WHOLES,
     absolute as absolute,
     add_capped as add_capped,
     aligned as aligned,
     first_equal as first_equal,
     floats as floats,
+    lanes_below as lanes_below,
     load as load,
     load_four as load_four,
     load_one as load_one,

@@ -40,10 +40,10 @@ class _VectorModel(models.PrimitiveModel):
 
 
 _lanes, _shorts = _VectorType(types.float32, LANES), _VectorType(types.uint16, LANES)
-_pairs, _wholes = _VectorType(types.int16, 2 * LANES), _VectorType(types.int32, LANES)
+_pairs, WHOLES = _VectorType(types.int16, 2 * LANES), _VectorType(types.int32, LANES)
 _four = _VectorType(types.float32, 4)
 _LOADED = {types.float32: _lanes, types.int16: _pairs, types.uint16: _shorts}
-_SUMMED = {types.float32: _lanes, types.int16: _wholes, types.uint16: _shorts}
+_SUMMED = {types.float32: _lanes, types.int16: WHOLES, types.uint16: _shorts}
 
 
 def padded(count: int) -> int:
@@ -246,6 +246,16 @@ def first_equal(typing: Any, a: Any, b: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         mask = builder.bitcast(builder.fcmp_ordered("==", *values), ir.IntType(LANES))
         return builder.zext(builder.cttz(mask, cgutils.false_bit), cgutils.intp_t)
+
+    return types.intp(a, b), emit
+
+
+@intrinsic
+def lanes_below(typing: Any, a: Any, b: Any) -> Any:
+    """A number with bit i set where a < b in lane i."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(builder.fcmp_ordered("<", *values), ir.IntType(LANES)), cgutils.intp_t)
 
     return types.intp(a, b), emit
 

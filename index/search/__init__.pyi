@@ -4,7 +4,7 @@ from .copies import MOST_COPIES as MOST_COPIES, Copies as Copies, Copy as Copy
 from .expand import expanded as expanded
 from .explanation import Explanation as Explanation
 from .follow import Follower as Follower, edition_of as edition_of, newest_snapshot as newest_snapshot
-from .picking import candidates as candidates
+from .picking import picker as picker
 from .ranking import dynamic_threshold as dynamic_threshold, rerank as rerank
 from .results import Hit as Hit, Hits as Hits
 from .standalone import distance as distance, segment as segment

@@ -15,7 +15,7 @@ from regionmatch.index.prefilter import (
     true_neighbours,
 )
 from regionmatch.index.query import Query, Terms, row_query, stand_in_part
-from regionmatch.index.search.parts import part_candidates
+from regionmatch.index.search.parts import part_picker
 from regionmatch.index.search.ranking import rerank
 from regionmatch.index.store import Ranking, Snapshot
 
@@ -87,7 +87,7 @@ def check_boxes(snapshot: Snapshot, scanned: int, rows: np.ndarray) -> list[Chec
 
     def check(row: int) -> Checked:
         query = stand_in_part(terms, row)
-        if (offered := part_candidates(terms, query, _BOX_REACH)) is None:
+        if (offered := part_picker(terms, query)(_BOX_REACH)) is None:
             offered = Ranking(snapshot.rows, snapshot.rows)
         true = neighbours_among(snapshot, row, query.scorer, offered.rows, np.arange(len(offered.rows)), sample)
         return _compared(terms, query, true, len(offered.rows) // _BOX_REACH)

@@ -3,6 +3,9 @@
 A palette has a lower bound, so its hits are exactly those of a scan. A part has only an estimate.
 """
 
+from collections.abc import Callable
+from functools import cache, partial
+
 import numpy as np
 
 from regionmatch.index.colours import PaletteScorer
@@ -10,7 +13,7 @@ from regionmatch.index.errors import Keyword, UsageError
 from regionmatch.index.match import SLACK
 from regionmatch.index.prefilter import box_estimates, has_words, is_estimable
 from regionmatch.index.query import Query, Terms
-from regionmatch.index.runtime import LANES, first_equal, kernel, load, minimum, splat
+from regionmatch.index.runtime import LANES, kernel, lanes_below, load, splat
 from regionmatch.index.store import Ranking, is_worth_sketching, scan
 
 _PALETTE_ROWS, _PART_ROWS = 1000, 2000  # Scanning this many rows takes as long as using their sketches.
@@ -22,14 +25,25 @@ _MANY_ROWS, _PROBED = 100_000, 2000
 
 
 @kernel
-def _within_level(values: np.ndarray, level: np.float32) -> np.ndarray:
-    """The places of the values that are at most `level`. It passes over sixteen at a time where there is none."""
-    places, count, whole = np.empty(len(values), np.int32), 0, len(values) // LANES * LANES
+def _fill_within(values: np.ndarray, level: np.float32, places: np.ndarray) -> int:
+    """Count the values that are at most `level`, and note the places of as many as fit."""
+    count, whole, last = 0, len(values) // LANES * LANES, len(places) - 1
     for first in range(0, len(values), LANES):
-        if first == whole or first_equal(minimum(splat(level), load(values, first)), load(values, first)) < LANES:
+        if first == whole or lanes_below(splat(level), load(values, first)) != (1 << LANES) - 1:
             for at in range(first, min(first + LANES, len(values))):
-                places[np.uint64(count)] = at
+                places[np.uint64(min(count, last))] = at
                 count += values[np.uint64(at)] <= level
+    return count
+
+
+def _within_level(values: np.ndarray, level: np.float32) -> np.ndarray:
+    """The places of the values that are at most `level`.
+
+    With room for all of them beside the values, glibc would give back both arrays' pages after every search.
+    """
+    places = np.empty(len(values) // 8 + 1, np.int32)
+    if (count := _fill_within(values, level, places)) >= len(places):
+        _fill_within(values, level, places := np.empty(count + 1, np.int32))
     return places[:count]
 
 
@@ -61,8 +75,13 @@ def _why_not(terms: Terms, query: Query) -> str:
     return "" if entry.boxes else "the store's prefilter serves no box or mask until the next `index`"
 
 
-def part_candidates(terms: Terms, query: Query, wider: int, threads: int = 1) -> Ranking | None:
-    """`wider` times the usual number of a part's candidates, the best first. None if the search should scan instead."""
+def part_picker(terms: Terms, query: Query, threads: int = 1) -> Callable[[int], Ranking | None]:
+    """Gives so many times the usual number of a part's candidates, the best first, or None if it should scan."""
+    estimated = cache(partial(box_estimates, terms.snapshot, query.scales, terms.rows, threads))
+    return partial(_part_candidates, terms, query, estimated)
+
+
+def _part_candidates(terms: Terms, query: Query, estimated: Callable[[], np.ndarray], wider: int) -> Ranking | None:
     snapshot, rows, forced = terms.snapshot, terms.rows, terms.options.get("prefilter")
     if not forced and (len(rows) <= _PART_ROWS or not is_worth_sketching(snapshot, len(rows))):
         return None
@@ -73,7 +92,7 @@ def part_candidates(terms: Terms, query: Query, wider: int, threads: int = 1) ->
         return None
     if len(rows) <= (count := entry.boxes.candidates(len(rows), wider)) * (1 if forced else 2):
         return None
-    estimates = box_estimates(snapshot, query.scales, rows, threads)
+    estimates = estimated()
     places = _least(estimates, count)
     return Ranking(rows[places], estimates[places] - estimates[places[0]])  # A crowd is told by their relative rise.
 

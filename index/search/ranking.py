@@ -9,14 +9,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from regionmatch.index.prefilter import FEWEST_SCORED, TOP, wanted, watched_among
+from regionmatch.index.prefilter import FEWEST_SCORED, TOP, WATCHED, WATCHED_AMONG_SOME, wanted
 from regionmatch.index.query import Query, Terms
 from regionmatch.index.search.parts import palette_scored
-from regionmatch.index.search.picking import candidates, candidates_of_many, unindexed
+from regionmatch.index.search.picking import candidates_of_many, picker, unindexed
 from regionmatch.index.store import Ranking, nearest, scan
 
 _DEEPER, _WIDER = 10, 5  # Each round makes the list so many times as long, from so many times the candidates.
-_FIRST_SHARE = 0.4  # The search for the first ten hits begins with this share of the candidates.
+_FIRST_SHARE = 0.5  # The search for the first ten hits begins with this share of the candidates.
 _SPARE = 1.25  # A further step scores this many times what seems to be needed, so that it is usually the last.
 _AGAIN = 3  # When the candidates run out, the prefilter is asked for so many times as many.
 
@@ -29,8 +29,8 @@ def dynamic_threshold(distances: np.ndarray) -> float:
 def _scored(terms: Terms, query: Query, rows: np.ndarray, k: int, threads: int, earlier: Ranking | None) -> Ranking:
     """Some rows with their distances, which are exact for the k nearest. Those in `earlier` are not scored again."""
     if earlier is not None:
-        order = np.argsort(earlier.rows)
-        places = order[np.searchsorted(earlier.rows, rows, sorter=order).clip(max=len(order) - 1)]
+        old, asked, places = np.argsort(earlier.rows), np.argsort(rows), np.empty_like(rows)
+        places[asked] = old.take(np.searchsorted(earlier.rows[old], rows[asked]), mode="clip")
         distances, new = earlier.distances[places], earlier.rows[places] != rows
         known = np.sort(distances[~new])[:k]
         if len(known) == k and np.array_equal(known, np.sort(earlier.distances)[:k]):  # Those that pruned are all here.
@@ -57,8 +57,9 @@ def _rounds(
     candidates, if they are known.
     """
     length, wider, scored, step, own = head, 1 if head == TOP else _WIDER, None, 0, query.row >= 0
-    watched = watched_among(terms.snapshot.images, terms.allowed is not None)
-    while (found := first or candidates(terms, query, wider, threads)) is not None:
+    watched = WATCHED if terms.allowed is None else WATCHED_AMONG_SOME
+    pick = picker(terms, query, threads)
+    while (found := first or pick(wider)) is not None:
         first, count, exact = None, len(found.rows), max(min(k, length) + own, watched)
         step = max(step, FEWEST_SCORED, int(count * _FIRST_SHARE)) if length == TOP else count
         if count > max(length + own, FEWEST_SCORED):

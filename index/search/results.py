@@ -1,7 +1,8 @@
 """What a search returns."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import repeat
 from types import MappingProxyType
 from typing import Any, NamedTuple, SupportsIndex, overload
@@ -11,7 +12,7 @@ from regionmatch.index.io import Value, json_attributes
 from regionmatch.index.query import Query, Terms
 from regionmatch.index.render import View, notebook_html
 from regionmatch.index.search.explanation import Explanation
-from regionmatch.index.store import Original, Ranking, Snapshot, attributes_of, originals_of
+from regionmatch.index.store import Copied, Original, Ranking, Snapshot, attributes_of, original_of, originals_in
 
 
 class _HitFields(NamedTuple):
@@ -26,7 +27,11 @@ class Hit(_HitFields):
     attributes: the image's attributes by name. An absent one is left out.
     """
 
-    attributes: Mapping[str, Value] = MappingProxyType({})
+    _among: tuple[Copied, int] | None = None
+
+    @property
+    def attributes(self) -> Mapping[str, Value]:
+        return self._among[0].decoded()[self._among[1]] if self._among else MappingProxyType({})
 
     def json(self) -> dict[str, Any]:
         fields = {"key": self.key, "distance": self.distance} | ({} if self.id is None else {"id": self.id})
@@ -49,7 +54,11 @@ class Hits(list[Hit]):
     columns: Sequence[str] = ()
     error: str | None = None
     view: View | None = None
-    originals: Mapping[str, Original] = {}
+    _originals: Callable[[], list[Original]] = list
+
+    @property
+    def originals(self) -> Mapping[str, Original]:
+        return {original.key: original for original in self._originals()}
 
     @overload
     def __getitem__(self, which: SupportsIndex) -> Hit: ...
@@ -74,22 +83,24 @@ class Hits(list[Hit]):
         return notebook_html(self)
 
 
-def _has_ids(snapshot: Snapshot) -> bool:
-    return any(shard.has_ids for shard in snapshot.shards)
+def _has_ids_and_urls(snapshot: Snapshot) -> tuple[bool, bool]:
+    return any(shard.has_ids for shard in snapshot.shards), any(shard.has_urls for shard in snapshot.shards)
 
 
 def hits_of(terms: Terms, query: Query, ranking: Ranking) -> Hits:
     """A ranking as users get it."""
     snapshot, rows = terms.snapshot, ranking.rows.tolist()
-    attributes, hits = attributes_of(snapshot), Hits()
-    originals = originals_of(snapshot, rows)
-    keys = [original.key for original in originals]
-    ids = map(snapshot.id, rows) if snapshot.once(_has_ids) else repeat(None)
-    for row, fields in zip(rows, zip(keys, ranking.distances.tolist(), ids, strict=False), strict=True):
-        hits.append(hit := tuple.__new__(Hit, fields))
-        hit.attributes = attributes.of(row)
+    attributes, (has_ids, has_urls) = attributes_of(snapshot), snapshot.once(_has_ids_and_urls)
+    keys, copied = list(map(snapshot.key, rows)), attributes.copied(ranking.rows)
+    fields = zip(keys, ranking.distances.tolist(), map(snapshot.id, rows) if has_ids else repeat(None), strict=False)
+    hits = Hits(map(tuple.__new__, repeat(Hit), fields))
+    for at, hit in enumerate(hits):
+        hit._among = copied, at
     hits.version, hits.query, hits.columns = snapshot.manifest.version, query.name, tuple(attributes.own)
-    hits.originals = dict(zip(keys, originals, strict=True))
+    if has_urls:
+        hits._originals = [original_of(snapshot, row) for row in rows].copy
+    else:
+        hits._originals = partial(originals_in, keys, copied.records, snapshot.roots)
     if terms.options.get("explain") or "out" in terms.options:
         hits.view = view = query.view()  # A small picture, so that many queries do not keep their whole images.
         query = query._replace(view=lambda: view)

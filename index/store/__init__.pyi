@@ -1,4 +1,9 @@
-from .attributes import Attribute as Attribute, Attributes as Attributes, attributes_of as attributes_of
+from .attributes import (
+    Attribute as Attribute,
+    Attributes as Attributes,
+    Copied as Copied,
+    attributes_of as attributes_of,
+)
 from .checksums import File as File, damage as damage
 from .columns import (
     COLUMNS as COLUMNS,
@@ -29,7 +34,7 @@ from .originals import (
     ChangedError as ChangedError,
     Original as Original,
     original_of as original_of,
-    originals_of as originals_of,
+    originals_in as originals_in,
     read_originals as read_originals,
 )
 from .packs import name_for_version as name_for_version, version_named as version_named, write_pack as write_pack

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regionmatch.index.io import TEXTS, Cells, Kind, Value, find_name, kind_of
+from regionmatch.index.store.facts import Facts, built_in_rows, built_in_values
 from regionmatch.index.store.schema import ATTRIBUTE, BUILT_IN, attribute_dtypes, free_name
 from regionmatch.index.store.shard import ATTRIBUTES, Shard, Texts, map_arrays
 from regionmatch.index.store.snapshot import Snapshot
@@ -74,24 +75,11 @@ class Attribute(NamedTuple):
         return self.cells(rows).tolist()
 
 
-def _modified(shard: Shard) -> np.ndarray:
-    """An older row has no such column. But the stamp of a plain file on a disk is that time, in nanoseconds."""
-    times = shard.array("modified")
-    if not (lacking := np.isnat(times)).any():
-        return times
-    _, stamps, positions = shard.array("files").T
-    on_disk = shard.entry.prefix.startswith("/") or np.array([key.startswith("/") for key in shard.keys.all()])
-    return np.where(lacking & (positions < 0) & on_disk, (stamps // 10**9).astype("M8[s]"), times)
-
-
 def _cells(shard: Shard, column: str) -> Cells:
     """A shard's values of a built-in attribute, or in an attribute's column."""
-    if column in ("modified", "taken"):
-        times = _modified(shard) if column == "modified" else shard.array(column)
-        return Cells(times, ~np.isnat(times))
     if column in BUILT_IN:
-        sizes = shard.array("files")[:, 0] if column == "bytes" else shard.array(column)
-        return Cells(sizes, sizes > 0)
+        values = built_in_values(shard, column)
+        return Cells(values, ~np.isnat(values) if values.dtype.kind == "M" else values > 0)
     if column not in shard.columns:
         return Cells.absent(shard.entry.rows)
     return Cells(shard.array(column), ~shard.missing(column))
@@ -149,10 +137,26 @@ def _getter(shard: Shard, column: str, dtype: np.dtype) -> tuple[_Getter, Callab
             (own, texts), present = shard.coded(column), ~shard.missing(column)
             code, decoded = own.item, texts.all() if len(texts) <= _FEW_TEXTS else texts
             shard.cache[key] = (lambda place: decoded[code(place)]), None if present.all() else present.item
-        else:  # A built-in number is read as it is stored, without a wider copy.
-            values, present = _cells(shard, column) if column in BUILT_IN else _typed(shard, column, dtype)
+        else:
+            values, present = _typed(shard, column, dtype)
             shard.cache[key] = (values.item, None if present.all() else present.item) if present.any() else None
     return shard.cache[key]
+
+
+class Copied:
+    """Some images' `own` attributes, if the store has any, and the `records` of their `Facts`."""
+
+    def __init__(self, own: list[dict[str, Value]], built_in: tuple[str, ...], records: np.ndarray) -> None:
+        self._own, self._built_in, self.records = own, built_in, records
+        self._decoded: list[dict[str, Value]] = []
+
+    def decoded(self) -> list[dict[str, Value]]:
+        """Each image's attributes. The absent ones are left out."""
+        if not self._decoded:
+            named = (zip(self._built_in, row, strict=True) for row in built_in_rows(self.records))
+            present = [{name: value for name, value in pairs if value} for pairs in named]
+            self._decoded = [own | more for own, more in zip(self._own, present, strict=True)] if self._own else present
+        return self._decoded
 
 
 class Attributes:
@@ -171,6 +175,7 @@ class Attributes:
         self.dtypes = {name: dtype for name, (_, dtype) in self._stored.items()}
         self.kinds = {name: kind_of(dtype) for name, dtype in self.dtypes.items()}
         self.own = {name: self.kinds[name] for name in own}
+        self._facts, self._built_in = Facts(self._shards, snapshot.starts), tuple(self._stored)[len(own) :]
         self._columns: dict[str, Attribute] = {}
         self._counts: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         self._getters: dict[int, list[tuple[str, _Getter, Callable[[int], bool] | None]]] = {}
@@ -214,18 +219,27 @@ class Attributes:
     def _getters_of(self, number: int) -> list[tuple[str, _Getter, Callable[[int], bool] | None]]:
         shard = self._shards[number]
         map_arrays([shard], [ATTRIBUTES])
-        held = ((name, it) for name, it in self._stored.items() if it[0] in BUILT_IN or it[0] in shard.columns)
+        held = ((name, it) for name, it in self._stored.items() if name in self.own and it[0] in shard.columns)
         self._getters[number] = [(name, *getter) for name, it in held if (getter := _getter(shard, *it))]
         return self._getters[number]
 
-    def of(self, row: int) -> dict[str, Value]:
-        """One image's attributes. The absent ones are left out."""
+    def _own_of(self, row: int) -> dict[str, Value]:
         number = bisect_right(self._firsts, row) - 1
-        at, found = int(row) - self._firsts[number], {}
+        at, found = row - self._firsts[number], {}
         for name, value, has in self._getters.get(number) or self._getters_of(number):
             if has is None or has(at):
                 found[name] = value(at)
         return found
+
+    def copied(self, rows: np.ndarray) -> Copied:
+        """Some images' attributes, in a form that does not keep the store open."""
+        return Copied(
+            list(map(self._own_of, rows.tolist())) if self.own else [], self._built_in, self._facts.records(rows)
+        )
+
+    def of(self, row: int) -> dict[str, Value]:
+        """One image's attributes. The absent ones are left out."""
+        return self.copied(np.array([row], np.int64)).decoded()[0]
 
     def commonest(self, name: str, count: int = 20) -> list[tuple[Value, int]]:
         """An attribute's commonest values, each with its number of images."""

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from regionmatch.index.store.checksums import File
 
-PREFILTER_REVISION = 2
+PREFILTER_REVISION = 3
 """Raise it when the prefilter's files change their layout or meaning. They are derived, so `FORMAT` can stay."""
 
-READABLE_REVISIONS = 1, PREFILTER_REVISION
-"""Searches can use these. Revision 1 embeds queries as it does stored images."""
+READABLE_REVISIONS = 1, 2, PREFILTER_REVISION
+"""Searches can use these. Revision 1 embeds queries as it does stored images, and 1 and 2 have fast-scan indexes."""
 
 FEWEST_IMAGES = 500
 """A smaller store has no prefilter."""
@@ -30,7 +30,7 @@ class BoxEntry(NamedTuple):
     """
 
     words: File
-    breadth: float = 4.0
+    breadth: float = 3.2
     recall: float = 0.0
     checked_at: int | None = None
 

@@ -80,16 +80,28 @@ def _copy(addresses: np.ndarray, index: int, size: int, target: np.ndarray, star
 
 
 @kernel
-def copy_values(addresses: np.ndarray, starts: np.ndarray, rows: np.ndarray, out: np.ndarray) -> bool:
-    """Fill `out` (rows, bytes) uint8 from each shard's array of a column. Fails if one's address is still 0."""
-    places, width = np.empty(len(rows), np.int64), out.shape[1]
+def copy_values(
+    addresses: np.ndarray, widths: np.ndarray, starts: np.ndarray, rows: np.ndarray, out: np.ndarray
+) -> bool:
+    """Fill `out` (rows, bytes) uint8 with some columns side by side. Fails if an address that it needs is still 0.
+
+    `addresses` (shards, columns) says where each shard's arrays are, and `widths` how many bytes a row has in each.
+    """
+    places = np.empty((len(widths), len(rows)), np.int64)
     for index in range(len(rows)):
         shard = _shard_of(starts, rows[index])
-        if not addresses[shard]:
-            return False
-        places[index] = addresses[shard] + (rows[index] - starts[shard]) * width
-    for index in range(len(rows)):
-        _copy(places, index, width, out.reshape(-1), index * width)
+        for column in range(len(widths)):
+            if not addresses[shard, column]:
+                return False
+            places[column, index] = addresses[shard, column] + (rows[index] - starts[shard]) * widths[column]
+            if index < _AHEAD:
+                prefetch(places[column, index])
+    flat, skip = out.reshape(-1), 0
+    for column in range(len(widths)):
+        own = places[column]
+        for index in range(len(rows)):
+            _copy(own, index, widths[column], flat, index * out.shape[1] + skip)
+        skip += widths[column]
     return True
 
 

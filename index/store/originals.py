@@ -4,10 +4,10 @@ Whatever shows, cuts or compares a stored image reads it here, since its path ma
 """
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from struct import Struct
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import xxhash
 
 from regionmatch.index.errors import Error, ImageError, ReadError
@@ -25,8 +25,6 @@ from regionmatch.index.sources import (
     whole_urls,
 )
 from regionmatch.index.store.snapshot import Snapshot
-
-_FILE, _HASH = Struct("<3q"), Struct("16s")
 
 
 class ChangedError(ReadError):
@@ -87,25 +85,23 @@ class Original(NamedTuple):
         return next(read_many(Entries.of([row]), self.roots)) if row[1] == self.size else b""
 
 
-def originals_of(snapshot: Snapshot, rows: Iterable[int]) -> list[Original]:
-    """Some rows' files. Every search calls this for its hits, so it makes few calls."""
-    found, roots = [], snapshot.roots
-    for shard, place in map(snapshot.locate, rows):
-        if (arrays := shard.cache.get("files")) is None:
-            arrays = shard.cache["files"] = shard.array("files").data, shard.array("hashes").data
-        key, receipt, source = shard.keys[place], "", ""
-        if shard.has_urls and is_web(key):
-            receipt = shard.receipts[place]
-            source = shard.array("sources")[place] if Receipt.parse(receipt).signed else ""
-        size, stamp, position = _FILE.unpack_from(arrays[0], _FILE.size * place)
-        [digest] = _HASH.unpack_from(arrays[1], _HASH.size * place)
-        found.append(tuple.__new__(Original, (key, size, stamp, position, digest, roots, receipt, source)))
-    return found
-
-
 def original_of(snapshot: Snapshot, row: int) -> Original:
     """A row's file."""
-    return originals_of(snapshot, (row,))[0]
+    shard, place = snapshot.locate(row)
+    key, receipt, source = shard.keys[place], "", ""
+    if shard.has_urls and is_web(key):
+        receipt = shard.receipts[place]
+        source = shard.array("sources")[place] if Receipt.parse(receipt).signed else ""
+    (size, stamp, position), digest = shard.array("files")[place].tolist(), shard.array("hashes")[place].tobytes()
+    return Original(key, size, stamp, position, digest, snapshot.roots, receipt, source)
+
+
+def originals_in(keys: Sequence[str], records: np.ndarray, roots: Roots) -> list[Original]:
+    """The files of some images that are no URLs, from the records of their `Facts`."""
+    rows = zip(keys, records["files"].tolist(), records["hashes"], strict=True)
+    return [
+        Original(key, size, stamp, position, digest.tobytes(), roots) for key, (size, stamp, position), digest in rows
+    ]
 
 
 def read_originals(originals: Sequence[Original]) -> Iterator[bytes | ReadError]:

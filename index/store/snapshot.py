@@ -143,13 +143,13 @@ class Snapshot:
     @cached_property
     def _addresses(self) -> dict[str, np.ndarray]:
         """For each extra: where each shard's array is, or 0 until it has been checked."""
-        return {name: np.zeros(len(self.shards), np.int64) for name in self.profile.extras}
+        return {name: np.zeros((len(self.shards), 1), np.int64) for name in self.profile.extras}
 
     def _extra(self, name: str, rows: np.ndarray) -> np.ndarray:
         if (extra := self.profile.extras.get(name)) is None:
             return self.column(name, rows)
         out, addresses = np.empty((len(rows), extra.width), extra.dtype), self._addresses[name]
-        if copy_values(addresses, self.starts, rows, out.view(np.uint8)):
+        if copy_values(addresses, np.array([out.itemsize * extra.width]), self.starts, rows, out.view(np.uint8)):
             return out
         out = self.column(name, rows)
         for number in np.unique(np.searchsorted(self.starts, rows, "right") - 1).tolist():
@@ -197,8 +197,8 @@ class Snapshot:
         return self.shards[number], int(row) - self._firsts[number]
 
     def key(self, row: int) -> str:
-        shard, place = self.locate(row)
-        return shard.keys[place]
+        number = bisect_right(self._firsts, row) - 1
+        return self.shards[number].keys[row - self._firsts[number]]
 
     def id(self, row: int) -> str | None:
         shard, place = self.locate(row)

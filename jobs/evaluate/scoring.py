@@ -10,7 +10,7 @@ import numpy as np
 
 from regionmatch.index.prefilter import TOP
 from regionmatch.index.query import OwnDistance, Query, SearchOptions, Terms, row_query
-from regionmatch.index.search import candidates, dynamic_threshold, rerank
+from regionmatch.index.search import dynamic_threshold, picker, rerank
 from regionmatch.index.store import Ranking, Selection, Snapshot, scan_many
 from regionmatch.jobs.core import Part, Scratch
 
@@ -146,7 +146,7 @@ def _prefilter(
     """The share of each query's true top 10 that a search returns, and the share of the gallery that it reranks."""
     recalls, shares = np.ones(len(queries)), np.ones(len(queries))
     for at, query in enumerate(queries):
-        if candidates(terms, query) is not None:  # Otherwise the search scans.
+        if picker(terms, query)(1) is not None:  # Otherwise the search scans.
             rows, found = rerank(terms, query)
             head = order[at, : TOP + 1]
             best = distances[at, head[gallery.rows[head] != query.row][:TOP]]
