@@ -62,7 +62,7 @@ class Client(asyncio.Protocol):
         head, gap, body = self.answer.partition(b"\r\n\r\n")
         if gap and len(body) == int(re.search(rb"content-length: (\d+)", head)[1]):
             self.tally.latencies.append(time.perf_counter() - self.sent)
-            version = re.search(rb'"version": (\d+)', body)
+            version = re.search(rb'"version": ?(\d+)', body)
             whole = version and body.count(b'"distance"') == 10
             self.tally.statuses["ok" if whole else head[9:12].decode()] += 1
             self.tally.versions.update(version.groups() if version else ())

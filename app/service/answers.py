@@ -4,6 +4,7 @@ Images arrive as bytes and names as `Verbatim`, so nothing that a client sends i
 """
 
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
 from starlette.responses import Response
@@ -13,11 +14,11 @@ from regionmatch.index.images import Picture, decode, require_memory
 from regionmatch.index.io import json_attributes
 from regionmatch.index.query import browse
 from regionmatch.index.render import data_uri, jpeg, saved, stored_picture
-from regionmatch.index.search import Collection, Explanation, Hits, edition_of
+from regionmatch.index.search import Collection, Explanation, Hit, Hits, edition_of
 from regionmatch.index.store import Snapshot, attributes_of, original_of
 from regionmatch.service import parameters as given
 from regionmatch.service.bodies import Upload
-from regionmatch.service.replies import Json
+from regionmatch.service.replies import Json, QuickJson
 
 _HIT_BYTES = 800  # in memory, for each hit up to the end of a page
 
@@ -27,15 +28,24 @@ def served_version(collection: Collection) -> dict[str, Any]:
     return {"version": collection.version, "edition": collection.snapshot.once(edition_of)}
 
 
+def _hit(hit: Hit) -> dict[str, Any]:
+    """`Hit.json`, but for its dates, which `QuickJson` writes sooner."""
+    key, distance, id = hit
+    if id is None:
+        return {"key": key, "distance": distance, "attributes": hit.attributes}
+    return {"key": key, "distance": distance, "id": id, "attributes": hit.attributes}
+
+
 def _page(
     collection: Collection, find: Callable[..., Hits], what: Any, asked: given.SearchParameters, **more: Any
 ) -> Response:
     """A page of hits. It is cut from the whole list up to there, so pages of one edition never repeat or skip."""
     depth = max(1, min(asked.depth, len(collection)))
     require_memory(depth * _HIT_BYTES)
-    hits = [hit.json() for hit in find(what, depth, **asked.options(), **more)[asked.offset :]]
+    found = find(what, depth, **asked.options(), **more)
+    hits = [_hit(hit) for hit in islice(found, min(asked.offset, depth), None)]
     query = what if isinstance(what, str) else None
-    return Json({"query": query, **served_version(collection), "offset": asked.offset, "hits": hits})
+    return QuickJson({"query": query, **served_version(collection), "offset": asked.offset, "hits": hits})
 
 
 def search(collection: Collection, asked: given.SearchParameters, upload: Upload) -> Response:

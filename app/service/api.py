@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from regionmatch.index.errors import Error
 from regionmatch.jobs.live import Publisher
@@ -18,7 +18,7 @@ from regionmatch.service.changes import Changes
 from regionmatch.service.description import Operation, describe
 from regionmatch.service.monitor import Monitor
 from regionmatch.service.queries import Queries
-from regionmatch.service.replies import Json, on_error, refusal
+from regionmatch.service.replies import Json, on_error, refusal, refusal_for
 from regionmatch.service.versions import Versions
 from regionmatch.service.workers import DECODE_MEMORY
 
@@ -37,6 +37,25 @@ async def _failed(request: Request, error: Exception) -> Response:
     return refusal(500, "the service failed; see its log")
 
 
+def _past_routing(operations: list[Operation], app: ASGIApp) -> ASGIApp:
+    """`app`, with some of its operations called directly.
+
+    Starlette's layers take a sixth of the event loop's time for a search, and every thread waits for that time.
+    """
+    endpoints = {(it.method, it.path): it.endpoint for it in operations}
+
+    async def route(scope: Scope, receive: Receive, send: Send) -> None:
+        if not (endpoint := endpoints.get((scope["method"], scope["path"]))):
+            return await app(scope, receive, send)
+        try:
+            response = await endpoint(Request(scope, receive))
+        except Exception as error:
+            response = refusal_for(error)
+        await response(scope, receive, send)
+
+    return route
+
+
 def create_app(
     versions: Versions, access: Access, max_upload: int, memory: int = DECODE_MEMORY, publisher: Publisher | None = None
 ) -> ASGIApp:
@@ -47,7 +66,7 @@ def create_app(
     queries = Queries(versions, max_upload, memory)
     monitor = Monitor(versions, queries.metrics, bool(access.token))
     operations = [
-        *queries.operations(),
+        *(busiest := queries.operations()),
         *Changes(publisher, versions, queries, access).operations(),
         Operation("GET", "/api/status", monitor.status, monitor_shapes.StatusJson),
         Operation("GET", "/api/monitor", monitor.overview, monitor_shapes.MonitorJson),
@@ -70,4 +89,4 @@ def create_app(
         routes=routes, exception_handlers=dict.fromkeys((HTTPException, Error), on_error) | {Exception: _failed}
     )
     app.router.redirect_slashes = False
-    return Guard(app, access)
+    return Guard(_past_routing(busiest, app), access)

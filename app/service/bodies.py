@@ -10,7 +10,7 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.exceptions import HTTPException
 
 from regionmatch.index.errors import ImageError, UsageError
-from regionmatch.index.images import MAX_PIXELS, open_image, reasons, require_memory
+from regionmatch.index.images import MAX_PIXELS, open_image, plain_size, reasons, require_memory
 
 MOST_FULL_PIXELS = 64_000_000
 """The limit for what is decoded at full size, which is everything but a whole JPEG. It bounds the time."""
@@ -70,6 +70,8 @@ def unpacked(body: bytes, content_type: str) -> Upload:
 
 def check_pixels(data: bytes, whole: bool) -> None:
     """Refuse a file whose header claims too many pixels. If the header cannot be read, the decoder says why."""
+    if plain_size(data):  # It is small.
+        return
     width, height, most = 0, 0, MAX_PIXELS if whole and data.startswith(b"\xff\xd8") else MOST_FULL_PIXELS
     try:
         height, width = simplejpeg.decode_jpeg_header(data)[:2]

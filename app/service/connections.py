@@ -67,6 +67,29 @@ def _slowest_first(connections: Iterable["Connection"]) -> list["Connection"]:
     return sorted((it for it in connections if it.waits_for_client), key=lambda it: it.kept_up_to)
 
 
+class _Joiner:
+    """Stands in for one answer's transport, and writes its head together with the start of its body.
+
+    Each write is a system call and a packet, and wakes the client.
+    """
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._head, self._begun = transport, b"", False
+        self.is_closing = transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        if self._begun or data.startswith(STATUS_LINE[100]):
+            head, self._head = self._head, b""
+            self._transport.write(head + data)
+        else:
+            self._head, self._begun = data, True
+
+    def close(self) -> None:
+        if self._head and not self.is_closing():
+            self.write(b"")
+        self._transport.close()
+
+
 class Connection(HttpToolsProtocol):
     """Uvicorn's HTTP connection, which has no limit of its own on a request's head or on a client's pace.
 
@@ -194,6 +217,8 @@ class Connection(HttpToolsProtocol):
         if self._parsed_head > _MOST_HEAD_BYTES:
             self._stop_parsing(_LONG_HEAD)
         super().on_headers_complete()
+        if self.cycle.scope["method"] != "HEAD":  # Its answer has no body to wait for.
+            self.cycle.transport = _Joiner(self.transport)  # type: ignore[assignment]
 
     def on_body(self, body: bytes) -> None:
         self._head = max(self._parsed_head, self._head - len(body) - _CHUNK_FRAMING_BYTES)

@@ -3,8 +3,10 @@
 import json
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
+from pydantic import ConfigDict, TypeAdapter
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -22,6 +24,7 @@ _STATUSES = {
     ImageError: 422,
     Error: 503,
 }
+_to_json = TypeAdapter[Any](Any, config=ConfigDict(ser_json_inf_nan="constants")).dump_json
 
 
 class Json(Response):
@@ -31,6 +34,16 @@ class Json(Response):
 
     def render(self, content: Any) -> bytes:
         return json.dumps(content).encode()
+
+
+class QuickJson(Json):
+    """The same without spaces, in a third of the time. It may hold dates."""
+
+    def render(self, content: Any) -> bytes:
+        with suppress(ValueError):  # It refuses a lone surrogate.
+            if (text := _to_json(content)).isascii():
+                return text
+        return json.dumps(content, separators=(",", ":"), default=lambda date: date.isoformat()).encode()
 
 
 def refusal(status: int, message: str, headers: Mapping[str, str] | None = None) -> Json:

@@ -1,6 +1,7 @@
 """Threads that work for the event loop."""
 
 import asyncio
+import threading
 import time
 from collections import deque
 from collections.abc import Callable
@@ -23,6 +24,8 @@ class Threads:
     def __init__(self, count: int) -> None:
         self._count, self._pool = count, ThreadPoolExecutor(count, "regionmatch")
         self._given = 0  # The works whose results have not been handed back.
+        self._waiting: deque[tuple[asyncio.Future[Any], Callable[[], Any]]] = deque()
+        self._lock, self._working = threading.Lock(), 0  # The threads that are taking works from `_waiting`.
         self._done: deque[tuple[asyncio.Future[Any], Any]] = deque()
         self._timer: asyncio.TimerHandle | None = None
         self._seconds = BATCH_SECONDS  # About the longest of the recent works.
@@ -37,7 +40,11 @@ class Threads:
         future = asyncio.get_running_loop().create_future()
         self._given += 1
         self._watch()
-        self._pool.submit(self._do, future, work)
+        with self._lock:
+            self._waiting.append((future, work))
+            if self._working < self._count:
+                self._pool.submit(self._drain)
+                self._working += 1
         return future
 
     def _watch(self) -> None:
@@ -55,9 +62,21 @@ class Threads:
                 future.set_result(result)
         self._watch()
 
+    def _drain(self) -> None:
+        """Do works until none waits. The pool's own future for each work would cost more than the rest of this."""
+        while True:
+            with self._lock:
+                if not self._waiting:
+                    self._working -= 1
+                    return
+                taken = [self._waiting.popleft()]
+            self._do(*taken.pop())  # A name for the work would keep its image until the next one.
+
     def _do(self, future: asyncio.Future[Any], work: Callable[[], Any]) -> None:
-        started = time.perf_counter()
+        started, used = time.perf_counter(), time.thread_time()
         self._done.append((future, None if future.cancelled() else work()))
-        self._seconds = max(time.perf_counter() - started, self._seconds / 2)
+        if (seconds := time.perf_counter() - started) < BATCH_SECONDS / 2:
+            seconds = time.thread_time() - used  # So short a wait is for the GIL, as the loop answers a batch.
+        self._seconds = max(seconds, self._seconds / 2)
         if not self._timer or self._given - len(self._done) <= 2 * self._count:
             future.get_loop().call_soon_threadsafe(self._hand_back)

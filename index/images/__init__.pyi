@@ -25,5 +25,6 @@ from .picture import (
     shrunk as shrunk,
 )
 from .pillow import Image as Image, quieten_libtiff as quieten_libtiff
+from .plain import plain_size as plain_size
 from .saving import as_file as as_file
 from .sizes import upright_size as upright_size

@@ -62,6 +62,15 @@ def test_searches_are_answered_beside_more_silent_connections_than_descriptors(l
             assert answer_on(connection)[0] == 200
 
 
+def test_a_head_that_no_body_follows_is_not_held_back(server, library):
+    with connect(server.base_url.port, upload_head(len(library.image))[:-2] + b"Expect: 100-continue\r\n\r\n") as it:
+        assert it.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        it.sendall(library.image)
+        assert answer_on(it)[0] == 200
+    tag = server.head("/static/base.css").headers["etag"]
+    assert server.get("/static/base.css", headers={"If-None-Match": tag}).status_code == 304
+
+
 def test_searches_are_answered_beside_stalled_uploads(server, library):
     with ExitStack() as stack:
         for _ in range(200):
