@@ -5,6 +5,8 @@ the prefilter is asked once, and one kernel call scores many queries' candidates
 nearest go on to more. The few that are still not sure are searched for one by one.
 """
 
+from functools import partial
+
 import numpy as np
 
 from regionmatch.index.match.distances import Matcher
@@ -15,7 +17,7 @@ from regionmatch.index.search.ranking import rank, rank_many
 from regionmatch.index.store import Ranking, Snapshot, nearest
 
 _BATCH = 256
-_GATHERED = 2048  # Signatures copied at a time, about a megabyte.
+_GATHERED = 2048  # Signatures read at a time, about a megabyte.
 _WIDER = 4  # The second time that the prefilter is asked, it gives so many times the candidates.
 _CANDIDATES_PER_HIT = 30
 # The steps in which the candidates are scored. Among some of the images, or those of another store, all may be unlike
@@ -46,9 +48,9 @@ class _Batch:
         for start in range(0, len(asking), step):
             some = asking[start : start + step]
             wanted = rows if rows.ndim == 1 else rows[start : start + step].ravel()
-            block = self._terms.snapshot.signatures(wanted, self._extras)
-            firsts = np.arange(len(some)) * count * (rows.ndim - 1)
-            parts.append(self._matcher(self._signatures, some, block, firsts[:, None] + [0, count], best))
+            spans = (np.arange(len(some)) * count * (rows.ndim - 1))[:, None] + [0, count]
+            match = partial(self._matcher, self._signatures, some, spans=spans, best=best)
+            parts.append(self._terms.snapshot.in_place(match, wanted, self._extras))
         return np.where(rows == self._own[asking, None], np.float32(np.inf), np.concatenate(parts))
 
     def _finish(

@@ -55,11 +55,11 @@ def scan(
 
     `known` has the ascending distances to k other rows, which count among the k nearest too.
     """
-    blocks = _blocks(snapshot, len(rows), scorer.width)
-    if len(blocks) == 1:
+    if 0 < len(rows) * scorer.width * snapshot.mean_regions <= _BLOCK_COSTS:
         return _distances(snapshot, scorer, rows, _first_best(k, known))
     out = np.empty(len(rows), np.float32)
-    shared = iter(blocks)  # Each thread takes the next block, so all begin with the most promising rows.
+    # Each thread takes the next block, so all begin with the most promising rows.
+    shared = iter(_blocks(snapshot, len(rows), scorer.width))
 
     def work(_: int) -> None:
         best = _first_best(k, known)

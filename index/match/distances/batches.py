@@ -14,11 +14,12 @@ from regionmatch.index.match.irm import demand_of
 from regionmatch.index.match.signatures import VALUES, Block, Scattered, Signatures
 from regionmatch.index.runtime import kernel
 
-Matcher = Callable[[Signatures, np.ndarray, Block, np.ndarray, np.ndarray], np.ndarray]
+Matcher = Callable[..., np.ndarray]
 """`matcher(queries, asking, block, spans, best)` gives (asking, images) float32, just as each query's scorer would.
 
 `asking` has the numbers of some of the queries. The i-th of them meets the images of the block from `spans[i, 0]` up
 to `spans[i, 1]`, which are equally many for all. `best` is (queries, k): each query's `best`, as a scorer takes it.
+The block may be `Scattered`.
 """
 
 
@@ -38,13 +39,12 @@ def _match_many(
     added: np.ndarray,
     weight: np.float32,
 ) -> np.ndarray:
-    """`values` are the columns that count. `sample` has the dtype of a query's layout, and its shape for one region."""
+    """`values` and `sample` are from `layout_of`."""
     out, width = np.empty((len(asking), spans[0, 1] - spans[0, 0]), np.float32), query_regions.shape[1]
     for at in range(len(asking)):
         query = query_regions[query_offsets[asking[at]] : query_offsets[asking[at] + 1]]
         demand = demand_of(query, column)
-        across = np.empty((len(sample), sample.shape[1] * len(demand)), sample.dtype)
-        columns, some = lay_out(query, values, across), slice(spans[at, 0], spans[at, 1])
+        (across, columns), some = lay_out(query, values, sample), slice(spans[at, 0], spans[at, 1])
         rule = demand, column, 1.0, best[asking[at]], added[at], weight
         for image, distance in enumerate(sift(across, columns, knee, width, addresses[some], counts[some], *rule)):
             out[at, image] = distance
@@ -62,8 +62,7 @@ def _match(
     added: np.ndarray | None = None,
     weight: float = 1,
 ) -> np.ndarray:
-    values, dtype, each = layout_of(queries.regions.dtype, tuple(range(queries.regions.shape[1] - VALUES)))
-    sample: np.ndarray = np.empty((len(values) // each, each), dtype)
+    values, sample = layout_of(queries.regions.dtype, tuple(range(queries.regions.shape[1] - VALUES)))
     added = np.empty((len(asking), 0), np.float32) if added is None else added
     addresses, counts, _ = block if isinstance(block, Scattered) else block.scattered()
     pairs = queries.offsets, queries.regions, asking, addresses, counts, spans

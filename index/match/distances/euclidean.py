@@ -9,7 +9,7 @@ from regionmatch.index.match.costs import CostContext, Distance, Fill, SiftingFi
 from regionmatch.index.match.distances.sieve import sift
 from regionmatch.index.match.distances.squares import cost_of, four_squares
 from regionmatch.index.match.signatures import VALUES
-from regionmatch.index.runtime import LANES, aligned, kernel, padded, store
+from regionmatch.index.runtime import LANES, aligned, kernel, store
 
 _TILE = 64  # Stored regions widened to the query's type at a time; they stay in the first-level cache.
 _PAIRED = platform.machine() == "x86_64"  # With NEON, pairs take more instructions than floats, for the same bits.
@@ -39,27 +39,28 @@ def fill_euclidean(
 
 
 @kernel
-def lay_out(query: np.ndarray, columns: np.ndarray, out: np.ndarray) -> np.ndarray:
-    """Fill `out` with some columns of a query's regions, in one of the forms of `squares.py`. Return its `columns`.
+def lay_out(query: np.ndarray, columns: np.ndarray, sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Some columns of a query's regions in one of the forms of `squares.py`, and the `columns` that go with that.
 
-    `out` is int16 for pairs, or else has a row for each column.
+    `sample` has the form's dtype, which is int16 for pairs.
     """
-    each = len(columns) // len(out)
-    firsts = np.empty(len(out), np.int64)
+    each, lanes = 4 // sample.itemsize, -(-len(query) // LANES) * LANES
+    firsts = np.empty(len(columns) // each, np.int64)
+    out = aligned(len(firsts) * lanes).view(sample.dtype).reshape(len(firsts), -1)
     for index in range(len(out)):
         firsts[index] = columns[index * each]
         for place in range(out.shape[1]):
             region = place >> (each - 1)
             column = columns[index * each + place - region * each]
             out[index, place] = query[region, column] if region < len(query) else 0
-    return firsts
+    return out, firsts
 
 
 @cache
-def layout_of(dtype: np.dtype, columns: tuple[int, ...]) -> tuple[np.ndarray, type, int]:
-    """For some values of regions: their columns, the dtype to `lay_out` a query in, and how many go side by side."""
+def layout_of(dtype: np.dtype, columns: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The `columns` and `sample` with which to `lay_out` some values of regions."""
     paired = _PAIRED and dtype == np.uint8 and tuple(at + 1 for at in columns[::2]) == columns[1::2]
-    return np.array(columns) + VALUES, np.int16 if paired else np.float32, 1 + paired
+    return np.array(columns) + VALUES, np.empty(0, np.int16 if paired else np.float32)
 
 
 def _fill(query: np.ndarray, columns: np.ndarray, knee: np.float32, regions: np.ndarray, out: np.ndarray) -> None:
@@ -71,11 +72,7 @@ def saturating(knee: float) -> Distance:
     bend = np.float32(knee)
 
     def distance(query: np.ndarray, context: CostContext) -> Fill:
-        columns, dtype, each = layout_of(query.dtype, tuple(context.columns.tolist()))
-        across: np.ndarray = (
-            aligned(len(columns) // each * padded(len(query))).view(dtype).reshape(len(columns) // each, -1)
-        )
-        laid_out = across, lay_out(query, columns, across), bend
+        laid_out = *lay_out(query, *layout_of(query.dtype, tuple(context.columns.tolist()))), bend
         fill = partial(_fill, *laid_out)
         return SiftingFill(fill, partial(sift, *laid_out, query.shape[1])) if query.dtype == np.uint8 else fill
 
