@@ -12,7 +12,7 @@ from regionmatch.index.prefilter.index import Prefilter
 from regionmatch.index.prefilter.model import embed_rows
 from regionmatch.index.prefilter.truth import true_neighbours
 from regionmatch.index.store.store import Store
-from regionmatch.jobs.core import prefilter, publishing
+from regionmatch.jobs.core import prefilter, publishing, recall as checking
 from tests.support.crowds import archive, drawing, near_blank, pictures, placeholder, recall, smooth
 from tests.support.world import in_this_thread
 
@@ -118,6 +118,22 @@ def test_a_sound_prefilter_is_checked_and_kept(store):
 def test_a_prefilter_that_was_never_checked_is_measured_by_the_next_run(store):
     spoil(store, checked_at=None)
     add(store, smooth, [2000])
+    assert_recall_holds(store, smooth)
+
+
+def test_calibration_looks_no_further_than_the_most_candidates_that_a_search_takes(store, monkeypatch):
+    reaches = []
+
+    def all_needed(snapshot, reach, rows):
+        reaches.append(reach)
+        return np.full((len(rows), 1, 10, 2), reach)
+
+    monkeypatch.setattr(checking, "needs", all_needed)
+    monkeypatch.setattr(checking, "first_reach", lambda _: 100)
+    monkeypatch.setattr(checking, "_MOST_CANDIDATES", 550)
+    spoil(store, checked_at=None)
+    add(store, smooth, [2000])
+    assert sorted(set(reaches)) == [100, 400, 550]
     assert_recall_holds(store, smooth)
 
 
