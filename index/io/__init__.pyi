@@ -46,6 +46,7 @@ from .tables import (
     ROUNDED as ROUNDED,
     Headers as Headers,
     TableRow as TableRow,
+    is_parquet as is_parquet,
     parse_table as parse_table,
     plain_header as plain_header,
     spoilt as spoilt,

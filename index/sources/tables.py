@@ -2,15 +2,17 @@
 
 import io
 import os
-import stat
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple, cast
 
 from regionmatch.index.errors import UsageError
-from regionmatch.index.io import Grid, Headers, TableRow, parse_grid, parse_table
+from regionmatch.index.io import Grid, Headers, TableRow, is_parquet, parse_grid, parse_table
 from regionmatch.index.redaction import redact
-from regionmatch.index.sources.locations import Roots, locate, normalise
+from regionmatch.index.sources.disk import entry_of
+from regionmatch.index.sources.locations import Roots, is_s3, locate, normalise
+from regionmatch.index.sources.lookup import stat_key
+from regionmatch.index.sources.objects import BLOCK_BYTES, ObjectFile
 from regionmatch.index.sources.reading import read_location
 
 MAX_TABLE_BYTES = 2**31
@@ -34,25 +36,40 @@ class UnseenError(Exception):
     """This process does not see a table's file as the job's process did. The job must send its bytes."""
 
 
-def _stamp(status: os.stat_result) -> tuple[int, int]:
-    return status.st_size, status.st_mtime_ns
+@contextmanager
+def _opened(place: str, size: int, stamp: int) -> Iterator[BinaryIO]:
+    """One version of a file or an object. Raises `UnseenError` if there is another, also at the end."""
+    if is_s3(place):
+        raw = cast(BinaryIO, remote := ObjectFile(place, size, stamp))
+        yield raw if is_parquet(raw) else io.BufferedReader(remote, BLOCK_BYTES)  # pyarrow has its own buffer.
+        return
+    with open(place, "rb") as file:
+
+        def check() -> None:
+            if entry_of(place, os.fstat(file.fileno()))[1:3] != (size, stamp):
+                raise UnseenError
+
+        check()
+        yield file
+        check()
 
 
 class TableFile(NamedTuple):
-    """A table for a task to read: a plain file's path and its stamp, or else its bytes."""
+    """A table for a task to read: the place, size and stamp of a plain file or an object, or else its bytes."""
 
     location: str
     roots: Roots
-    contents: tuple[str, tuple[int, int]] | bytes
+    contents: tuple[str, int, int] | bytes
 
     @classmethod
     def at(cls, location: str | os.PathLike[str], roots: Roots) -> "TableFile":
         """Raises `ReadError` if it cannot be read."""
         table = cls(os.fsdecode(location), roots, b"")
         with suppress(OSError, UsageError):
-            status = os.stat(path := locate(normalise(location, roots), roots))
-            if stat.S_ISREG(status.st_mode) and 0 < status.st_size <= MAX_TABLE_BYTES and os.access(path, os.R_OK):
-                return table._replace(contents=(path, _stamp(status)))
+            if is_s3(place := locate(normalise(location, roots), roots)) or os.path.isfile(place):
+                _, size, stamp, *_ = stat_key(place, ())
+                if 0 < size <= MAX_TABLE_BYTES and (is_s3(place) or os.access(place, os.R_OK)):
+                    return table._replace(contents=(place, size, stamp))
         return table.loaded()
 
     def loaded(self) -> "TableFile":
@@ -63,7 +80,7 @@ class TableFile(NamedTuple):
 
     @property
     def size(self) -> int:
-        return len(self.contents) if isinstance(self.contents, bytes) else self.contents[1][0]
+        return len(self.contents) if isinstance(self.contents, bytes) else self.contents[1]
 
     @contextmanager
     def grid(self, known: Collection[str]) -> Iterator[Grid]:
@@ -71,13 +88,8 @@ class TableFile(NamedTuple):
         if isinstance(self.contents, bytes):
             yield parse_grid(redact(self.location), io.BytesIO(self.contents), known)
             return
-        path, stamp = self.contents
         try:
-            with open(path, "rb") as file:
-                if _stamp(os.fstat(file.fileno())) != stamp:
-                    raise UnseenError
+            with _opened(*self.contents) as file:
                 yield parse_grid(redact(self.location), file, known)
-                if _stamp(os.fstat(file.fileno())) != stamp:
-                    raise UnseenError
         except OSError as error:
             raise UnseenError from error

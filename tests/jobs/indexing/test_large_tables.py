@@ -8,8 +8,9 @@ from unittest import mock
 import pytest
 
 import regionmatch as rm
+from regionmatch.index.sources import tables
 from regionmatch.jobs.core.scratch import Scratch
-from regionmatch.jobs.indexing import catalogue, crew
+from regionmatch.jobs.indexing import catalogue, crew, sections, update
 from tests.support.catalogues import Shop, outcome
 from tests.support.world import in_sections, put
 
@@ -61,6 +62,27 @@ def test_a_worker_that_does_not_see_the_jobs_table_is_sent_it(photos, store, tmp
     table = put(tmp_path, {"table.csv": b"id,n\n0,mine\n"}) / "table.csv"
     with in_sections(2), mock.patch.object(crew, "guarded", elsewhere):
         assert outcome(photos, store, attributes=table)[3][f"{photos}/0.png"][1]["n"] == "mine"
+
+
+@pytest.mark.parametrize("parquet", [False, True])
+def test_a_table_on_s3_is_read_by_the_worker(photos, store, tmp_path, upload, monkeypatch, parquet):
+    Shop(tmp_path / "shop", 0, parquet).write(tmp_path / "table", {"id": ["0", "2"], "kind": ["Hat", "Top"]})
+    table = upload({"table": (tmp_path / "table").read_bytes()}) + "/table"
+    monkeypatch.setattr(tables, "read_location", None)
+    with in_sections(2):
+        rows = outcome(photos, store, attributes=table)[3]
+    assert [it[1].get("kind") for _, it in sorted(rows.items())] == ["Hat", None, "Top", None]
+
+
+def test_long_rows_make_sections_smaller(photos, store, tmp_path, monkeypatch):
+    rows = "".join(f"{number},{'long' * 100}\n" for number in range(4))
+    table = put(tmp_path, {"table.csv": f"id,text\n{rows}".encode()}) / "table.csv"
+    monkeypatch.setattr(sections, "SECTION_BYTES", 900)
+    with in_sections(4, own=99), mock.patch.object(update, "compare", wraps=update.compare) as compare:
+        rm.build(photos, store, dry_run=True)
+        assert compare.call_count == 1
+        rm.build(photos, store, dry_run=True, attributes=table)
+        assert compare.call_count == 1 + 2
 
 
 def test_the_job_opens_no_parcel_nor_the_table_and_no_file_gets_what_is_not_stored(
