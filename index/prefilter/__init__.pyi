@@ -13,9 +13,8 @@ from .truth import Neighbours as Neighbours, neighbours_among as neighbours_amon
 from .widening import (
     FEWEST_SCORED as FEWEST_SCORED,
     TOP as TOP,
-    WATCHED as WATCHED,
-    WATCHED_AMONG_SOME as WATCHED_AMONG_SOME,
     are_enough as are_enough,
     wanted as wanted,
+    watched_among as watched_among,
 )
 from .words import Tree as Tree, has_words as has_words

@@ -16,11 +16,13 @@ _LEAST_RISE = 0.08  # Of the last estimate. Among ordinary images, the rise from
 _TIMES_LAST, _TIMES_MEAN, _TIMES_CROWD = 1.6, 7.0, 3.0
 
 
-WATCHED, WATCHED_AMONG_SOME = 12, 20
-"""How many nearest candidates a search watches the places of, among all the images and under a filter.
+def watched_among(images: int, filtered: bool) -> int:
+    """How many nearest candidates a search watches the places of: 12 up to 70,000 images, and 21 at a million.
 
-Each must be matched exactly. Under a filter they may all be unlike the query, and the prefilter orders those less well.
-"""
+    Each must be matched exactly. In a larger store more of them are near copies of each other, which come early or late
+    together. Under a filter they may all be unlike the query, and the prefilter orders those less well.
+    """
+    return round(max(TOP + 2, 1.3 * images**0.2) * (1.6 if filtered else 1))
 
 
 @inline

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from regionmatch.index.prefilter import FEWEST_SCORED, TOP, WATCHED, WATCHED_AMONG_SOME, wanted
+from regionmatch.index.prefilter import FEWEST_SCORED, TOP, wanted, watched_among
 from regionmatch.index.query import Query, Terms
 from regionmatch.index.search.parts import palette_scored
 from regionmatch.index.search.picking import candidates_of_many, picker, unindexed
@@ -57,7 +57,7 @@ def _rounds(
     candidates, if they are known.
     """
     length, wider, scored, step, own = head, 1 if head == TOP else _WIDER, None, 0, query.row >= 0
-    watched = WATCHED if terms.allowed is None else WATCHED_AMONG_SOME
+    watched = watched_among(terms.snapshot.images, terms.allowed is not None)
     pick = picker(terms, query, threads)
     while (found := first or pick(wider)) is not None:
         first, count, exact = None, len(found.rows), max(min(k, length) + own, watched)

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from regionmatch.index.match.distances import Matcher
-from regionmatch.index.prefilter import FEWEST_SCORED, WATCHED_AMONG_SOME, are_enough
+from regionmatch.index.prefilter import FEWEST_SCORED, are_enough, watched_among
 from regionmatch.index.query import Terms, stored_queries
 from regionmatch.index.search.picking import reach_of
 from regionmatch.index.search.ranking import rank, rank_many
@@ -80,7 +80,7 @@ class _Batch:
         terms = self._terms
         unlike = self._own[0] < 0 or len(terms.rows) < terms.snapshot.images
         steps = _STEPS_AMONG_SOME if unlike else _STEPS_AMONG_ALL
-        watched = max(WATCHED_AMONG_SOME, 2 * self._k)
+        watched = max(watched_among(terms.snapshot.images, unlike), 2 * self._k)
         asking = np.setdiff1d(np.arange(len(self._own)), list(self.found))
         if not len(asking) or (reach := reach_of(terms, True, wider)) is None:
             return
