@@ -41,7 +41,7 @@ def scans(store: Path) -> None:
     """The top 10, for photos that gave no image to the derived collection."""
     images, wide = rm.status(store).images, "avx512f, compiled for itself" in processor()
     for task, target in (("scan", 1.3 if wide else 3), ("box", None)):
-        ours, theirs = beside_release(task, split()[1][::24], store, rounds=2) / images
+        ours, theirs = beside_release(task, split()[1][::24], store, rounds=5) / images
         name = f"exact {task} of {images:,} ({ours * 1e9:.0f} ns an image), against the release ({theirs * 1e9:.0f} ns)"
         print_ratio(name, theirs / ours, at_least=target)
 

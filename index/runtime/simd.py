@@ -200,8 +200,8 @@ def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
 
 @intrinsic
 def minimum(typing: Any, a: Any, b: Any) -> Any:
-    """The smaller value in each lane, of float32 or uint16."""
-    return (a(a, b), lambda _, builder, __, values: _smaller(builder, *values)) if a in (_lanes, _shorts) else None
+    """The smaller value in each lane. Integers must not be negative."""
+    return (a(a, b), lambda _, builder, __, values: _smaller(builder, *values)) if a in _SUMMED.values() else None
 
 
 @intrinsic

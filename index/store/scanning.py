@@ -11,7 +11,7 @@ from regionmatch.index.runtime import across, kernel
 from regionmatch.index.store.snapshot import Snapshot
 
 _BLOCK_COSTS = 1 << 18  # A megabyte. Smaller blocks take the GIL more often, and larger ones leave the cache.
-_ROWS_PER_THREAD = 3000  # Fewer are done before another thread has woken.
+_ROWS_PER_THREAD = 3000  # Fewer are done before another thread has woken. A block that is not copied has so many.
 _FEW_HITS = 64  # Picking up to this many by insertion is quicker than NumPy's calls.
 _MOST_PRUNED = 2000  # For more hits than this, keeping the best in order costs more than pruning saves.
 
@@ -26,8 +26,11 @@ class Ranking(NamedTuple):
         return Ranking(self.rows[which], self.distances[which])
 
 
-def _blocks(snapshot: Snapshot, count: int, width: int) -> list[slice]:
-    step = max(1, int(_BLOCK_COSTS / (width * snapshot.mean_regions)))
+def _block_rows(snapshot: Snapshot, width: int) -> int:
+    return max(1, int(_BLOCK_COSTS / (width * snapshot.mean_regions)))
+
+
+def _blocks(count: int, step: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, count, step)]
 
 
@@ -55,11 +58,11 @@ def scan(
 
     `known` has the ascending distances to k other rows, which count among the k nearest too.
     """
-    if 0 < len(rows) * scorer.width * snapshot.mean_regions <= _BLOCK_COSTS:
+    step = _ROWS_PER_THREAD if works_in_place(scorer) else _block_rows(snapshot, scorer.width)
+    if 0 < len(rows) <= step:
         return _distances(snapshot, scorer, rows, _first_best(k, known))
     out = np.empty(len(rows), np.float32)
-    # Each thread takes the next block, so all begin with the most promising rows.
-    shared = iter(_blocks(snapshot, len(rows), scorer.width))
+    shared = iter(_blocks(len(rows), step))  # Each thread takes the next, so all begin with the most promising rows.
 
     def work(_: int) -> None:
         best = _first_best(k, known)
@@ -73,7 +76,7 @@ def scan(
 def scan_many(snapshot: Snapshot, scorers: Sequence[Scorer], rows: np.ndarray) -> np.ndarray:
     """(queries, rows): every distance, reading each signature once for all the queries."""
     out = np.empty((len(scorers), len(rows)), np.float32)
-    for block in _blocks(snapshot, len(rows), max(scorer.width for scorer in scorers)):
+    for block in _blocks(len(rows), _block_rows(snapshot, max(scorer.width for scorer in scorers))):
         signatures = snapshot.signatures(rows[block], scorers[0].extras)
         for distances, scorer in zip(out, scorers, strict=True):
             distances[block] = scorer.distances(signatures)

@@ -9,7 +9,7 @@ from regionmatch.index.match.costs import CostContext, Distance, Fill, SiftingFi
 from regionmatch.index.match.distances.sieve import sift
 from regionmatch.index.match.distances.squares import cost_of, four_squares
 from regionmatch.index.match.signatures import VALUES
-from regionmatch.index.runtime import LANES, aligned, kernel, store
+from regionmatch.index.runtime import LANES, aligned, floats, kernel, store
 
 _TILE = 64  # Stored regions widened to the query's type at a time; they stay in the first-level cache.
 _PAIRED = platform.machine() == "x86_64"  # With NEON, pairs take more instructions than floats, for the same bits.
@@ -34,7 +34,7 @@ def fill_euclidean(
             for lane in range(0, lanes, LANES):
                 a, b, c, d = four_squares(query, columns, lane, tile, row * width, width)
                 for at in range(first + row, first + min(row + 4, rows)):
-                    store(out, at * lanes + lane, cost_of(a, knee))
+                    store(out, at * lanes + lane, cost_of(floats(a), knee))
                     a, b, c = b, c, d
 
 

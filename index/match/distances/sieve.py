@@ -90,10 +90,10 @@ def _nearest_cost(
         least = splat(np.inf)
         for region in range(0, count, 4):
             a, b, c, d = four_squares(query, columns, lane, tile, region * width, width)
-            least = minimum(minimum(minimum(a, b), minimum(c, d)), least)
+            least = minimum(floats(minimum(minimum(a, b), minimum(c, d))), least)
             if squares is not None:
                 for at in range(row + region, row + region + 4):
-                    store(squares, at * lanes + lane, a)
+                    store(squares, at * lanes + lane, floats(a))
                     a, b, c = b, c, d
         cost += total(cost_of(least, knee) * load(demand, lane))
     return cost

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from regionmatch.index.runtime import floats, inline, load, load_one, multiply_add, splat, sqrt, zero_sums
+from regionmatch.index.runtime import inline, load, load_one, multiply_add, splat, sqrt, zero_sums
 
 
 @inline
@@ -42,4 +42,4 @@ def four_squares(query: np.ndarray, columns: np.ndarray, lane: int, tile: np.nda
         wanted, at = lanes_of(query, index, lane), first + columns[index]
         a, b = add_square(a, wanted, tile, at), add_square(b, wanted, tile, at + width)
         c, d = add_square(c, wanted, tile, at + 2 * width), add_square(d, wanted, tile, at + 3 * width)
-    return floats(a), floats(b), floats(c), floats(d)
+    return a, b, c, d

@@ -101,7 +101,7 @@ def test_a_mask_means_the_same_in_every_form(flags, collection, tmp_path):
 def test_pruning_and_batches_do_not_change_a_parts_hits(flags, collection, monkeypatch):
     queries, box = list(flags.pictures.values())[::4], (30, 20, 150, 100)
     whole = [collection.search(query, box=box, threshold=9)[:3] for query in queries]
-    monkeypatch.setattr("regionmatch.index.store.scanning._BLOCK_COSTS", 1024)
+    monkeypatch.setattr("regionmatch.index.store.scanning._ROWS_PER_THREAD", 4)
     assert collection.search_many(queries, 3, box=box) == whole
 
 
