@@ -7,7 +7,7 @@ import numpy as np
 
 from regionmatch.index.match.costs import BlockFill, Sift
 from regionmatch.index.match.irm import ALONE, demand_of, match_block
-from regionmatch.index.match.signatures import Block, Scattered, Signatures
+from regionmatch.index.match.signatures import Block, Scattered, Signatures, scattered
 from regionmatch.index.runtime import aligned
 
 UNIFORM = -1
@@ -100,7 +100,7 @@ class RegionScorer:
             return self._sift(block.addresses, block.counts, *self._rule, best, *joining)
         if self._sift:
             block = block._replace(regions=np.ascontiguousarray(block.regions))
-            return self.distances(block.scattered(), best, joining)
+            return self.distances(scattered(block), best, joining)
         out = np.empty(block.images, np.float32)
         match_block(self.costs(block), block.offsets, block.regions, *self._rule, best, _NO_FLOWS, out, *joining)
         return out

@@ -44,13 +44,6 @@ class Signatures(NamedTuple):
         """One image's regions and extras."""
         return self.of([self.image(index)], {name: rows[index : index + 1] for name, rows in self.extras.items()})
 
-    def scattered(self) -> Scattered:
-        """These images by their addresses. The result is valid for as long as `regions` lives, which is contiguous."""
-        starts = self.offsets[:-1].astype(np.int64, copy=False)
-        return Scattered(
-            self.regions.ctypes.data + starts * self.regions.strides[0], self.offsets[1:] - starts, self.extras
-        )
-
 
 class Scattered(NamedTuple):
     """Images whose regions stay where they lie, as in a mapped shard.
@@ -68,3 +61,10 @@ class Scattered(NamedTuple):
 
 
 Block = Signatures | Scattered
+
+
+def scattered(block: Signatures) -> Scattered:
+    """A block's images by their addresses. Its `regions` must be contiguous, and must outlive the result."""
+    starts = block.offsets[:-1].astype(np.int64, copy=False)
+    addresses = block.regions.ctypes.data + starts * block.regions.itemsize * block.regions.shape[1]
+    return Scattered(addresses, block.offsets[1:] - starts, block.extras)

@@ -11,7 +11,7 @@ import numpy as np
 from regionmatch.index.match.distances.euclidean import lay_out, layout_of
 from regionmatch.index.match.distances.sieve import sift
 from regionmatch.index.match.irm import demand_of
-from regionmatch.index.match.signatures import VALUES, Block, Scattered, Signatures
+from regionmatch.index.match.signatures import VALUES, Block, Scattered, Signatures, scattered
 from regionmatch.index.runtime import kernel
 
 Matcher = Callable[..., np.ndarray]
@@ -64,7 +64,7 @@ def _match(
 ) -> np.ndarray:
     values, sample = layout_of(queries.regions.dtype, tuple(range(queries.regions.shape[1] - VALUES)))
     added = np.empty((len(asking), 0), np.float32) if added is None else added
-    addresses, counts, _ = block if isinstance(block, Scattered) else block.scattered()
+    addresses, counts, _ = block if isinstance(block, Scattered) else scattered(block)
     pairs = queries.offsets, queries.regions, asking, addresses, counts, spans
     return _match_many(*pairs, best, column, np.float32(knee), values, sample, added, np.float32(weight))
 

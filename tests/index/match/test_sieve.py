@@ -5,7 +5,7 @@ from regionmatch.index.match.costs import CostContext
 from regionmatch.index.match.distances.euclidean import saturating
 from regionmatch.index.match.distances.sieve import _telling
 from regionmatch.index.match.scorer import RegionScorer
-from regionmatch.index.match.signatures import WEIGHT, Signatures
+from regionmatch.index.match.signatures import WEIGHT, Signatures, scattered
 from regionmatch.index.runtime.simd import padded
 
 KNEE = 20.0
@@ -69,6 +69,6 @@ def test_the_first_pass_finds_the_telling_columns_wherever_they_lie():
     batch[0, :, [5, 8]] = 120
     block, (_, scorer) = Signatures.of(list(batch)), scorers(batch[0])
     query, columns, _, width = fill_for(batch[0]).sift.args
-    _, chosen = _telling(query, columns, scorer.demand, *block.scattered()[:2], width)
+    _, chosen = _telling(query, columns, scorer.demand, *scattered(block)[:2], width)
     assert set(chosen // 2) == {2, 4}
     assert np.isinf(scorer.distances(block, np.full(5, np.inf, np.float32))).mean() > 0.7
