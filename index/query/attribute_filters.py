@@ -4,6 +4,7 @@ import difflib
 import operator
 import sys
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -113,13 +114,12 @@ def meeting(snapshot: Snapshot, conditions: tuple[Condition, ...]) -> Selection:
     """The images that meet all the conditions."""
     kept = snapshot.once(_kept)
     if (found := kept.pop(conditions, None)) is None:
-        found, older = _filter(snapshot, conditions), kept.copy()
-        size = sum(it.size for it in (found, *older.values()))
-        for key, oldest in older.items():
+        found = _filter(snapshot, conditions)
+        size = sum(map(attrgetter("size"), [found, *kept.values()]))
+        for oldest in list(kept):  # Other threads may change it meanwhile.
             if size <= _KEPT_BYTES and len(kept) < _KEPT_FILTERS:
                 break
-            kept.pop(key, None)
-            size -= oldest.size
+            size -= dropped.size if (dropped := kept.pop(oldest, None)) else 0
     kept[conditions] = found
     return found.selection
 
