@@ -4,7 +4,6 @@ import difflib
 import operator
 import sys
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -115,7 +114,7 @@ def meeting(snapshot: Snapshot, conditions: tuple[Condition, ...]) -> Selection:
     kept = snapshot.once(_kept)
     if (found := kept.pop(conditions, None)) is None:
         found = _filter(snapshot, conditions)
-        size = sum(map(attrgetter("size"), [found, *kept.values()]))
+        size = sum(map(operator.attrgetter("size"), [found, *kept.values()]))
         for oldest in list(kept):  # Other threads may change it meanwhile.
             if size <= _KEPT_BYTES and len(kept) < _KEPT_FILTERS:
                 break
