@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
-BATCH_SECONDS = 0.02
-_LARGEST_BATCH = 8  # for each thread
+BATCH_SECONDS = 0.04
+_LARGEST_BATCH = 12  # for each thread
 
 
 class Threads:
