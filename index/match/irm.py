@@ -33,6 +33,8 @@ ALONE = np.empty(0, np.float32), np.float32(1)
 
 _BATCH = 32  # Images matched in turns. While one image's step waits on its last, the processor works on another's.
 
+_GROUP = 4
+
 _NEAREST, _PADDING = range(2)  # Rows of the bounds' scratch array, each with a value for every query region.
 
 
@@ -44,6 +46,8 @@ class _Batch(NamedTuple):
     supply:                  (slots, most regions): the weight that each stored region has left.
     left, partners, nearest: flat (slots, query regions): the weight that each query region has left, the nearest stored
                              region that has weight left too, and the cost between the two.
+    groups:                  (slots, most regions / `_GROUP`, 2, query regions): that cost and that partner within each
+                             group of stored regions. When a region is emptied, only its own group is searched again.
     """
 
     images: np.ndarray
@@ -54,6 +58,7 @@ class _Batch(NamedTuple):
     left: np.ndarray
     partners: np.ndarray
     nearest: np.ndarray
+    groups: np.ndarray
 
 
 @inline
@@ -65,24 +70,37 @@ def _scratch(demand: np.ndarray) -> np.ndarray:
 
 
 @inline
-def _nearest_rows(costs: np.ndarray, at: int, width: int, count: int) -> tuple[Any, Any]:
-    """Each lane's least cost in `count` rows, and the first row that has it."""
-    nearest, partner, number = load(costs, at), splat(0.0), splat(0.0)
-    for row in range(1, count):
-        cost, number = load(costs, at + row * width), number + splat(1.0)
-        partner, nearest = where_less(cost, nearest, number, partner), minimum(cost, nearest)
+def _search_group(costs: np.ndarray, width: int, batch: _Batch, slot: int, group: int) -> None:
+    """Note each query region's least cost in a group, and the first row that has it. The last row fills the group up."""
+    start, last, first = batch.starts[slot], batch.counts[slot] - 1, group * _GROUP
+    at = (np.intp(slot) * batch.groups.shape[1] + group) * 2 * width
+    for lane in range(0, width, LANES):
+        nearest, partner = load(costs, (start + first) * width + lane), splat(0.0)
+        for row in range(1, _GROUP):
+            cost = load(costs, (start + min(first + row, last)) * width + lane)
+            partner, nearest = where_less(cost, nearest, splat(row), partner), minimum(cost, nearest)
+        store(batch.groups, at + lane, nearest)
+        store(batch.groups, at + width + lane, partner + splat(first))
+
+
+@inline
+def _nearest_group(groups: np.ndarray, at: int, width: int, count: int) -> tuple[Any, Any]:
+    nearest, partner = load(groups, at), load(groups, at + width)
+    for group in range(1, count):
+        cost, row = load(groups, at + 2 * group * width), load(groups, at + (2 * group + 1) * width)
+        partner, nearest = where_less(cost, nearest, row, partner), minimum(cost, nearest)
     return nearest, partner
 
 
 @inline
-def _find_partners(costs: np.ndarray, width: int, batch: _Batch, slot: int) -> None:
+def _find_partners(width: int, batch: _Batch, slot: int) -> None:
     """Note the nearest stored region for each query region that has weight left. A tie goes to the first."""
-    start, count = batch.starts[slot] * width, batch.counts[slot]
+    start, count = np.intp(slot) * batch.groups.shape[1] * 2 * width, (batch.counts[slot] + _GROUP - 1) // _GROUP
     for lane in range(0, width, LANES):
-        if count == LANES:  # The usual count, for which the loop is unrolled.
-            nearest, partner = _nearest_rows(costs, start + lane, width, LANES)
+        if count == LANES // _GROUP:  # The usual count, for which the loop is unrolled.
+            nearest, partner = _nearest_group(batch.groups, start + lane, width, LANES // _GROUP)
         else:
-            nearest, partner = _nearest_rows(costs, start + lane, width, count)
+            nearest, partner = _nearest_group(batch.groups, start + lane, width, count)
         at = np.intp(slot) * width + lane
         store(batch.nearest, at, where_less(splat(0.0), load(batch.left, at), nearest, splat(_NEVER)))
         store(batch.partners, at, partner)
@@ -126,10 +144,12 @@ def _greedy(
         for lane in range(0, width, LANES):
             store(batch.left, slot * width + lane, load(demand, lane))
         sums[slot, 0], sums[slot, 1], unfinished[slot], emptied_slots[slot] = 0.0, whole, slot, slot
+        for group in range((batch.counts[slot] + _GROUP - 1) // _GROUP):
+            _search_group(costs, width, batch, slot, group)
     emptied = np.uint64(slots)
     while slots:
         for turn in range(emptied):
-            _find_partners(costs, width, batch, emptied_slots[turn])
+            _find_partners(width, batch, emptied_slots[turn])
         going = emptied = np.uint64(0)
         for turn in range(slots):
             slot = unfinished[turn]
@@ -152,12 +172,14 @@ def _greedy(
                 flows[batch.starts[slot] + partner, region] = flow
             unfinished[going] = slot
             # Always written, and counted only if the partner is now empty: no processor could predict that branch.
-            emptied_slots[emptied], emptied_rows[emptied] = slot, batch.starts[slot] + partner
+            emptied_slots[emptied], emptied_rows[emptied] = slot, partner
             going += np.uint64(1)
             emptied += np.uint64(offered <= wanted)
         for turn in range(emptied):
+            slot, row = emptied_slots[turn], np.intp(emptied_rows[turn])
             for lane in range(0, width, LANES):
-                store(costs, np.intp(emptied_rows[turn]) * width + lane, splat(_NEVER))
+                store(costs, (batch.starts[slot] + row) * width + lane, splat(_NEVER))
+            _search_group(costs, width, batch, slot, row // _GROUP)
         slots = int(np.intp(going))
 
 
@@ -241,7 +263,8 @@ def match_block(
         most = max(most, offsets[image + 1] - offsets[image])
     places, state = np.empty((3, _BATCH), np.intp), aligned(3 * _BATCH * len(demand)).reshape(3, -1)
     supplies = np.empty((_BATCH, most), np.float32)
-    batch = _Batch(places[0], places[1], places[2], np.empty(_BATCH), supplies, state[0], state[1], state[2])
+    groups = aligned(_BATCH * -(-most // _GROUP) * 2 * len(demand)).reshape(_BATCH, -1, 2, len(demand))
+    batch = _Batch(places[0], places[1], places[2], np.empty(_BATCH), supplies, state[0], state[1], state[2], groups)
     image = 0
     while image < len(out):
         furthest, slots = best[-1] * SLACK if len(best) else np.inf, 0
