@@ -3,11 +3,13 @@
 `python -m benchmarks.indexing` measures only the rate.
 """
 
+import os
 import shutil
 import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 from benchmarks.derived import FOLDER, PART, derived
 from benchmarks.encoding import encode
@@ -15,6 +17,7 @@ from benchmarks.measure import SHARE, print_ratio
 from benchmarks.sources import bare_walk
 from benchmarks.timing import MIB, Timed, best, command, seconds_each, show
 from regionmatch.cluster.tasks import Cluster
+from regionmatch.index.runtime.cache import cache_folder
 from regionmatch.index.store.summary import status
 
 
@@ -27,7 +30,11 @@ class Built(NamedTuple):
 def build(count: int, store: Path) -> Built:
     """Index the derived collection's first `count` images with two workers."""
     shutil.rmtree(store, ignore_errors=True)
-    run = command("index", *derived(count), "--store", store, "--workers", 2)
+    sources = derived(count)
+    with tempfile.TemporaryDirectory() as cache:  # The usual one would have an earlier run's sketches.
+        Path(cache, "kernels").symlink_to(cache_folder("kernels"))
+        with patch.dict(os.environ, REGIONMATCH_CACHE=cache):
+            run = command("index", *sources, "--store", store, "--workers", 2)
     show(f"index, {count:,} derived images", run.seconds, run.peak, f"{count / run.seconds:,.0f} a second")
     state = status(store)
     stages = ", ".join(f"{name} {seconds:.1f}" for name, seconds in state.last_run["stages"].items())
