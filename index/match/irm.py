@@ -71,7 +71,7 @@ def _scratch(demand: np.ndarray) -> np.ndarray:
 
 @inline
 def _search_group(costs: np.ndarray, width: int, batch: _Batch, slot: int, group: int) -> None:
-    """Note each query region's least cost in a group, and the first row that has it. The last row fills the group up."""
+    """Note each query region's least cost in a group, and the first row with it. The last row pads the group."""
     start, last, first = batch.starts[slot], batch.counts[slot] - 1, group * _GROUP
     at = (np.intp(slot) * batch.groups.shape[1] + group) * 2 * width
     for lane in range(0, width, LANES):
