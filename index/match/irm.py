@@ -179,7 +179,7 @@ def _greedy(
             slot, row = emptied_slots[turn], np.intp(emptied_rows[turn])
             for lane in range(0, width, LANES):
                 store(costs, (batch.starts[slot] + row) * width + lane, splat(_NEVER))
-            _search_group(costs, width, batch, slot, row // _GROUP)
+            _search_group(costs, width, batch, slot, int(row) // _GROUP)
         slots = int(np.intp(going))
 
 
