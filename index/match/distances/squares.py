@@ -21,8 +21,8 @@ def cost_of(squares: Any, knee: np.float32) -> Any:
 
 @inline
 def lanes_of(query: np.ndarray, index: int, lane: int) -> Any:
-    """One column, or pair of columns, of sixteen query regions."""
-    return load(query, index * query.shape[1] + lane * (4 // query.itemsize))
+    """One column, or pair of columns, of sixteen query regions. Numba's `itemsize` is no constant, so do not divide."""
+    return load(query, index * query.shape[1] + (2 * lane if query.itemsize == 2 else lane))
 
 
 @inline
