@@ -29,6 +29,7 @@ from regionmatch.index.runtime import (
     multiply_add,
     multiply_high,
     repeat_short,
+    shorts,
     splat,
     store,
     total,
@@ -89,7 +90,7 @@ def _table(costs: np.ndarray, groups: np.ndarray, bands: _Bands) -> np.ndarray:
 
     `costs` is float32 (colours, groups), and only the rows of the ascending `groups` are set.
     """
-    table, row = aligned((groups[-1] + 1) * LANES // 2).view(np.uint16), np.empty(LANES, np.float32)
+    table = aligned((groups[-1] + 1) * LANES // 2).view(np.uint16)
     gains, first = splat(_FULL) / load(bands.widths, 0), load(bands.colours, len(costs) * LANES)
     for at in range(len(groups)):
         least, own = splat(bands.colours[-1, 0]), splat(0.0)
@@ -97,9 +98,7 @@ def _table(costs: np.ndarray, groups: np.ndarray, bands: _Bands) -> np.ndarray:
             cost = splat(costs[colour, at])
             least, own = minimum(cost, least), multiply_add(cost, load(bands.colours, colour * LANES), own)
         under = (multiply_add(least, first + first, own) - least - load(bands.starts, 0)) * gains
-        store(row, 0, minimum(under - minimum(under, splat(0.0)), splat(_FULL)))
-        for lane in range(LANES):
-            table[np.uint64(groups[at] * LANES + lane)] = np.int32(row[lane])
+        store(table, groups[at] * LANES, shorts(minimum(under - minimum(under, splat(0.0)), splat(_FULL))))
     return table
 
 

@@ -35,6 +35,7 @@ from .simd import (
     minimum as minimum,
     multiply_add as multiply_add,
     padded as padded,
+    shorts as shorts,
     splat as splat,
     sqrt as sqrt,
     store as store,

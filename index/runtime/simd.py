@@ -164,6 +164,12 @@ def floats(typing: Any, a: Any) -> Any:
 
 
 @intrinsic
+def shorts(typing: Any, a: Any) -> Any:
+    """float32 lanes from 0 to 65,535 as uint16 lanes, rounded down."""
+    return _shorts(a), lambda context, builder, _, values: builder.fptoui(values[0], context.get_value_type(_shorts))
+
+
+@intrinsic
 def add_capped(typing: Any, a: Any, b: Any) -> Any:
     """a + b in uint16 lanes, or 65,535 where that is less."""
     return _shorts(a, b), lambda _, builder, __, values: _call(builder, "uadd.sat", values)
