@@ -83,7 +83,7 @@ class Profile(ABC):
             self.parameters[key] = self.settings[key].parse(key, value)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Profile) and self.record() == other.record()
+        return isinstance(other, Profile) and self.name == other.name and self.parameters == other.parameters
 
     def __hash__(self) -> int:
         return hash(self.name)

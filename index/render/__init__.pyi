@@ -8,4 +8,4 @@ from .previews import (
     saved as saved,
     stored_picture as stored_picture,
 )
-from .sheet import collected as collected, notebook_html as notebook_html
+from .sheet import notebook_html as notebook_html, saver as saver

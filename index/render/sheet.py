@@ -2,9 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -73,22 +72,21 @@ def _write_lines(path: Path, answers: Sequence[Answer]) -> None:
 _WRITERS = {".html": _write_html, ".htm": _write_html, ".csv": _write_csv, ".json": _write_json, ".jsonl": _write_lines}
 
 
-@contextmanager
-def collected(out: str | os.PathLike[str] | None) -> Iterator[list[Any]]:
-    """A list to fill with answers, which are then written to `out` if there is one. A bad name fails at once."""
-    answers: list[Any] = []
+def _write(path: Path, answers: Sequence[Any]) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _WRITERS[path.suffix.lower()](path, answers)
+    except OSError as error:
+        raise Error(f"cannot write {path}: {error.strerror}; choose another ", Keyword("out")) from error
+
+
+def saver(out: str | os.PathLike[str] | None) -> Callable[[Sequence[Any]], None]:
+    """A function that writes answers to `out`, if there is one. A bad name fails here, before any search."""
     if out is None:
-        yield answers
-        return
+        return lambda _: None
     path = Path(os.path.expanduser(out))
-    write = _WRITERS.get(path.suffix.lower())
-    if write is None or "://" in os.fspath(out) or path.is_dir():
+    if path.suffix.lower() not in _WRITERS or "://" in os.fspath(out) or path.is_dir():
         raise UsageError(
             Keyword("out"), f" takes a local file that ends in .html, .csv, .json or .jsonl, not {os.fspath(out)!r}"
         )
-    yield answers
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write(path, answers)
-    except OSError as error:
-        raise Error(f"cannot write {path}: {error.strerror}; choose another ", Keyword("out")) from error
+    return partial(_write, path)

@@ -25,7 +25,7 @@ from regionmatch.index.query import (
     palette_query,
     vector_query,
 )
-from regionmatch.index.render import LARGEST_SIDE, collected, jpeg
+from regionmatch.index.render import LARGEST_SIDE, jpeg, saver
 from regionmatch.index.runtime import across, checked, cores, spelled_out, whole_number
 from regionmatch.index.search.copies import MOST_COPIES, Copies, find_copies
 from regionmatch.index.search.explanation import Explanation
@@ -129,9 +129,8 @@ class Collection:
 
     def _search(self, make: Callable[[Terms, Any], Query], what: Any, k: int | None, options: SearchOptions) -> Hits:
         terms = Terms(self.snapshot, k, **options)
-        with collected(options.get("out")) as answers:
-            query = make(terms, what)
-            answers.append(hits := hits_of(terms, query, rank(terms, query, self.threads)))
+        save, query = saver(options.get("out")), make(terms, what)
+        save([hits := hits_of(terms, query, rank(terms, query, self.threads))])
         return hits
 
     def _terms_of_many(self, k: int | None, options: SearchOptions) -> Terms:
@@ -169,13 +168,14 @@ class Collection:
             rankings = iter(rank_many(terms, [it for it in made if isinstance(it, Query)]))
             return [hits_of(terms, it, next(rankings)) if isinstance(it, Query) else it for it in made]
 
-        with collected(options.get("out")) as answers:
-            batches = across(self.threads, hits_for, [keys[at : at + size] for at in range(0, len(keys), size)])
-            for key, found in zip(keys, chain.from_iterable(batches), strict=True):
-                if on_error and isinstance(found, Error):
-                    on_error(key, found)
-                name = str(getattr(key, "key", key))
-                answers.append(found if isinstance(found, Hits) else unanswered(terms, name, found))
+        save, answers = saver(options.get("out")), []
+        batches = across(self.threads, hits_for, [keys[at : at + size] for at in range(0, len(keys), size)])
+        for key, found in zip(keys, chain.from_iterable(batches), strict=True):
+            if on_error and isinstance(found, Error):
+                on_error(key, found)
+            name = str(getattr(key, "key", key))
+            answers.append(found if isinstance(found, Hits) else unanswered(terms, name, found))
+        save(answers)
         return answers
 
     @spelled_out
@@ -219,12 +219,13 @@ class Collection:
                 return query
             return hits_of(terms, query, rank(terms, query, self.threads if size == 1 else 1))
 
-        with collected(options.get("out")) as answers:
-            while batch := list(islice(waiting, size)):
-                for image, found in zip(batch, across(self.threads, hits_for, batch), strict=True):
-                    if on_error and isinstance(found, Error):
-                        on_error(image, found)
-                    answers.append(found if isinstance(found, Hits) else unanswered(terms, name_of(image), found))
+        save, answers = saver(options.get("out")), []
+        while batch := list(islice(waiting, size)):
+            for image, found in zip(batch, across(self.threads, hits_for, batch), strict=True):
+                if on_error and isinstance(found, Error):
+                    on_error(image, found)
+                answers.append(found if isinstance(found, Hits) else unanswered(terms, name_of(image), found))
+        save(answers)
         return answers
 
     @spelled_out
