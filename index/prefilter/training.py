@@ -20,6 +20,8 @@ _WORDS, _WORDS_SAMPLE = 256, 4096
 _SOFTNESS = 0.8  # Of the median distance from a region to its two nearest words.
 _POOLED_AXES = 128
 _STATISTICS_SPREAD, _PROFILE_SPREAD = 0.5, 0.15  # Of the pooled values' spread, before the descent.
+_TRIAL = (2048, 64)  # The images and the queries on which a larger spread for the profile's features is tried.
+_RAISE, _MOST_RAISES, _NEARER = 3, 4, 0.99
 
 _IMAGES_PER_QUERY = 4
 _NEIGHBOURS = 96  # A query is compared with a third of this many.
@@ -81,6 +83,26 @@ def _examples(
 
     near, distances = zip(*across(cores(), some, np.array_split(np.arange(count), -(-count // 512))), strict=True)
     return np.concatenate(near), np.concatenate(distances)
+
+
+def _emphasis(snapshot: Snapshot, rows: np.ndarray, points: np.ndarray, first: int) -> np.ndarray:
+    """A factor for each column of the first rows' `points`. Those from `first` on are the profile's own features.
+
+    They may decide its distance, and the descent would not learn that from neighbours that were chosen without them.
+    So their factor is raised for as long as that brings the neighbours nearer.
+    """
+    own = np.arange(points.shape[1]) >= first
+
+    def apart(factors: np.ndarray) -> float:
+        scaled = points * factors
+        return _examples(snapshot, rows, scaled @ _principal(scaled, DIMENSIONS)[1], _TRIAL[1], REGIONS_ALONE)[1].mean()
+
+    least = apart(best := np.ones(len(own), np.float32))
+    for _ in range(_MOST_RAISES):
+        if not (distance := apart(raised := np.where(own, best * _RAISE, best))) < _NEARER * least:
+            break
+        best, least = raised, distance
+    return best
 
 
 def _counted(distances: np.ndarray) -> np.ndarray:
@@ -159,6 +181,7 @@ def train_embedding(snapshot: Snapshot, rows: np.ndarray) -> Embedding:
     centre = features.mean(axis=0)
     features -= centre
     basis = _basis(features, 2 * len(words))
+    basis *= _emphasis(snapshot, rows, features[: _TRIAL[0]] @ basis, _POOLED_AXES + 2 * len(words))
     points = features @ basis
     start = np.ascontiguousarray(_principal(points, DIMENSIONS)[1], np.float32)
     examples = _examples(snapshot, rows, points @ start, len(rows) // _IMAGES_PER_QUERY, REGIONS_ALONE)

@@ -61,7 +61,7 @@ def test_the_distance_is_that_of_the_regions_plus_that_of_the_vectors(store):
 def test_the_prefilter_finds_the_nearest_by_the_profiles_own_distance(store):
     report = rm.evaluate(store, "folder", prefilter=True, queries=100, progress=False)
     assert report.prefilter_recall >= 0.99
-    assert report.candidate_share < 1
+    assert report.candidate_share < 0.6  # It is 0.85 if the vector keeps the small part that it starts with.
 
 
 def test_every_other_kind_of_query_works(store, capsys):
