@@ -18,6 +18,7 @@ from regionmatch.index.runtime import (
 
 _SPAN = 512
 _AHEAD = 8  # Signatures requested from memory before their turn.
+_MANY_REGIONS = 512
 
 
 def _multipliers() -> np.ndarray:
@@ -112,8 +113,11 @@ def locate(table: np.ndarray, starts: np.ndarray, rows: np.ndarray, width: int) 
     The places are (4, rows) int64: each signature's address, number of regions, shard and row in that shard.
     table (shards, 4) int64 holds the addresses of a shard's offsets, checks and regions, and its number of regions.
     starts (shards + 1,) holds the shards' first rows. The caller keeps the arrays alive, and the rows within range.
+
+    A damaged offset can give an image most of its shard, and matching that takes minutes. So if any has over
+    `_MANY_REGIONS`, the checksums are checked at once.
     """
-    places, shard = np.empty((4, len(rows)), np.int64), 0
+    places, shard, most = np.empty((4, len(rows)), np.int64), 0, 0
     addresses, counts, shards, within = places[0], places[1], places[2], places[3]
     for index in range(len(rows)):
         if not starts[shard] <= rows[index] < starts[shard + 1]:
@@ -127,7 +131,8 @@ def locate(table: np.ndarray, starts: np.ndarray, rows: np.ndarray, width: int) 
         if not ends[0] < ends[1] <= table[shard, 3]:
             return places, shard
         addresses[index], counts[index] = table[shard, 2] + ends[0] * width, ends[1] - ends[0]
-    return places, -1
+        most = max(most, counts[index])
+    return places, first_damaged(table, places, width) if most > _MANY_REGIONS else -1
 
 
 @kernel
