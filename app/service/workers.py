@@ -23,6 +23,7 @@ Work = Callable[[], Response]
 
 DECODE_MEMORY = 1_400_000_000
 _PREVIEW_THREADS = 4
+_MOST_SHARES = 16  # A smaller allowance would not cover a small photo, so that every search would run twice.
 _LONG_WAIT_SECONDS = 0.5
 
 
@@ -41,11 +42,12 @@ class Workers:
     """`memory` is the bytes that all decoding may hold.
 
     A sixteenth of it is the threads' allowances, an eighth is for medium images, and the rest is for large ones.
+    Each thread beyond the first `_MOST_SHARES` has its allowance on top of `memory`.
     """
 
     def __init__(self, memory: int) -> None:
         searching = cores()
-        self._allowance = memory // 16 // (searching + _PREVIEW_THREADS)
+        self._allowance = memory // 16 // min(searching + _PREVIEW_THREADS, _MOST_SHARES)
         self._medium = Budget("decodes", memory // 8, 64)
         self._large = Budget("large decodes", memory * 13 // 16, 64)
         self._searches = Budget("searches", 2 * searching, max(128, 16 * searching))

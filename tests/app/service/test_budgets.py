@@ -14,14 +14,16 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 import regionmatch as rm
+from regionmatch.index.images import decode
 from regionmatch.index.images.allowance import require_memory
 from regionmatch.index.store.store import Store
-from regionmatch.service import budgets
+from regionmatch.service import budgets, workers
 from regionmatch.service.access import Access
 from regionmatch.service.api import create_app
 from regionmatch.service.budgets import Budget, Ticket
 from regionmatch.service.uploads import Receiver
 from regionmatch.service.versions import Served, Versions
+from tests.support.making import photo, saved
 from tests.support.serving import serving
 
 
@@ -102,6 +104,22 @@ def test_requests_that_wait_for_memory_hold_no_search_up_and_give_up_in_the_end(
         assert [answer.status_code for answer in await asyncio.gather(*asked)].count(200) == 4
 
     asyncio.run(crowd())
+
+
+@pytest.mark.parametrize("cores", [2, 48, 256])
+def test_a_small_photo_is_decoded_at_the_first_attempt_however_many_cores_there_are(cores, monkeypatch):
+    monkeypatch.setattr(workers, "cores", lambda: cores)
+    data, attempts = saved(photo(384, 256), "JPEG"), []
+
+    def work():
+        attempts.append(data)
+        return decode(data, 128)
+
+    async def size():
+        with Ticket("client") as ticket:
+            return (await workers.Workers(workers.DECODE_MEMORY).run(None, ticket, work, search=True)).size
+
+    assert (asyncio.run(size()), len(attempts)) == ((384, 256), 1)
 
 
 def test_lines_take_turns_so_a_small_request_passes_large_ones_from_the_same_address():
