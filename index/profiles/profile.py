@@ -70,7 +70,7 @@ class Profile(ABC):
     knee: ClassVar[float] = 24.0
     """For the prefilter: two regions whose `points` are this far apart count as half alike."""
     batch: int = 16
-    """How many pictures `describe` should be given at a time."""
+    """How many pictures `encode` or `describe` should be given at a time."""
     cost: float = 1.0
     """About how many times as long as the default profile it takes to encode an image. Tasks are sized by that."""
 
@@ -148,7 +148,6 @@ class Profile(ABC):
         """Each picture's labels, and all their signatures. These are rounded just as a store keeps them.
 
         They lack the `given` extras. Those for a query may also lack what its `rule` does not need.
-        `index` needs no labels, so it calls `segment` and `extras_of` itself.
         """
         labels, regions = zip(*map(self.segment, pictures), strict=True)
         return labels, Signatures.of(regions, self.extras_of(pictures))

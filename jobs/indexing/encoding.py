@@ -1,7 +1,7 @@
 """The task that encodes images into a shard."""
 
 import signal
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -66,19 +66,33 @@ def _segment(profile: Profile, work: _Work) -> _Work:
     return work
 
 
-def _describe(profile: Profile, works: Sequence[_Work]) -> Sequence[Values | Error]:
+_Describe = Callable[[list[Picture]], Mapping[str, Iterable[np.ndarray]]]
+
+
+def _whole_signatures(profile: Profile, pictures: list[Picture]) -> dict[str, Iterable[np.ndarray]]:
+    signatures = profile.encode(pictures)[1]
+    return {"regions": map(signatures.image, range(len(pictures))), **signatures.extras}
+
+
+def _together(describe: _Describe, works: Sequence[_Work]) -> Sequence[Values | Error]:
     """Describe pictures together. If that fails, describe each one alone, so that only the bad one fails."""
-    extras = _or_error(profile.extras_of, [picture for picture, _ in works]) if works else {}
-    if isinstance(extras, Error):
-        return [extras] if len(works) == 1 else [_describe(profile, [one])[0] for one in works]
-    for name, rows in extras.items():
+    columns = _or_error(describe, [picture for picture, _ in works]) if works else {}
+    if isinstance(columns, Error):
+        return [columns] if len(works) == 1 else [_together(describe, [one])[0] for one in works]
+    for name, rows in columns.items():
         for (_, values), row in zip(works, rows, strict=True):
             values[name] = row.tobytes()
     return [values for _, values in works]
 
 
 def _encode_all(profile: Profile, files: Iterator[bytes | Error], count: int) -> Iterator[Values | Error]:
-    """Take a batch through one step at a time, which suits the processor's caches better than a file at a time."""
+    """Take a batch through one step at a time, which suits the processor's caches better than a file at a time.
+
+    Segmenting is a step of its own, so that each picture has its own time limit. But queries and uploads call `encode`,
+    so a profile that overrides that must do its own work here too.
+    """
+    in_steps = type(profile).encode is Profile.encode
+    describe: _Describe = profile.extras_of if in_steps else partial(_whole_signatures, profile)
 
     def each(step: Callable[..., _Work], inputs: Iterator[Any], items: range) -> Iterator[_Work | Error]:
         for item in items:
@@ -87,10 +101,11 @@ def _encode_all(profile: Profile, files: Iterator[bytes | Error], count: int) ->
 
     for first in range(0, count, profile.batch):
         items = range(first, min(first + profile.batch, count))
-        decoded = list(each(_decode, files, items))
-        works = list(each(_segment, iter(decoded), items))
+        works = list(each(_decode, files, items))
+        if in_steps:
+            works = list(each(_segment, iter(works), items))
         turn_to(first)
-        described = iter(_describe(profile, [one for one in works if not isinstance(one, Error)]))
+        described = iter(_together(describe, [one for one in works if not isinstance(one, Error)]))
         yield from [one if isinstance(one, Error) else next(described) for one in works]
 
 

@@ -10,6 +10,9 @@ from PIL import Image
 
 import regionmatch as rm
 from regionmatch.cli import run
+from regionmatch.index.profiles import registry
+from tests.support.making import photo, saved
+from tests.support.world import in_this_thread, put
 
 OUTSIDE = str(Path(__file__).parents[2] / "support/outside")
 
@@ -94,3 +97,24 @@ def test_extras_that_are_not_as_declared_are_refused(described):
 
     with pytest.raises(rm.UsageError, match=r"declares extras.*'edges': \(1, 8\)"):
         rm.segment(stripes(0), profile=Careless())
+
+
+class NegativeProfile(rm.DefaultProfile):
+    name = "negative"
+
+    def encode(self, pictures, *rule):
+        if any(picture.size == (9, 9) for picture in pictures):
+            raise rm.ImageError("it is too small")
+        return super().encode([it._replace(pixels=~it.pixels) for it in pictures], *rule)
+
+
+def test_a_profile_that_overrides_encode_indexes_as_it_queries(tmp_path, monkeypatch):
+    monkeypatch.setitem(registry.PROFILES, "negative", f"{__name__}:NegativeProfile")
+    photos = put(tmp_path / "photos", {"0.png": 0, "1.png": saved(photo(9, 9)), "2.png": 2})
+    with in_this_thread():
+        report = rm.build(photos, tmp_path / "store", profile="negative")
+    assert [(Path(key).name, why) for key, why in report.failed] == [("1.png", "it is too small")]
+    with rm.open(tmp_path / "store") as collection:
+        for path in photos / "0.png", photos / "2.png":
+            assert collection.search(path, k=1) == [rm.Hit(str(path), 0.0)]
+            assert collection.signature(path).regions.tolist() != rm.segment(path).signature.regions.tolist()
