@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO, NamedTuple, cast
 
 from regionmatch.index.errors import UsageError
@@ -38,19 +38,28 @@ class UnseenError(Exception):
 
 @contextmanager
 def _opened(place: str, size: int, stamp: int) -> Iterator[BinaryIO]:
-    """One version of a file or an object. Raises `UnseenError` if there is another, also at the end."""
-    if is_s3(place):
-        raw = cast(BinaryIO, remote := ObjectFile(place, size, stamp))
-        yield raw if is_parquet(raw) else io.BufferedReader(remote, BLOCK_BYTES)  # pyarrow has its own buffer.
-        return
-    with open(place, "rb") as file:
+    """One version of a file or an object. Raises `UnseenError` if there is another, also at the end.
+
+    Reading a file that changes may fail in any way, so that error takes the place of the reader's.
+    """
+    with ExitStack() as stack:
+        if is_s3(place):
+            raw = cast(BinaryIO, remote := ObjectFile(place, size, stamp))
+            file = raw if is_parquet(raw) else io.BufferedReader(remote, BLOCK_BYTES)  # pyarrow has its own buffer.
+        else:
+            file = stack.enter_context(open(place, "rb"))
 
         def check() -> None:
-            if entry_of(place, os.fstat(file.fileno()))[1:3] != (size, stamp):
+            entry = stat_key(place, ()) if is_s3(place) else entry_of(place, os.fstat(file.fileno()))
+            if entry[1:3] != (size, stamp):
                 raise UnseenError
 
         check()
-        yield file
+        try:
+            yield file
+        except Exception:
+            check()
+            raise
         check()
 
 

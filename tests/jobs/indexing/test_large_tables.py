@@ -74,6 +74,26 @@ def test_a_table_on_s3_is_read_by_the_worker(photos, store, tmp_path, upload, mo
     assert [it[1].get("kind") for _, it in sorted(rows.items())] == ["Hat", None, "Top", None]
 
 
+@pytest.mark.parametrize("on_s3", [False, True])
+def test_a_parquet_table_that_is_written_again_while_it_is_read_is_read_again(
+    photos, store, tmp_path, request, monkeypatch, on_s3
+):
+    shop, places = Shop(tmp_path / "shop", 0, True), catalogue._places
+
+    def write(kinds):
+        shop.write(path := tmp_path / "table", {"id": list(map(str, range(len(kinds)))), "kind": kinds})
+        return request.getfixturevalue("upload")({"table": path.read_bytes()}) + "/table" if on_s3 else path
+
+    def write_again(*arguments):
+        monkeypatch.setattr(catalogue, "_places", places)
+        write(["Top"])
+        return places(*arguments)
+
+    monkeypatch.setattr(catalogue, "_places", write_again)
+    rows = outcome(photos, store, attributes=write(["Hat", "Cap", "Bag", "Tie"]))[3]
+    assert [it[1].get("kind") for _, it in sorted(rows.items())] == ["Top", None, None, None]
+
+
 def test_long_rows_make_sections_smaller(photos, store, tmp_path, monkeypatch):
     rows = "".join(f"{number},{'long' * 100}\n" for number in range(4))
     table = put(tmp_path, {"table.csv": f"id,text\n{rows}".encode()}) / "table.csv"
