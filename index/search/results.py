@@ -12,7 +12,7 @@ from regionmatch.index.io import Value, json_attributes
 from regionmatch.index.query import Query, Terms
 from regionmatch.index.render import View, notebook_html
 from regionmatch.index.search.explanation import Explanation
-from regionmatch.index.store import Copied, Original, Ranking, Snapshot, attributes_of, original_of, originals_in
+from regionmatch.index.store import Original, Ranking, Snapshot, attributes_of, original_of, originals_in
 
 
 class _HitFields(NamedTuple):
@@ -27,11 +27,15 @@ class Hit(_HitFields):
     attributes: the image's attributes by name. An absent one is left out.
     """
 
-    _among: tuple[Copied, int] | None = None
+    _among: tuple[Callable[[], Sequence[Mapping[str, Value]]], int] | None = None
 
     @property
     def attributes(self) -> Mapping[str, Value]:
-        return self._among[0].decoded()[self._among[1]] if self._among else MappingProxyType({})
+        return self._among[0]()[self._among[1]] if self._among else MappingProxyType({})
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle has only this hit's attributes, and not those of all that were found with it."""
+        return vars(self) | ({"_among": ([self.attributes].copy, 0)} if self._among else {})
 
     def json(self) -> dict[str, Any]:
         fields = {"key": self.key, "distance": self.distance} | ({} if self.id is None else {"id": self.id})
@@ -94,8 +98,9 @@ def hits_of(terms: Terms, query: Query, ranking: Ranking) -> Hits:
     keys, copied = list(map(snapshot.key, rows)), attributes.copied(ranking.rows)
     fields = zip(keys, ranking.distances.tolist(), map(snapshot.id, rows) if has_ids else repeat(None), strict=False)
     hits = Hits(map(tuple.__new__, repeat(Hit), fields))
+    decoded = copied.decoded
     for at, hit in enumerate(hits):
-        hit._among = copied, at
+        hit._among = decoded, at
     hits.version, hits.query, hits.columns = snapshot.manifest.version, query.name, tuple(attributes.own)
     if has_urls:
         hits._originals = [original_of(snapshot, row) for row in rows].copy

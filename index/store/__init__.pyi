@@ -1,7 +1,6 @@
 from .attributes import (
     Attribute as Attribute,
     Attributes as Attributes,
-    Copied as Copied,
     attributes_of as attributes_of,
 )
 from .checksums import File as File, damage as damage

@@ -190,6 +190,12 @@ def test_a_hit_has_its_attributes_and_still_unpacks_as_three_values(shop):
     assert rm.Hit("a.jpg", 0.5).attributes == {}
 
 
+def test_a_pickled_hit_does_not_carry_the_other_hits_of_its_search(shop):
+    with rm.open(shop.store) as collection:
+        alone, among = (collection.search(smooth(5000), k=k, exhaustive=True)[0] for k in (1, 100))
+    assert len(pickle.dumps(among)) == len(pickle.dumps(alone))
+
+
 def test_similar_many_is_similar_for_each_key(shop, collection):
     keys, errors = [*shop.products][::20], []
     for options in ({}, {"prefilter": True}, {"prefilter": True, "where": "gender=Men", "k": 30}, {"threshold": 0.6}):
