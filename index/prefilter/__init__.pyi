@@ -1,5 +1,5 @@
 from .balance import reach_under as reach_under, rules_of as rules_of
-from .boxes import Scales as Scales, box_estimates as box_estimates, is_estimable as is_estimable, words_of as words_of
+from .boxes import box_estimates as box_estimates, is_estimable as is_estimable, words_of as words_of
 from .calibration import choose as choose, first_reach as first_reach, needs as needs
 from .index import Prefilter as Prefilter, prefilter_under as prefilter_under
 from .model import Model as Model
