@@ -61,6 +61,8 @@ def test_an_image_that_crashes_or_hangs_its_decoder_is_singled_out(hazards, phot
 def test_a_dead_worker_costs_only_the_image_that_kills_it(hazards, photos, store, image, deaths_allowed, failed):
     with (
         dask.config.set({"distributed.scheduler.allowed-failures": deaths_allowed}),
+        # 15 seconds after any death, a `LocalCluster` would close the nanny if its worker were being started again.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
