@@ -157,6 +157,8 @@ def sift(
     fewer, chosen, screening, slots, ends[0] = query[:0], columns[:0], False, 0, 0
     for first in range(0, len(out), _RUN):
         furthest, passed = best[-1] * SLACK if len(best) else np.inf, 0
+        for image in range(first + _AHEAD, min(first + _AHEAD + _RUN, len(out))):
+            prefetch(addresses[np.uint64(image)])
         for image in range(first, min(first + _RUN, len(out))):
             _read_ahead(addresses, counts, image + _AHEAD, width)
             ceiling, count = (furthest - added[image]) / weight if len(added) else furthest, counts[image]
