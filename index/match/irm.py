@@ -18,6 +18,7 @@ from regionmatch.index.runtime import (
     load,
     lowest,
     minimum,
+    multiply_add,
     splat,
     store,
     total,
@@ -27,6 +28,7 @@ from regionmatch.index.runtime import (
 _NEVER = np.float32(np.inf)
 _FAR = np.float32(1e30)  # Keeps the padding out of a minimum, and still gives 0 when multiplied by its weight.
 SLACK = 1.0001  # More than float32 rounding can lift a bound above the distance that it bounds.
+_UNMATCHED = 1e-5  # More weight than rounding can leave without a partner.
 
 ALONE = np.empty(0, np.float32), np.float32(1)
 """The `added` and `weight` of a distance that is IRM and nothing else."""
@@ -93,17 +95,25 @@ def _nearest_group(groups: np.ndarray, at: int, width: int, count: int) -> tuple
 
 
 @inline
-def _find_partners(width: int, batch: _Batch, slot: int) -> None:
-    """Note the nearest stored region for each query region that has weight left. A tie goes to the first."""
+def _find_partners(width: int, batch: _Batch, slot: int) -> float:
+    """Note the nearest stored region for each query region that has weight left. A tie goes to the first.
+
+    Return the least that the weight which is left will cost.
+    """
     start, count = np.intp(slot) * batch.groups.shape[1] * 2 * width, (batch.counts[slot] + _GROUP - 1) // _GROUP
+    rest = splat(0.0)
     for lane in range(0, width, LANES):
         if count == LANES // _GROUP:  # The usual count, for which the loop is unrolled.
             nearest, partner = _nearest_group(batch.groups, start + lane, width, LANES // _GROUP)
         else:
             nearest, partner = _nearest_group(batch.groups, start + lane, width, count)
         at = np.intp(slot) * width + lane
-        store(batch.nearest, at, where_less(splat(0.0), load(batch.left, at), nearest, splat(_NEVER)))
+        left = load(batch.left, at)
+        nearest = where_less(splat(0.0), left, nearest, splat(_NEVER))
+        store(batch.nearest, at, nearest)
         store(batch.partners, at, partner)
+        rest = where_less(nearest, splat(_NEVER), multiply_add(left - splat(_UNMATCHED), nearest, rest), rest)
+    return total(rest)
 
 
 @inline
@@ -135,31 +145,28 @@ def _greedy(
     image is given up once its sum must pass its ceiling. `flows`, unless it is empty, is shaped like `costs` and
     receives each pair's weight.
     """
-    whole = 0.0
-    for lane in range(0, width, LANES):
-        whole += total(load(demand, lane))
-    sums, lists = np.empty((_BATCH, 2)), np.empty((3, _BATCH), np.uint64)
+    sums, lists = np.empty((_BATCH, 2)), np.empty((3, _BATCH), np.uint64)  # The sum so far, and its least end.
     unfinished, emptied_slots, emptied_rows = lists[0], lists[1], lists[2]
     for slot in range(slots):
         for lane in range(0, width, LANES):
             store(batch.left, slot * width + lane, load(demand, lane))
-        sums[slot, 0], sums[slot, 1], unfinished[slot], emptied_slots[slot] = 0.0, whole, slot, slot
+        sums[slot, 0], unfinished[slot], emptied_slots[slot] = 0.0, slot, slot
         for group in range((batch.counts[slot] + _GROUP - 1) // _GROUP):
             _search_group(costs, width, batch, slot, group)
     emptied = np.uint64(slots)
     while slots:
         for turn in range(emptied):
-            _find_partners(width, batch, emptied_slots[turn])
+            slot = emptied_slots[turn]
+            sums[slot, 1] = sums[slot, 0] + _find_partners(width, batch, slot)
         going = emptied = np.uint64(0)
         for turn in range(slots):
             slot = unfinished[turn]
             first = int(np.intp(slot)) * width
             cost, region = _closest(batch.nearest, first, width)
-            distance, unmet = sums[slot, 0], sums[slot, 1]
             if not cost < _NEVER:
-                out[batch.images[slot]] = distance
+                out[batch.images[slot]] = sums[slot, 0]
                 continue
-            if distance + (unmet - 1e-5) * cost > batch.ceilings[slot]:  # Costs only rise from here.
+            if sums[slot, 1] > batch.ceilings[slot]:
                 continue
             at = np.uint64(first + region)
             partner = np.uint32(batch.partners[at])
@@ -167,7 +174,7 @@ def _greedy(
             flow = min(wanted, offered)
             batch.left[at], batch.supply[slot, partner] = wanted - flow, offered - flow
             batch.nearest[at] = _NEVER  # Either it is full, or its partner is empty and it looks for another.
-            sums[slot, 0], sums[slot, 1] = distance + np.float64(flow) * cost, unmet - flow
+            sums[slot, 0] += np.float64(flow) * cost
             if len(flows):
                 flows[batch.starts[slot] + partner, region] = flow
             unfinished[going] = slot
