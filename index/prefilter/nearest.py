@@ -34,7 +34,7 @@ NOTHING = 0x7F800000 << 32
 """The padding among `nearest`'s words: an infinite estimate."""
 
 _FURTHEST = 5000  # Units. A query's numbers are clipped to this, so that a span's sum of squares fits in 31 bits.
-_AHEAD = 3 * LANES  # Vectors requested from memory before their turn.
+_AHEAD = 5 * LANES  # Vectors requested from memory before their turn.
 
 
 class Lists(NamedTuple):
@@ -165,7 +165,7 @@ def _nearest(
     visits: np.ndarray,
     count: int,
 ) -> np.ndarray:
-    room, spans, out = 2 * count + 256, len(units), np.empty((len(queries), count), np.int64)
+    room, spans, out = count * 3 // 2 + 256, len(units), np.empty((len(queries), count), np.int64)
     kept, found = np.empty(room + LANES, np.int32), np.empty(room + LANES, np.uint32)
     group, query = aligned(LANES), aligned(spans * SPAN // 2).view(np.int16)
     bits = group.view(np.int32)

@@ -11,6 +11,7 @@ import numpy as np
 
 from regionmatch.index.prefilter import FEWEST_SCORED, TOP, wanted, watched_among
 from regionmatch.index.query import Query, Terms
+from regionmatch.index.runtime import kernel
 from regionmatch.index.search.parts import palette_scored
 from regionmatch.index.search.picking import candidates_of_many, picker, unindexed
 from regionmatch.index.store import Ranking, nearest, scan
@@ -26,12 +27,32 @@ def dynamic_threshold(distances: np.ndarray) -> float:
     return (float(distances.min()) + float(distances.max())) / 2
 
 
+@kernel
+def _places_among(others: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Each row's place among some others, or −1. A hash table takes a tenth of the time of sorting both."""
+    size = 4
+    while size < 4 * len(others):
+        size *= 2
+    table, places = np.full(size, -1, np.int32), np.empty(len(rows), np.int64)
+
+    def slot_of(row: int) -> int:
+        slot = row * 0x9E3779B1 >> 16 & size - 1
+        while table[slot] >= 0 and others[table[slot]] != row:
+            slot = slot + 1 & size - 1
+        return slot
+
+    for place, row in enumerate(others):
+        table[slot_of(row)] = place
+    for place, row in enumerate(rows):
+        places[place] = table[slot_of(row)]
+    return places
+
+
 def _scored(terms: Terms, query: Query, rows: np.ndarray, k: int, threads: int, earlier: Ranking | None) -> Ranking:
     """Some rows with their distances, which are exact for the k nearest. Those in `earlier` are not scored again."""
     if earlier is not None:
-        old, asked, places = np.argsort(earlier.rows), np.argsort(rows), np.empty_like(rows)
-        places[asked] = old.take(np.searchsorted(earlier.rows[old], rows[asked]), mode="clip")
-        distances, new = earlier.distances[places], earlier.rows[places] != rows
+        places = _places_among(earlier.rows, rows)
+        distances, new = earlier.distances[places], places < 0
         known = np.sort(distances[~new])[:k]
         if len(known) == k and np.array_equal(known, np.sort(earlier.distances)[:k]):  # Those that pruned are all here.
             distances[new] = scan(terms.snapshot, query.scorer, rows[new], k, threads, known)
