@@ -17,7 +17,7 @@ from .keywords import (
     spelled_out as spelled_out,
     with_keywords as with_keywords,
 )
-from .memory import pointer as pointer, prefetch as prefetch
+from .memory import pointer as pointer, prefetch as prefetch, prefetch_bytes as prefetch_bytes
 from .settings import number_setting as number_setting
 from .simd import (
     LANES as LANES,

@@ -7,6 +7,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from regionmatch.index.runtime.kernels import inline
+
 
 @intrinsic
 def pointer(typing: Any, address: Any) -> Any:
@@ -25,3 +27,10 @@ def prefetch(typing: Any, address: Any) -> Any:
         builder.call(function, [builder.inttoptr(values[0], cgutils.voidptr_t), flag(0), flag(3), flag(1)])
 
     return types.void(types.int64), emit
+
+
+@inline
+def prefetch_bytes(address: int, size: int) -> None:
+    """Ask for the lines that hold some bytes. After the first kilobyte, the processor reads ahead by itself."""
+    for step in range(0, min(size, 1024) + 63, 64):
+        prefetch(address + step)

@@ -11,6 +11,7 @@ from regionmatch.index.runtime import (
     multiply_add,
     pointer,
     prefetch,
+    prefetch_bytes,
     total,
     widened,
     zero_sums,
@@ -73,8 +74,7 @@ def _shard_of(starts: np.ndarray, row: int) -> int:
 @inline
 def _copy(addresses: np.ndarray, index: int, size: int, target: np.ndarray, start: int) -> None:
     """Copy `size` bytes from one of the addresses to `target[start:]`, and ask for as many from a later one."""
-    for step in range(0, min(size, 1024) + 63, 64):
-        prefetch(addresses[min(index + _AHEAD, len(addresses) - 1)] + step)
+    prefetch_bytes(addresses[min(index + _AHEAD, len(addresses) - 1)], size)
     source = carray(pointer(addresses[index]), size, np.uint8)
     for at in range(size):
         target[np.uint64(start + at)] = source[at]
@@ -140,6 +140,9 @@ def first_damaged(table: np.ndarray, places: np.ndarray, width: int) -> int:
     """The first shard in which a located signature has a wrong checksum, or −1. It is quickest on those just read."""
     addresses, counts, shards, within = places[0], places[1], places[2], places[3]
     for index in range(len(addresses)):
+        later = np.uint64(min(index + _AHEAD, len(addresses) - 1))
+        prefetch(table[np.uint64(shards[later]), 1] + 4 * within[later])
+        prefetch_bytes(addresses[later], counts[later] * width)
         expected = carray(pointer(table[shards[index], 1] + 4 * within[index]), 1, np.uint32)[0]
         if _check_of(carray(pointer(addresses[index]), counts[index] * width, np.uint8), within[index]) != expected:
             return int(shards[index])

@@ -26,6 +26,7 @@ from regionmatch.index.runtime import (
     minimum,
     pointer,
     prefetch,
+    prefetch_bytes,
     splat,
     store,
     total,
@@ -126,8 +127,7 @@ def _hold(held: _Held, slot: int, image: int, tile: np.ndarray, count: int, widt
 @inline
 def _read_ahead(addresses: np.ndarray, counts: np.ndarray, image: int, width: int) -> None:
     at = np.uint64(min(image, len(counts) - 1))
-    for step in range(0, min(counts[at] * width, 1024) + 63, 64):
-        prefetch(addresses[at] + step)
+    prefetch_bytes(addresses[at], counts[at] * width)
 
 
 @kernel
@@ -158,7 +158,7 @@ def sift(
     for first in range(0, len(out), _RUN):
         furthest, passed = best[-1] * SLACK if len(best) else np.inf, 0
         for image in range(first + _AHEAD, min(first + _AHEAD + _RUN, len(out))):
-            prefetch(addresses[np.uint64(image)])
+            prefetch(addresses[np.uint64(image)])  # Here their pages are looked up together, and not in turn.
         for image in range(first, min(first + _RUN, len(out))):
             _read_ahead(addresses, counts, image + _AHEAD, width)
             ceiling, count = (furthest - added[image]) / weight if len(added) else furthest, counts[image]
