@@ -84,10 +84,11 @@ def scheduler_cost() -> None:
 
 
 def rate(store: Path) -> Built:
+    """The command and the plain loop take three turns, and the best of each counts."""
     for path in derived(PART)[0].rglob("*.jpg"):  # Both sides of the ratio then read from the page cache.
         path.read_bytes()
-    built = build(PART, store)
-    one_core = one_core_rate()
+    runs, rates = zip(*((build(PART, store), one_core_rate()) for _ in range(3)), strict=True)
+    built, one_core = min(runs, key=lambda it: it.run.seconds), max(rates)
     print_ratio(
         f"  its rate, against twice one core's {one_core:,.0f}",
         PART / built.run.seconds / (2 * one_core),
