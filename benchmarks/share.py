@@ -51,8 +51,8 @@ def main(count: int) -> None:
     print(f"processor seconds: the job {cost.processor:.2f}, {waiting:.2f} of them waiting; the cluster {others:.1f}")
     print(f"the job's process held {cost.peak / 1e6:.0f} MB")
     percent, form = 100 / (cost.processor + others), "{:8.2f}%"
-    print_ratio("the job's share", cost.processor * percent, form=form)
-    print_ratio("  without its waiting", (cost.processor - waiting) * percent, at_most=0.5, form=form)
+    print_ratio("the job's share", cost.processor * percent, at_most=0.5, form=form)
+    print_ratio("  without its waiting", (cost.processor - waiting) * percent, form=form)
 
 
 if __name__ == "__main__":
