@@ -124,12 +124,13 @@ def stored_view(snapshot: Snapshot, row: int, stored: Signatures) -> Callable[[]
     def view() -> View:
         try:
             source = original.read()
-            picture, (labels, regions) = decode(source, VIEW_SIDE), profile.segment(decode(source, profile.size))
+            picture = decode(source, VIEW_SIDE)
+            [labels], now = profile.encode([profile.decode(source)], REGIONS_ALONE)
         except ChangedError:
             return View(None, None, f"The source of {key} has changed since it was indexed, so it is not shown.")
         except Error as error:
             return View(None, None, f"The source of {key} is gone or cannot be read ({error}).")
-        if np.array_equal(regions, stored.regions):
+        if np.array_equal(now.regions, stored.regions):
             return View(picture, labels)
         return View(picture, None, f"{key} now gives other regions than were indexed, so none are drawn.")
 

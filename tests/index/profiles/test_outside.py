@@ -118,3 +118,4 @@ def test_a_profile_that_overrides_encode_indexes_as_it_queries(tmp_path, monkeyp
         for path in photos / "0.png", photos / "2.png":
             assert collection.search(path, k=1) == [rm.Hit(str(path), 0.0)]
             assert collection.signature(path).regions.tolist() != rm.segment(path).signature.regions.tolist()
+            assert not collection.explain(path, path).picture().info["notes"]
