@@ -12,6 +12,7 @@ import numpy as np
 from regionmatch.index.runtime import (
     LANES,
     aligned,
+    brief_kernel,
     first_equal,
     inline,
     kernel,
@@ -234,7 +235,7 @@ def _weigh(regions: np.ndarray, start: int, count: int, column: int, capacity: f
         supply[row] *= scale
 
 
-@kernel
+@brief_kernel
 def demand_of(query: np.ndarray, column: int) -> np.ndarray:
     """A query's weights, padded with zeros. They sum to 1, and are rounded just as a stored image's are."""
     demand = np.empty(-(-len(query) // LANES) * LANES, np.float32)

@@ -7,6 +7,7 @@ area, and then the values that the profile names. Weights and areas are relative
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ class Signatures(NamedTuple):
     @classmethod
     def of(cls, images: Sequence[np.ndarray], extras: Mapping[str, np.ndarray] | None = None) -> Signatures:
         """Join the regions of one or more images."""
-        return cls(np.cumsum([0, *map(len, images)]), np.concatenate(images), extras or {})
+        return cls(np.array([0, *accumulate(map(len, images))]), np.concatenate(images), extras or {})
 
     @property
     def images(self) -> int:

@@ -16,6 +16,7 @@ from regionmatch.index.runtime import (
     WHOLES,
     aligned,
     bit_count,
+    brief_kernel,
     floats,
     inline,
     kernel,
@@ -224,7 +225,7 @@ def nearest(lists: Lists, queries: np.ndarray, scales: np.ndarray, visits: np.nd
     return _nearest(*lists, queries, scales, visits, count)
 
 
-@kernel
+@brief_kernel
 def split(words: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows and the estimates in the first `count` columns of some words. The padding's row is −1."""
     shape = len(words), min(count, words.shape[1])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from regionmatch.index.runtime import inline, kernel
+from regionmatch.index.runtime import brief_kernel, inline, kernel
 from regionmatch.index.store import least
 
 TOP = 10
@@ -47,7 +47,7 @@ def is_crowded(estimates: np.ndarray, count: int) -> bool:
     return last - estimates[TOP] <= _LEAST_RISE * last or _stalls(estimates, count - 1)
 
 
-@kernel
+@brief_kernel
 def wanted(estimates: np.ndarray, distances: np.ndarray, watched: int) -> int:
     """How many candidates a query needs, judging by the exact `distances` to its first ones.
 

@@ -9,7 +9,7 @@ from .bytewise import (
     widened as widened,
 )
 from .cache import cache_folder as cache_folder
-from .kernels import inline as inline, kernel as kernel
+from .kernels import brief_kernel as brief_kernel, inline as inline, kernel as kernel
 from .keywords import (
     Option as Option,
     checked as checked,

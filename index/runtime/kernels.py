@@ -99,23 +99,28 @@ def _one_at_a_time(lock: Path, compile_for: Callable[[Any], Any], signature: Any
         return compile_for(signature)
 
 
-def _dispatcher(function: Callable[..., Any], **options: bool) -> Any:
+def _dispatcher(function: Callable[..., Any], nogil: bool = True, **options: bool) -> Any:
     """A Numba function that is compiled once for each set of types, where Numba would do so for each constant too."""
-    dispatcher = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+    dispatcher = numba.njit(function, nogil=nogil, error_model="numpy", no_cfunc_wrapper=True, **options)
     template_for = dispatcher.get_call_template
     dispatcher.get_call_template = lambda kinds, named: template_for(tuple(map(types.unliteral, kinds)), named)
     return dispatcher
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, nogil: bool = True) -> Function:
     """Compile a function with IEEE arithmetic, so that it gives the same bits on every machine."""
-    dispatcher = _dispatcher(function)
+    dispatcher = _dispatcher(function, nogil)
     others, numba.config.CACHE_LOCATOR_CLASSES = numba.config.CACHE_LOCATOR_CLASSES, f"{__name__}.Locator"
     dispatcher._cache = _Cache(function)
     numba.config.CACHE_LOCATOR_CLASSES = others
     lock = Path(dispatcher._cache.cache_path, f"{function.__name__}.lock")
     dispatcher.compile = functools.partial(_one_at_a_time, lock, dispatcher.compile)
     return cast(Function, dispatcher)
+
+
+def brief_kernel(function: Function) -> Function:
+    """A kernel that keeps the GIL, for work of a microsecond or so. Winning it back would take longer."""
+    return kernel(function, nogil=False)
 
 
 def inline(function: Function) -> Function:

@@ -33,7 +33,7 @@ def built_in_values(facts: Shard | np.ndarray, name: str) -> np.ndarray:
     """A built-in attribute in a shard, or in some `records`. An absent one is 0 or NaT."""
     column = "files" if name == "bytes" else name
     values = _array(facts, column) if isinstance(facts, Shard) else facts[column]
-    return values[:, 0].clip(0) if name == "bytes" else values
+    return np.maximum(values[:, 0], 0) if name == "bytes" else values
 
 
 def built_in_rows(records: np.ndarray) -> list[tuple[Any, ...]]:

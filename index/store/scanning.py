@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regionmatch.index.match import Scorer, works_in_place
-from regionmatch.index.runtime import across, kernel
+from regionmatch.index.runtime import across, brief_kernel, kernel
 from regionmatch.index.store.snapshot import Snapshot
 
 _BLOCK_COSTS = 1 << 18  # A megabyte. Smaller blocks take the GIL more often, and larger ones leave the cache.
@@ -98,7 +98,7 @@ def least(distances: np.ndarray, count: int) -> np.ndarray:
     return places
 
 
-@kernel
+@brief_kernel
 def _untied(rows: np.ndarray, distances: np.ndarray, k: int, without: int) -> tuple[np.ndarray, np.ndarray, bool]:
     """The k nearest rows other than `without`, their distances, and whether no tie leaves their order open."""
     found, apart, count, sure = np.empty(k + 2, np.int64), np.empty(k + 2, distances.dtype), 0, True

@@ -9,7 +9,7 @@ from regionmatch.index.match.costs import CostContext, Distance, Fill, SiftingFi
 from regionmatch.index.match.distances.sieve import sift
 from regionmatch.index.match.distances.squares import cost_of, four_squares
 from regionmatch.index.match.signatures import VALUES
-from regionmatch.index.runtime import LANES, aligned, floats, kernel, store
+from regionmatch.index.runtime import LANES, aligned, brief_kernel, floats, kernel, store
 
 _TILE = 64  # Stored regions widened to the query's type at a time; they stay in the first-level cache.
 _PAIRED = platform.machine() == "x86_64"  # With NEON, pairs take more instructions than floats, for the same bits.
@@ -38,7 +38,7 @@ def fill_euclidean(
                     a, b, c = b, c, d
 
 
-@kernel
+@brief_kernel
 def lay_out(query: np.ndarray, columns: np.ndarray, sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Some columns of a query's regions in one of the forms of `squares.py`, and the `columns` that go with that.
 
