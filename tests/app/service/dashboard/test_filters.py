@@ -31,8 +31,12 @@ def test_filters_narrow_the_hits_survive_a_reload_and_go_one_at_a_time(page, ser
 def test_values_are_suggested_and_a_wrong_one_is_explained(page, server):
     visit(page, server)
     page.get_by_label("Attribute", exact=True).select_option("range")
-    page.get_by_label("Value", exact=True).fill("gre")
-    expect(page.locator("#values option")).to_have_attribute("value", "Green")
+    field, suggestions = page.get_by_label("Value", exact=True), page.locator("#values option")
+    field.focus()
+    expect(suggestions).to_have_count(4)
+    field.fill("gre")
+    expect(suggestions).to_have_count(1)  # A check of one element fails at once if it finds several.
+    expect(suggestions).to_have_attribute("value", "Green")
     add_filter(page, "price", "<", "cheap")
     expect(page.locator("#search-problem")).to_contain_text("'cheap' is not a number")
     button(page, "Remove: price<cheap").click()
