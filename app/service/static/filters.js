@@ -26,8 +26,10 @@ function offer(select, pairs) {
   fill(select, pairs, () => pairs.map(([name, words]) => new Option(words, name, false, name === chosen)));
 }
 
+/** Returns whether the columns have arrived. */
 export function drawFilters({ status }) {
-  columns = described(status === "ok" && { route: "attributes", parameters: { limit: 0 } }).value?.attributes ?? columns;
+  const { value: all, error } = described(status === "ok" && { route: "attributes", parameters: { limit: 0 } });
+  columns = all?.attributes ?? columns;
   form.hidden = !columns.length;
   offer(column, columns.map(({ name }) => [name, readable(name)]));
   const chosen = columns.find(({ name }) => name === column.value);
@@ -38,6 +40,7 @@ export function drawFilters({ status }) {
   const { values, least, greatest } = answer?.attributes[0] ?? {};
   value.placeholder = least == null ? "A value" : `${least} to ${greatest}`;
   if (values) fill(byId("values"), values, () => values.map((one) => new Option(counted(one.images, "image"), one.value)));
+  return status !== "ok" || Boolean(all || error);
 }
 
 /** A few of an image's attributes in a line: first those that are filtered by, then the table's first texts. */

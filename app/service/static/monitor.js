@@ -54,15 +54,18 @@ function failureList({ failed: images, total }, count) {
   return [html("ul", { class: "entries" }, images.map(item)), rest];
 }
 
+/** Returns whether the list, if there is one, has arrived. */
 function drawFailures({ failures: count = PAGE }, { status, failed_images: total, failures_of: run, edition }) {
   const { value, error } = failed(total && { count, run });
   byId("more-failures").hidden = !total || Boolean(error) || (value ? value.failed.length >= value.total : byId("more-failures").hidden);
-  if (total && !value && !error && byId("failures").querySelector("ul")) return; // The list stays until the next is here.
+  const waiting = Boolean(total) && !value && !error;
+  if (waiting && byId("failures").querySelector("ul")) return false; // The list stays until the next is here.
   fill(byId("failures"), [total, status, edition, run, value?.failed.length, told(error)], () => {
     if (total === null) return unknown(UNKNOWN[status] ?? UNKNOWN.failed);
     if (!total) return empty("No image has failed.");
     return value ? failureList(value, total) : error ? notice(told(error)) : unknown("Loading…");
   });
+  return !waiting;
 }
 
 /** Returns whether all that takes up room has arrived. */
@@ -73,8 +76,8 @@ export function drawMonitor({ query, overview, offline }) {
   drawFigures(overview);
   drawRuns(overview.runs, current);
   drawStore(overview);
-  drawFailures(query, overview);
-  return drawEvaluations(query, overview);
+  const [hasFailures, hasEvaluations] = [drawFailures(query, overview), drawEvaluations(query, overview)];
+  return hasFailures && hasEvaluations;
 }
 
 byId("more-failures").onclick = () => go({ failures: (state.query.failures ?? PAGE) + PAGE }, { replace: true });

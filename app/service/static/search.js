@@ -21,12 +21,12 @@ export function drawSearch({ query, overview }) {
     byId(`${mode}-query`).hidden = mode !== modeOf(query);
   }
   drawOptions(shown, overview);
-  drawFilters(overview);
+  const hasColumns = drawFilters(overview);
   drawPalette(shown);
   drawCopies(shown);
   const [hasPicture, hasHits] = [drawPicture(shown, overview), drawHits(query, overview)];
   drawDetails(query, overview);
-  return hasPicture && hasHits;
+  return hasColumns && hasPicture && hasHits;
 }
 
 for (const by of MODES) byId(`by-${by}`).onclick = () => go({ by });

@@ -1,19 +1,23 @@
 """The address holds the state, so a reload, Back and a link all show what the user saw."""
 
 import json
+import re
 import shutil
 from urllib.parse import quote
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.app.service.dashboard.steps import (
     button,
     cards,
     expect_box,
+    held,
     names,
     upload,
     visit,
 )
+from tests.support.hosts import until
 
 
 def test_an_upload_and_its_box_survive_a_reload(page, server, library, tmp_path):
@@ -60,6 +64,26 @@ def test_back_and_a_reload_return_to_the_same_hits_at_the_same_place(phone, serv
         expect(names(phone)).to_have_count(39)
         expect(phone.locator("html")).to_have_js_property("scrollTop", top)
         expect(late).to_be_focused()
+
+
+@pytest.mark.parametrize(
+    ("address", "route", "early", "late"),
+    [("search", "attributes", "#hits li", "#filter"), ("monitor", "failures", "#runs td", "#failures li")],
+)
+def test_a_reload_returns_to_its_place_once_the_last_answer_has_come(phone, server, address, route, early, late):
+    phone.goto(f"{server.url}/#{address}")
+    for part in (early, late):
+        expect(phone.locator(part).first).to_be_visible()
+    top = phone.evaluate("scrollTo(0, 300), scrollY")
+    until(lambda: phone.evaluate("history.state?.place.top") == top)
+    asked = held(phone, re.compile(f"api/{route}"))
+    phone.reload()
+    expect(phone.locator(early).first).to_be_visible()
+    until(lambda: phone.evaluate("1") and asked)
+    assert phone.evaluate("scrollY") == 0 < top
+    phone.unroute_all()
+    expect(phone.locator(late).first).to_be_visible()
+    expect(phone.locator("html")).to_have_js_property("scrollTop", top)
 
 
 def test_switching_between_image_palette_and_monitor_keeps_both_queries(page, server, library):
